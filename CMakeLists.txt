@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(Lamina VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Compiles and runs ONNX models, and accounts for time and memory by layer")
+
+option(LAMINA_HOST "Build the compiler, the reports and the lamina command" ON)
+option(LAMINA_TESTS "Build the C++ tests" OFF)
+option(LAMINA_PYTHON "Build the Python extension" OFF)
+option(LAMINA_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
+option(LAMINA_WERROR "Treat warnings as errors" OFF)
+set(LAMINA_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined")
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Library.cmake)
+
+# Each folder may depend only on those before it.
+set(lamina_folders base ops planner kernels program runtime measure session remote)
+if(LAMINA_HOST)
+  list(APPEND lamina_folders graph onnx compiler report api cli)
+endif()
+foreach(folder IN LISTS lamina_folders)
+  add_subdirectory(src/${folder})
+endforeach()
+
+if(LAMINA_PYTHON)
+  add_subdirectory(python)
+elseif(LAMINA_HOST)
+  include(cmake/Install.cmake)
+endif()
+if(LAMINA_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(LAMINA_FUZZERS)
+  add_subdirectory(tests/fuzz)
+endif()

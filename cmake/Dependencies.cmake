@@ -1,0 +1,27 @@
+find_package(Threads REQUIRED)
+
+# Finds a library that Lamina uses through its headers alone, so that nothing is needed at run
+# time and one copy serves every architecture. Only the library's own folder is exposed: a cross
+# compiler must not see the rest of the host's /usr/include.
+function(lamina_header_library name folder header package)
+  find_path(LAMINA_${name}_INCLUDE ${folder}/${header} NO_CMAKE_FIND_ROOT_PATH
+            PATHS /usr/include /usr/local/include)
+  if(NOT LAMINA_${name}_INCLUDE)
+    message(FATAL_ERROR "${folder}/${header} is missing. Install ${package}, or run `make setup`.")
+  endif()
+  set(exposed ${PROJECT_BINARY_DIR}/third_party/${name})
+  file(MAKE_DIRECTORY ${exposed})
+  file(CREATE_LINK ${LAMINA_${name}_INCLUDE}/${folder} ${exposed}/${folder} SYMBOLIC)
+  add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(deps::${name} INTERFACE ${exposed})
+endfunction()
+
+lamina_header_library(fmt fmt core.h libfmt-dev)
+lamina_header_library(highway hwy highway.h libhwy-dev)
+lamina_header_library(flatbuffers flatbuffers flatbuffers.h libflatbuffers-dev)
+lamina_header_library(opencl CL cl.h opencl-c-headers)
+if(LAMINA_HOST)
+  lamina_header_library(protozero protozero pbf_reader.hpp libprotozero-dev)
+  lamina_header_library(json nlohmann json.hpp nlohmann-json3-dev)
+endif()
+lamina_header_library(cli11 CLI CLI.hpp libcli11-dev)

@@ -1,0 +1,1 @@
+lamina_library(api DEPENDS base onnx compiler report session remote)

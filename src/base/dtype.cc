@@ -1,0 +1,134 @@
+#include "base/dtype.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+
+namespace lamina {
+namespace {
+
+// Indexed by ONNX's type code.
+constexpr std::array<std::string_view, 27> kTypeNames = {
+    "undefined",      "float32",  "uint8",        "int8",           "uint16",
+    "int16",          "int32",    "int64",        "string",         "bool",
+    "float16",        "float64",  "uint32",       "uint64",         "complex64",
+    "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+    "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+    "uint2",          "int2"};
+
+template <typename T>
+T Saturate(double value) {
+  if constexpr (std::is_integral_v<T>) {
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<double>(std::numeric_limits<T>::min())) {
+      return std::numeric_limits<T>::min();
+    }
+    if (value >= static_cast<double>(std::numeric_limits<T>::max())) {
+      return std::numeric_limits<T>::max();
+    }
+  }
+  return static_cast<T>(value);
+}
+
+}  // namespace
+
+std::string_view DTypeName(DType dtype) {
+  const auto code = static_cast<size_t>(dtype);
+  return kTypeNames[code < kTypeNames.size() ? code : 0];
+}
+
+int64_t ElementSize(DType dtype) {
+  switch (dtype) {
+    case DType::kBool:
+    case DType::kInt8:
+    case DType::kUint8:
+      return 1;
+    case DType::kFloat16:
+    case DType::kInt16:
+    case DType::kUint16:
+      return 2;
+    case DType::kFloat32:
+    case DType::kInt32:
+    case DType::kUint32:
+      return 4;
+    case DType::kFloat64:
+    case DType::kInt64:
+    case DType::kUint64:
+      return 8;
+    case DType::kUndefined:
+      break;
+  }
+  return 0;
+}
+
+DType DTypeFromOnnx(int64_t code) {
+  for (const DType dtype : kAllDTypes) {
+    if (static_cast<int64_t>(dtype) == code) return dtype;
+  }
+  if (code <= 0 || code >= std::ssize(kTypeNames)) ThrowInvalid("{} is not an element type", code);
+  ThrowUnsupported("the element type {} is not supported", kTypeNames[code]);
+}
+
+std::optional<DType> DTypeFromName(std::string_view name) {
+  for (const DType dtype : kAllDTypes) {
+    if (DTypeName(dtype) == name) return dtype;
+  }
+  return std::nullopt;
+}
+
+void ThrowUnsupportedType(DType dtype) {
+  ThrowUnsupported("the element type {} is not supported here", DTypeName(dtype));
+}
+
+float ToFloat(Float16 value) {
+  const uint32_t sign = (value.bits & 0x8000U) << 16;
+  const uint32_t exponent = (value.bits >> 10) & 0x1FU;
+  const uint32_t fraction = value.bits & 0x3FFU;
+  if (exponent == 0) {
+    const float subnormal = static_cast<float>(fraction) * 0x1p-24F;
+    return sign != 0 ? -subnormal : subnormal;
+  }
+  const uint32_t wide_exponent = exponent == 0x1F ? 0xFF : exponent + (127 - 15);
+  return std::bit_cast<float>(sign | (wide_exponent << 23) | (fraction << 13));
+}
+
+Float16 ToFloat16(double value) {
+  const uint32_t sign = std::signbit(value) ? 0x8000 : 0;
+  const double magnitude = std::fabs(value);
+  if (std::isnan(value)) return {static_cast<uint16_t>(sign | 0x7E00)};
+  if (magnitude >= 65520.0) return {static_cast<uint16_t>(sign | 0x7C00)};
+  // Count in units of the last place. A count that rounds up to 2048 carries into the exponent.
+  const int exponent = magnitude < 0x1p-14 ? -14 : std::ilogb(magnitude);
+  const auto units = static_cast<uint32_t>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
+  return {static_cast<uint16_t>(sign | ((static_cast<uint32_t>(exponent + 14) << 10) + units))};
+}
+
+double LoadAsDouble(DType dtype, const void* data, int64_t index) {
+  if (dtype == DType::kFloat16) return ToFloat(static_cast<const Float16*>(data)[index]);
+  if (dtype == DType::kBool) return static_cast<const uint8_t*>(data)[index] != 0 ? 1 : 0;
+  double value = 0;
+  DispatchNumber(dtype, [&]<typename T>(T) {
+    value = static_cast<double>(static_cast<const T*>(data)[index]);
+  });
+  return value;
+}
+
+int64_t LoadAsInt64(DType dtype, const void* data, int64_t index) {
+  if (dtype == DType::kInt64) return static_cast<const int64_t*>(data)[index];
+  return Saturate<int64_t>(LoadAsDouble(dtype, data, index));
+}
+
+void StoreFromDouble(DType dtype, void* data, int64_t index, double value) {
+  if (dtype == DType::kFloat16) {
+    static_cast<Float16*>(data)[index] = ToFloat16(value);
+  } else if (dtype == DType::kBool) {
+    static_cast<uint8_t*>(data)[index] = value != 0 ? 1 : 0;
+  } else {
+    DispatchNumber(dtype,
+                   [&]<typename T>(T) { static_cast<T*>(data)[index] = Saturate<T>(value); });
+  }
+}
+
+}  // namespace lamina

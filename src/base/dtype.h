@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "lamina/tensor.h"
+
+namespace lamina {
+
+// IEEE binary16. It is only stored: arithmetic happens in float32.
+struct Float16 {
+  uint16_t bits = 0;
+};
+float ToFloat(Float16 value);
+Float16 ToFloat16(double value);  // Rounds to nearest, ties to even.
+
+inline constexpr std::array kAllDTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
+                                          DType::kBool,    DType::kInt8,    DType::kInt16,
+                                          DType::kInt32,   DType::kInt64,   DType::kUint8,
+                                          DType::kUint16,  DType::kUint32,  DType::kUint64};
+
+// Throws for a code that ONNX does not define, or for a type that Lamina does not have.
+DType DTypeFromOnnx(int64_t code);
+std::optional<DType> DTypeFromName(std::string_view name);
+
+constexpr bool IsFloat(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16;
+}
+constexpr bool IsInteger(DType dtype) {
+  return dtype != DType::kUndefined && dtype != DType::kBool && !IsFloat(dtype);
+}
+
+template <typename T>
+constexpr DType DTypeOf() {
+  if (std::is_same_v<T, float>) return DType::kFloat32;
+  if (std::is_same_v<T, double>) return DType::kFloat64;
+  if (std::is_same_v<T, Float16>) return DType::kFloat16;
+  if (std::is_same_v<T, bool>) return DType::kBool;
+  if (std::is_same_v<T, int8_t>) return DType::kInt8;
+  if (std::is_same_v<T, int16_t>) return DType::kInt16;
+  if (std::is_same_v<T, int32_t>) return DType::kInt32;
+  if (std::is_same_v<T, int64_t>) return DType::kInt64;
+  if (std::is_same_v<T, uint8_t>) return DType::kUint8;
+  if (std::is_same_v<T, uint16_t>) return DType::kUint16;
+  if (std::is_same_v<T, uint32_t>) return DType::kUint32;
+  if (std::is_same_v<T, uint64_t>) return DType::kUint64;
+  return DType::kUndefined;
+}
+
+[[noreturn]] void ThrowUnsupportedType(DType dtype);
+
+// Calls `body(T{})` with the one of `Types` that `dtype` names, or throws.
+template <typename... Types, typename Body>
+void DispatchAmong(DType dtype, const Body& body) {
+  const bool found = ((dtype == DTypeOf<Types>() ? (body(Types{}), true) : false) || ...);
+  if (!found) ThrowUnsupportedType(dtype);
+}
+
+template <typename Body>
+void DispatchFloat(DType dtype, const Body& body) {
+  DispatchAmong<float, double>(dtype, body);
+}
+
+template <typename Body>
+void DispatchInteger(DType dtype, const Body& body) {
+  DispatchAmong<int64_t, int32_t, int16_t, int8_t, uint64_t, uint32_t, uint16_t, uint8_t>(dtype,
+                                                                                          body);
+}
+
+template <typename Body>
+void DispatchNumber(DType dtype, const Body& body) {
+  if (IsFloat(dtype)) {
+    DispatchFloat(dtype, body);
+  } else {
+    DispatchInteger(dtype, body);
+  }
+}
+
+// Element `index` of an array of any type. These are for cold code.
+double LoadAsDouble(DType dtype, const void* data, int64_t index);
+int64_t LoadAsInt64(DType dtype, const void* data, int64_t index);
+void StoreFromDouble(DType dtype, void* data, int64_t index, double value);  // Saturates.
+
+}  // namespace lamina

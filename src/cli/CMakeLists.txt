@@ -1,0 +1,1 @@
+lamina_library(cli DEPENDS api USES deps::cli11)

@@ -1,0 +1,1 @@
+lamina_library(compiler DEPENDS base graph program)

@@ -1,0 +1,1 @@
+lamina_library(graph DEPENDS ops)

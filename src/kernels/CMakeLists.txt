@@ -1,0 +1,1 @@
+lamina_library(kernels DEPENDS ops)

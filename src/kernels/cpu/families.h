@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/variant.h"
+
+namespace lamina::cpu {
+
+// Each family of tuned CPU kernels has a folder here, and lists its variants in variants.cc.
+std::span<const Variant> ConvVariants();
+std::span<const Variant> MatMulVariants();
+std::span<const Variant> PoolingVariants();
+std::span<const Variant> ElementwiseVariants();
+std::span<const Variant> MovementVariants();
+std::span<const Variant> ReductionVariants();
+std::span<const Variant> AttentionVariants();
+std::span<const Variant> ResizeVariants();
+std::span<const Variant> RecurrentVariants();
+std::span<const Variant> QuantizedVariants();
+
+}  // namespace lamina::cpu

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/placement.h"
+#include "base/thread_pool.h"
+#include "ops/op.h"
+
+namespace lamina {
+
+class Device;
+
+struct RunContext {
+  ThreadPool& pool;
+  std::span<std::byte> workspace;  // As large as the variant asked for; aligned; uninitialised.
+  // Set only for variants with `computes_rows`: the output rows to compute. The kernel then touches
+  // no other output row, and only the input rows that OpDef::input_rows names. Data pointers are
+  // still those of row 0, although only the touched rows may exist.
+  std::optional<RowRange> rows;
+  Device* device = nullptr;  // For variants that do not run on the CPU.
+};
+
+// A variant made ready for one set of shapes. It owns no tensor memory, and Run never allocates
+// nor touches a byte outside its operands and workspace, not even to read.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // `op` has the shapes and pitches that the kernel was prepared for; its pointers may differ from
+  // run to run, and are aligned only for their element type. It is not called when every output is
+  // empty, but an input may be.
+  virtual void Run(const Operation& op, const RunContext& context) const = 0;
+};
+
+struct PrepareOptions {
+  int threads = 1;
+  Target isa = NativeTarget();  // The instruction set to run with; tests choose older ones.
+};
+
+// One way of computing an operator. Everything but `prepare` is plain code that gives the same
+// answer on every machine, so any host can compile and plan for any target.
+//
+// The rules are called only on operations that the shape rule has accepted. They may read the
+// values of shape inputs, and those of constant inputs that are not packed.
+struct Variant {
+  std::string_view id;  // Stored in programs and shown in reports, such as "conv.winograd4".
+  std::string_view op;  // Empty for the reference variant, which serves every operator.
+  DeviceKind device = DeviceKind::kCpu;
+  DType compute_dtype = DType::kUndefined;  // Undefined: that of input 0.
+
+  // Whether it is correct for `op`, for every value that unknown dimensions may take.
+  bool (*applies)(const Operation& op) = nullptr;
+  // Roughly how many nanoseconds one core would take; the lowest among those that apply is chosen.
+  // Dimensions may be unknown. Null where an operator's variants never compete.
+  double (*estimate_ns)(const Operation& op, Target target) = nullptr;
+  int64_t (*workspace_bytes)(const Operation& op, int threads) = nullptr;  // Null: none.
+  double (*flops)(const Operation& op) = nullptr;  // Really done. Null: the operator's own count.
+
+  // Constant inputs that the compiler rearranges. At run time such an input keeps its type and
+  // shape, but points at the packed bytes, aligned to kAlignment. A packing depends on constants
+  // and attributes alone, and `pack` writes every byte. Change one only with its version.
+  InputSet packed_inputs;
+  int packing_version = 1;
+  int64_t (*packed_bytes)(const Operation& op, int input) = nullptr;
+  void (*pack)(const Operation& op, int input, std::span<std::byte> packed) = nullptr;
+
+  // What the memory planner may do with it.
+  InputSet
+      in_place_inputs;      // Output 0 may be one of these, given equal shape, pitch and type size.
+  InputSet pitched_inputs;  // These may have a TensorView::pitch.
+  bool pitched_output = false;
+  bool computes_rows = false;
+
+  std::unique_ptr<Kernel> (*prepare)(const Operation& op, const PrepareOptions& options) = nullptr;
+};
+
+// The table that selection, tests and benchmarks all walk. It leaves out the reference variant.
+std::span<const Variant* const> TunedVariants();
+const Variant& ReferenceVariant();                                     // Its id is "reference".
+const Variant* FindVariant(std::string_view id, std::string_view op);  // Null if there is none.
+
+// The variants that apply to `op` on `device`, fastest first. On the CPU the reference comes last.
+std::vector<const Variant*> RankVariants(const Operation& op, Target target,
+                                         DeviceKind device = DeviceKind::kCpu);
+
+// These fill in the defaults. Shapes must be static.
+int64_t WorkspaceBytes(const Variant& variant, const Operation& op, int threads);
+double Flops(const Variant& variant, const Operation& op);
+
+// The usual `prepare`, for a kernel that is built from the same two arguments.
+template <typename KernelType>
+std::unique_ptr<Kernel> Prepare(const Operation& op, const PrepareOptions& options) {
+  return std::make_unique<KernelType>(op, options);
+}
+
+}  // namespace lamina

@@ -1,0 +1,1 @@
+lamina_library(measure DEPENDS base runtime)

@@ -1,0 +1,1 @@
+lamina_library(onnx DEPENDS graph USES deps::protozero)

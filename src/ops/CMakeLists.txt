@@ -1,0 +1,1 @@
+lamina_library(ops DEPENDS base)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+#include "ops/op.h"
+
+namespace lamina {
+
+// Each family is one file in this folder, which ends with the table of its definitions.
+std::span<const OpDef> UnaryOps();
+std::span<const OpDef> BinaryOps();
+std::span<const OpDef> CastOps();
+std::span<const OpDef> ReductionOps();
+std::span<const OpDef> ReshapeOps();
+std::span<const OpDef> MovementOps();
+std::span<const OpDef> IndexingOps();
+std::span<const OpDef> GeneratorOps();
+std::span<const OpDef> SearchOps();
+std::span<const OpDef> SignalOps();
+std::span<const OpDef> LossOps();
+std::span<const OpDef> FusedElementwiseOps();
+std::span<const OpDef> ConvolutionOps();
+std::span<const OpDef> PoolingOps();
+std::span<const OpDef> MatrixOps();
+std::span<const OpDef> NormalizationOps();
+std::span<const OpDef> ResamplingOps();
+std::span<const OpDef> RecurrentOps();
+std::span<const OpDef> AttentionOps();
+std::span<const OpDef> DetectionOps();
+std::span<const OpDef> QuantizationOps();
+std::span<const OpDef> FusedQuantizedOps();
+
+}  // namespace lamina

@@ -1,0 +1,1 @@
+lamina_library(planner DEPENDS base)

@@ -1,0 +1,1 @@
+lamina_library(program DEPENDS base ops kernels planner USES deps::flatbuffers)

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "base/placement.h"
+#include "base/provenance.h"
+#include "kernels/variant.h"
+#include "ops/op.h"
+#include "program/bytecode.h"
+#include "program/plan.h"
+
+namespace lamina {
+
+// Tensors, calls and functions are numbered across the whole program.
+using TensorId = int32_t;
+using CallId = int32_t;
+using FunctionId = int32_t;
+inline constexpr TensorId kNoTensor = -1;  // An omitted optional input.
+
+struct TensorDef {
+  std::string name;       // The ONNX tensor that it holds, or a name that the compiler made.
+  bool in_source = true;  // Whether `name` is a tensor of the user's model.
+  DType dtype = DType::kUndefined;
+  Shape shape;  // As stored, and as far as it is known before running.
+  Layout layout = Layout::kPlain;
+  DeviceKind device = DeviceKind::kCpu;
+  std::optional<Quantization> quantization;
+
+  bool is_constant = false;
+  bool is_packed = false;  // `data` is in the packing of the calls that read it.
+  SharedBytes data;        // A constant's bytes.
+};
+
+// One kernel call, which is one row of a profile. If, Loop, Scan and function calls are calls
+// too, so that they have rows, but with neither a definition nor a variant.
+struct Call {
+  std::string op;
+  const OpDef* def = nullptr;
+  int opset = 0;
+  Attributes attrs;
+  const Variant* variant = nullptr;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  FunctionId function = 0;
+  Provenance provenance;
+};
+
+// The model itself, a branch or loop body, or one call site's copy of a model-local function.
+struct Function {
+  std::string name;
+  std::vector<TensorId> parameters;
+  std::vector<Instruction> code;
+};
+
+// A model input or output. An output's tensor may be an input, a constant or another output's.
+struct Port {
+  std::string name;
+  TensorId tensor = kNoTensor;
+  // For integer inputs that index a table: the table's length, so that made-up data can be valid.
+  int64_t index_limit = 0;
+};
+
+// A compiled model, as plain data. Every program has bytecode for the VM; a static one also has a
+// plan for the graph executor. Executors take it only as a VerifiedProgram.
+struct ProgramDef {
+  std::string model_name;
+  Target target = Target::kGeneric;
+  DeviceKind device = DeviceKind::kCpu;
+  ExecutorKind executor = ExecutorKind::kGraph;  // The compiler's choice.
+  std::vector<std::string> symbols;              // Names of symbolic dimensions, by SymbolIndex.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<TensorDef> tensors;
+  std::vector<Call> calls;          // Each function's are in the order in which they run.
+  std::vector<Function> functions;  // The first is "__main__".
+  std::optional<StaticPlan> plan;
+  std::vector<Layer> layers;  // In the model's order.
+  std::vector<RemovedLayer> removed_layers;
+};
+
+// A call as an Operation, with the types and constants that the program declares. It refers to
+// the program, which must outlive it.
+class CallOperands {
+ public:
+  CallOperands(const ProgramDef& program, const Call& call);
+
+  Operation operation() {
+    return {call_->def, call_->opset, &call_->attrs, inputs_, outputs_, constants_};
+  }
+  std::span<TensorView> inputs() { return inputs_; }
+  std::span<TensorView> outputs() { return outputs_; }
+
+ private:
+  const Call* call_;
+  std::vector<TensorView> inputs_;
+  std::vector<TensorView> outputs_;
+  InputSet constants_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,1 @@
+lamina_library(remote DEPENDS base session)

@@ -1,0 +1,1 @@
+lamina_library(report DEPENDS base program measure USES deps::json)

@@ -1,0 +1,1 @@
+lamina_library(runtime DEPENDS base program)

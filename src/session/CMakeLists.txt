@@ -1,0 +1,1 @@
+lamina_library(session DEPENDS base measure)

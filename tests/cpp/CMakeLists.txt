@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+# One program per source folder, from tests/cpp/FOLDER. Tests are built without optimisation,
+# which halves their build time; the code under test keeps its own flags.
+foreach(folder IN LISTS lamina_folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${folder}_test ${sources})
+  target_include_directories(${folder}_test PRIVATE .)
+  target_compile_options(${folder}_test PRIVATE -O0)
+  target_link_libraries(${folder}_test PRIVATE lamina_${folder} GTest::gtest_main)
+  set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  include(${folder}/extra.cmake OPTIONAL)
+endforeach()
