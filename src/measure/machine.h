@@ -15,7 +15,7 @@ struct Core {
   int32_t capacity = 0;
 };
 
-struct Machine {
+struct MachineInfo {
   std::string cpu;     // The model name.
   std::string system;  // Such as "Linux 6.1.0 x86_64".
   Target target = Target::kGeneric;
@@ -25,6 +25,6 @@ struct Machine {
   std::vector<std::string> devices;  // Accelerators, by name. Whoever opens one adds it.
 };
 
-Machine DescribeMachine();
+MachineInfo DescribeMachine();
 
 }  // namespace lamina

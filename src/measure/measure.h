@@ -11,8 +11,8 @@
 
 namespace lamina {
 
-// Called between timed spans, at most ten times a second. `fraction` runs from 0 to 1.
-using ProgressCallback = std::function<void(std::string_view stage, double fraction)>;
+// Called between timed spans, at most ten times a second.
+using ProgressCallback = std::function<void(std::string_view what, int64_t done, int64_t total)>;
 
 // What is measured. The feed is rewound first, and is left wherever the last run put it.
 struct Workload {

@@ -19,7 +19,7 @@ inline constexpr int kReportSchema = 1;
 // What the caller knows about a measurement, and the samples do not.
 struct ReportContext {
   std::string model;
-  Machine machine;
+  MachineInfo machine;
   std::vector<std::string> notes;     // Such as which inputs were made up.
   std::vector<std::string> warnings;  // The audit adds its own.
 };
