@@ -1,0 +1,68 @@
+#pragma once
+
+// Turning models into programs. This header, report.h and debug.h need Lamina::compiler.
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lamina/runtime.h"
+
+namespace lamina {
+
+// A model as the user has it. It is immutable and cheap to copy.
+class Source {
+ public:
+  struct Impl;
+
+  // An .onnx file, a .lam file, or "demo:resnet18". The contents decide, not the extension.
+  static Source Open(const std::string& path);
+  // A serialised ONNX model without external data, or a program. The bytes are copied.
+  static Source FromBytes(std::string_view bytes);
+
+  bool is_compiled() const;
+  // The inputs as the model declares them.
+  std::vector<PortInfo> inputs() const;
+
+  const Impl& impl() const { return *impl_; }
+
+ private:
+  explicit Source(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+// An empty or zero field leaves the choice to the compiler.
+struct BuildOptions {
+  // native, x86-64-v3, x86-64-v4, aarch64, generic, or TVM's spelling of one of them.
+  std::string target;
+  std::string device;                   // "cpu" or "opencl".
+  bool float16_storage = false;         // For textures, with OpenCL.
+  std::string executor;                 // "graph" or "vm".
+  std::map<std::string, Shape> shapes;  // By input name. They are compiled in.
+  int threads = 0;                      // To plan memory for. A module may use another count.
+  std::optional<int64_t> memory_budget_bytes;  // For the arena. Missing it throws BudgetError.
+};
+
+// Compiles the model. A source that is already compiled is checked against the options instead.
+Program Build(const Source& source, const BuildOptions& options = {});
+
+// Reads a .npy file or a serialised ONNX TensorProto.
+Tensor ReadTensor(const std::string& path);
+
+struct ConnectOptions {
+  std::string key_file;  // For tcp://: the file that holds the agent's key,
+  std::string key;       // or that file's text.
+  Control control;
+};
+
+// `address` is tcp://HOST:PORT, ssh://[USER@]HOST[:PORT], adb://[SERIAL] or exec:COMMAND.
+Machine Connect(const std::string& address, const ConnectOptions& options = {});
+
+// Writes a new random key for an agent, readable by its owner alone. Never replaces a file.
+void WriteNewKey(const std::string& path);
+
+}  // namespace lamina

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lamina/error.h"
+#include "lamina/tensor.h"
+
+namespace lamina {
+
+// An input or output of a model.
+struct PortInfo {
+  std::string name;
+  DType dtype = DType::kUndefined;
+  Shape shape;                         // -1 for a dimension that is known only at run time.
+  std::vector<std::string> dim_names;  // By axis; empty where the model names none.
+};
+
+// A compiled and verified model. It is immutable, cheap to copy, and safe to share among threads.
+class Program {
+ public:
+  struct Impl;
+
+  // Maps a .lam file, which must not change while the program is in use.
+  static Program Load(const std::string& path);
+  static Program FromBytes(std::string_view bytes);
+  explicit Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  // Writes a .lam file, whole or not at all.
+  void Save(const std::string& path) const;
+
+  const std::string& name() const;
+  const std::vector<PortInfo>& inputs() const;
+  const std::vector<PortInfo>& outputs() const;
+  std::string_view target() const;    // Such as "x86-64-v3".
+  std::string_view device() const;    // "cpu" or "opencl".
+  std::string_view executor() const;  // The compiler's choice: "graph" or "vm".
+  // Whether it has a memory plan, and so can run on the graph executor.
+  bool is_static() const;
+
+  const Impl& impl() const { return *impl_; }
+
+ private:
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,96 @@
+#pragma once
+
+// All that Lamina::runtime offers: loading a .lam file, running it and timing it.
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lamina/control.h"
+#include "lamina/measure_options.h"
+#include "lamina/program.h"
+
+namespace lamina {
+
+class Backend;
+
+// Where programs run: this machine, or an agent reached with Connect. Copies share a connection.
+class Machine {
+ public:
+  Machine();  // This machine.
+  explicit Machine(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  std::string_view target() const;  // What to compile for.
+  int threads() const;              // As many as it can keep running.
+
+  Backend& backend() const { return *backend_; }
+
+ private:
+  std::shared_ptr<Backend> backend_;
+};
+
+struct ModuleOptions {
+  Machine machine;
+  std::string executor;    // "graph" or "vm". Empty: the program's own.
+  int threads = 0;         // 0: one for each of `cores`, or else as many as the machine can run.
+  std::vector<int> cores;  // To pin the threads to.
+  Control control;
+};
+
+struct BenchResult {
+  std::vector<double> samples_us;  // Each is the time of one run.
+  int64_t number = 1;              // Runs in each timed span, as finally used.
+  double median_us = 0;
+  double mean_us = 0;
+  double min_us = 0;
+  double max_us = 0;
+  double std_us = 0;
+};
+
+// A program made ready to run, with its memory and threads. Use it from one thread at a time;
+// modules of one program share its weights. After an error it can run again.
+class Module {
+ public:
+  class Impl;
+
+  explicit Module(const Program& program, const ModuleOptions& options = {});
+  Module(Module&& other) noexcept;
+  Module& operator=(Module&& other) noexcept;
+  ~Module();
+
+  const Program& program() const;
+  Control& control();
+
+  // The value is read in place by every later run. One of a wider or narrower type of the same kind
+  // is converted, with a note.
+  void SetInput(std::string_view name, const Tensor& value);
+  // Each run takes the next slice of the first axis, and after the last starts again.
+  void SetInputSequence(std::string_view name, const Tensor& slices);
+  // Each run's `output` becomes the next run's `input`, which starts as zeros unless it is set.
+  void Carry(std::string_view output, std::string_view input);
+  // Gives seeded data to the inputs that have none, and returns their names. `shapes` is needed for
+  // those whose shapes the program leaves open. Measurements do this unasked; Run does not.
+  std::vector<std::string> SeedMissingInputs(const std::map<std::string, Shape>& shapes = {});
+  // The length of the input sequences, or 1 without any.
+  int64_t sequence_length() const;
+
+  void Run();
+  // A result of the last run. It is a copy, so it outlives the next run and the module.
+  Tensor GetOutput(int index) const;
+  Tensor GetOutput(std::string_view name) const;
+
+  BenchResult Benchmark(const BenchOptions& options = {});
+
+  Impl& impl() { return *impl_; }
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+// NumPy's .npy files: formats 1 to 3, in either order and with either endianness.
+Tensor ReadNpy(const std::string& path);
+void WriteNpy(const std::string& path, const Tensor& tensor);
+
+}  // namespace lamina

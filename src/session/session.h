@@ -1,0 +1,80 @@
+#pragma once
+
+// Loading, running and measuring, as this machine and an agent both offer them. Everything above
+// this interface is written once for both. Its arguments and results are plain data, and the local
+// implementation checks all of them, so an agent may pass on whatever a client sent.
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "lamina/control.h"
+#include "lamina/measure_options.h"
+#include "measure/feed.h"
+#include "measure/machine.h"
+#include "measure/samples.h"
+#include "program/verify.h"
+#include "runtime/executor.h"
+
+namespace lamina {
+
+struct SessionOptions {
+  ExecutorKind executor = ExecutorKind::kGraph;
+  int threads = 1;
+  std::vector<int> cores;  // Empty: threads are not pinned.
+};
+
+struct CaptureOptions {
+  bool with_inputs = false;
+  std::vector<CallId> calls;  // Empty: all.
+  bool advance = true;        // Whether the feed moves on, as after any other run.
+};
+
+// One execution of one call, with copies of its operands: whole, dense, and in the stored layout.
+struct CapturedCall {
+  CallId call = 0;
+  // Only `with_inputs`, as they were before the call. Constant and omitted ones are undefined.
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+using CaptureSink = FunctionRef<void(const CapturedCall&)>;
+
+// One loaded program. It stays usable after an error.
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  // Sets all inputs, and starts from the first frame. Needed before anything runs.
+  virtual void SetFeed(FeedSpec feed, const Control& control) = 0;
+
+  // Runs once and advances the feed. The outputs are valid until the next call of any method.
+  virtual std::span<const TensorView> Run(const Control& control) = 0;
+  // The same, passing each call to `sink` soon after it ran, producers before their consumers.
+  virtual std::span<const TensorView> Capture(const CaptureOptions& options, CaptureSink sink,
+                                              const Control& control) = 0;
+
+  // Both leave the feed at its first frame.
+  virtual BenchSamples Benchmark(const BenchOptions& options, const Control& control) = 0;
+  virtual ProfileSamples Profile(const ProfileOptions& options, const Control& control) = 0;
+};
+
+// A machine that can run programs.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const MachineInfo& info() = 0;
+  // As many threads as the machine can keep running.
+  virtual int default_threads() = 0;
+
+  // Several sessions may be alive at once, and may outlive the pointer to their backend.
+  virtual std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,
+                                        const SessionOptions& options, const Control& control) = 0;
+};
+
+std::shared_ptr<Backend> MakeLocalBackend();
+
+}  // namespace lamina
