@@ -9,12 +9,35 @@ namespace {
 
 std::vector<const OpDef*> CollectOps() {
   std::vector<const OpDef*> ops;
-  for (const std::span<const OpDef> family :
-       {UnaryOps(),         BinaryOps(),           CastOps(),        ReductionOps(), ReshapeOps(),
-        MovementOps(),      IndexingOps(),         GeneratorOps(),   SearchOps(),    SignalOps(),
-        LossOps(),          FusedElementwiseOps(), ConvolutionOps(), PoolingOps(),   MatrixOps(),
-        NormalizationOps(), ResamplingOps(),       RecurrentOps(),   AttentionOps(), DetectionOps(),
-        QuantizationOps(),  FusedQuantizedOps()}) {
+  for (const std::span<const OpDef> family : {UnaryOps(),
+                                              BinaryOps(),
+                                              CastOps(),
+                                              ReductionOps(),
+                                              ReshapeOps(),
+                                              MovementOps(),
+                                              IndexingOps(),
+                                              GeneratorOps(),
+                                              SearchOps(),
+                                              SignalOps(),
+                                              LossOps(),
+                                              FusedElementwiseOps(),
+                                              ConvolutionOps(),
+                                              PoolingOps(),
+                                              MatrixOps(),
+                                              NormalizationOps(),
+                                              ResamplingOps(),
+                                              RecurrentOps(),
+                                              AttentionOps(),
+                                              DetectionOps(),
+                                              QuantizationOps(),
+                                              FusedQuantizedOps(),
+                                              SoftmaxOps(),
+                                              EinsumOps(),
+                                              SamplingOps(),
+                                              FusedAttentionOps(),
+                                              TokenMixingOps(),
+                                              QuantizedLayerOps(),
+                                              MicrosoftQuantizedOps()}) {
     for (const OpDef& def : family) ops.push_back(&def);
   }
   std::sort(ops.begin(), ops.end(),

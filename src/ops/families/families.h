@@ -29,5 +29,12 @@ std::span<const OpDef> AttentionOps();
 std::span<const OpDef> DetectionOps();
 std::span<const OpDef> QuantizationOps();
 std::span<const OpDef> FusedQuantizedOps();
+std::span<const OpDef> SoftmaxOps();
+std::span<const OpDef> EinsumOps();
+std::span<const OpDef> SamplingOps();
+std::span<const OpDef> FusedAttentionOps();
+std::span<const OpDef> TokenMixingOps();
+std::span<const OpDef> QuantizedLayerOps();
+std::span<const OpDef> MicrosoftQuantizedOps();
 
 }  // namespace lamina
