@@ -1,0 +1,83 @@
+#include "program/plan_arena.h"
+
+#include <algorithm>
+
+#include "planner/packing.h"
+#include "program/plan_lifetimes.h"
+#include "program/verify_plan.h"
+
+namespace lamina {
+namespace {
+
+void DropWorkspaceBuffers(StaticPlan& plan) {
+  std::vector<int32_t> new_index(plan.buffers.size(), -1);
+  std::vector<Buffer> kept;
+  for (Placement& placement : plan.placements) {
+    if (placement.region != Region::kArena) continue;
+    if (new_index[placement.index] < 0) {
+      new_index[placement.index] = static_cast<int32_t>(kept.size());
+      kept.push_back(std::move(plan.buffers[placement.index]));
+    }
+    placement.index = new_index[placement.index];
+  }
+  plan.buffers = std::move(kept);
+}
+
+// The steps of a chain take turns, so they share one workspace.
+void AddWorkspaceBuffer(const ProgramDef& program, StaticPlan& plan, int32_t lower, int32_t upper) {
+  Buffer buffer{.lower = lower, .upper = upper};
+  for (int32_t step = lower; step < upper; ++step) {
+    const Call& call = program.calls[plan.steps[step].call];
+    const int64_t bytes = CallWorkspaceBytes(program, call, plan.threads);
+    plan.steps[step].workspace_buffer = bytes > 0 ? static_cast<int32_t>(plan.buffers.size()) : -1;
+    if (bytes > buffer.size_bytes) {
+      buffer.size_bytes = bytes;
+      buffer.name = call.provenance.name + " (workspace)";
+    }
+  }
+  if (buffer.size_bytes > 0) plan.buffers.push_back(std::move(buffer));
+}
+
+}  // namespace
+
+void PackArena(const ProgramDef& program, StaticPlan& plan) {
+  DropWorkspaceBuffers(plan);
+  auto chain = plan.chains.begin();
+  for (int32_t step = 0; step < std::ssize(plan.steps);) {
+    const bool chained = chain != plan.chains.end() && chain->first_step == step;
+    const int32_t count = chained ? (chain++)->step_count : 1;
+    AddWorkspaceBuffer(program, plan, step, step + count);
+    step += count;
+  }
+
+  // Sizes are multiples of kAlignment, and so are all their sums.
+  std::vector<Block> blocks;
+  for (Buffer& buffer : plan.buffers) {
+    buffer.size_bytes = RoundUp(buffer.size_bytes, kAlignment);
+    blocks.push_back({.lower = buffer.lower, .upper = buffer.upper, .size = buffer.size_bytes});
+  }
+  const Packing packing = Pack(blocks);
+  for (size_t index = 0; index < blocks.size(); ++index) {
+    plan.buffers[index].offset_bytes = packing.offsets[index];
+  }
+  plan.arena_bytes = packing.height;
+}
+
+StaticPlan PlanForThreads(const ProgramDef& program, int threads) {
+  if (!program.plan) ThrowInvalid("the program has no memory plan, because it is not static");
+  StaticPlan plan = *program.plan;
+  if (threads == plan.threads) return plan;
+  const int planned_threads = std::exchange(plan.threads, threads);
+  PackArena(program, plan);
+  if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {
+    throw BudgetError(fmt::format(
+        "on {} threads the arena takes {} ({} bytes), over the program's budget of {} ({} bytes); "
+        "run it with --threads {}, or compile it for {} threads",
+        threads, FormatBytes(plan.arena_bytes), plan.arena_bytes, FormatBytes(*plan.budget_bytes),
+        *plan.budget_bytes, planned_threads, threads));
+  }
+  VerifyPlan(program, plan);
+  return plan;
+}
+
+}  // namespace lamina

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "program/plan_lifetimes.h"
+
+namespace lamina {
+
+// These bound the schedule of an untrusted chain, and are far above what pays.
+inline constexpr int kMaxChainStages = 64;
+inline constexpr int64_t kMaxChainStrips = 1 << 16;
+
+// One kernel call of a chain, for some rows of one stage's output.
+struct Strip {
+  int32_t stage = 0;
+  RowRange rows;
+  // The first row of this stage's output that is still to be read. A window that has no room for
+  // `rows` slides, so that it starts here.
+  int64_t keep_from = 0;
+};
+
+struct StripSchedule {
+  std::vector<Strip> strips;         // In running order. Each row is computed exactly once.
+  std::vector<int64_t> window_rows;  // By stage: the most rows of its output needed at once.
+};
+
+// Whether the call makes one [1, H, W, C] image, and its operator can do so row by row.
+bool HasRowRule(const ProgramDef& program, const Call& call);
+
+// Bytes in one row of a dense [1, H, W, C] image.
+int64_t RowBytes(const TensorDef& image);
+
+// Orders the strips of `stages`, consecutive calls that have row rules. The last stage takes
+// `strip_rows` at a time, and pulls from the earlier ones only the rows that it is about to read.
+// Nothing if a stage needs the whole of another's output, or if the limits above are exceeded.
+std::optional<StripSchedule> ScheduleStrips(const ProgramDef& program, std::span<const Call> stages,
+                                            int64_t strip_rows);
+
+// The same for a chain of a plan.
+std::optional<StripSchedule> ScheduleStrips(const ProgramDef& program, const StaticPlan& plan,
+                                            const Chain& chain);
+
+}  // namespace lamina

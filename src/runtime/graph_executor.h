@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/executor.h"
+
+namespace lamina {
+
+// Runs a static program as a flat list of prepared kernel calls over one arena. Calls that the plan
+// has made aliases do not run, and the probe hears nothing of them. Throws if the program has no
+// plan, or if a plan for the pool's thread count breaks the stored budget.
+std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgram> program,
+                                            ThreadPool& pool);
+
+}  // namespace lamina
