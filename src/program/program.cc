@@ -1,7 +1,37 @@
 #include "program/program.h"
 
+#include <algorithm>
+
 namespace lamina {
-namespace {
+
+void DropUnreadConstants(ProgramDef& program) {
+  std::vector<bool> read(program.tensors.size());
+  for (const Call& call : program.calls) {
+    for (const TensorId id : call.inputs) {
+      if (id != kNoTensor) read[id] = true;
+    }
+  }
+  for (const Function& function : program.functions) {
+    for (const TensorId id : function.results()) read[id] = true;
+  }
+  for (size_t id = 0; id < read.size(); ++id) {
+    if (!read[id]) program.tensors[id].data = {};
+  }
+}
+
+std::string CallLabel(const Call& call) {
+  return fmt::format("layer '{}' ({})", call.provenance.name, call.op);
+}
+
+std::string DescribeDims(const ProgramDef& program, const Shape& shape) {
+  if (std::none_of(shape.begin(), shape.end(), IsSymbol)) return shape.ToString();
+  std::vector<std::string> parts;
+  for (const int64_t dim : shape) {
+    const std::string name = IsSymbol(dim) ? program.symbols[SymbolIndex(dim)] : "";
+    parts.push_back(name.empty() ? Shape{dim}.ToString() : name);
+  }
+  return Join(parts, " x ");
+}
 
 TensorView DeclaredView(const ProgramDef& program, TensorId id) {
   if (id == kNoTensor) return {};
@@ -9,8 +39,6 @@ TensorView DeclaredView(const ProgramDef& program, TensorId id) {
   void* data = tensor.is_constant ? const_cast<std::byte*>(tensor.data.bytes.data()) : nullptr;
   return {tensor.dtype, tensor.shape, data};
 }
-
-}  // namespace
 
 CallOperands::CallOperands(const ProgramDef& program, const Call& call) : call_(&call) {
   for (const TensorId id : call.inputs) {

@@ -52,7 +52,9 @@ struct Call {
 struct Function {
   std::string name;
   std::vector<TensorId> parameters;
-  std::vector<Instruction> code;
+  std::vector<Instruction> code;  // Ends with its only return.
+
+  const std::vector<TensorId>& results() const { return code.back().operands; }
 };
 
 // A model input or output. An output's tensor may be an input, a constant or another output's.
@@ -80,6 +82,18 @@ struct ProgramDef {
   std::vector<Layer> layers;  // In the model's order.
   std::vector<RemovedLayer> removed_layers;
 };
+
+// Lets go of the bytes of constants that no call reads and no function returns.
+void DropUnreadConstants(ProgramDef& program);
+
+// "layer 'NAME' (OP)", to put in front of a message.
+std::string CallLabel(const Call& call);
+
+// As Shape::ToString, but with the names of symbols: "batch x 3 x ?".
+std::string DescribeDims(const ProgramDef& program, const Shape& shape);
+
+// A tensor with the type, the shape and, for a constant, the data that the program declares.
+TensorView DeclaredView(const ProgramDef& program, TensorId id);
 
 // A call as an Operation, with the types and constants that the program declares. It refers to
 // the program, which must outlive it.

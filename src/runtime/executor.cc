@@ -1,0 +1,45 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+
+#include "runtime/graph_executor.h"
+#include "runtime/vm/vm.h"
+
+namespace lamina {
+
+std::unique_ptr<Executor> MakeExecutor(std::shared_ptr<const VerifiedProgram> program,
+                                       ExecutorKind kind, ThreadPool& pool) {
+  if (kind == ExecutorKind::kVm) return MakeVirtualMachine(std::move(program), pool);
+  if (!program->def().plan) {
+    ThrowInvalid(
+        "the graph executor needs static shapes and no control flow, and this program was not "
+        "compiled that way; run it on the VM");
+  }
+  return MakeGraphExecutor(std::move(program), pool);
+}
+
+void CheckInput(const ProgramDef& program, int index, const TensorView& value) {
+  const Port& port = program.inputs[index];
+  const TensorDef& declared = program.tensors[port.tensor];
+  if (!value.present()) ThrowInvalid("input '{}' has not been given", port.name);
+  if (value.dtype != declared.dtype) {
+    ThrowInvalid("input '{}' must be {}, not {}", port.name, DTypeName(declared.dtype),
+                 DTypeName(value.dtype));
+  }
+  if (!value.shape.is_static() || !MayBeEqual(declared.shape, value.shape)) {
+    ThrowInvalid("input '{}' must have the shape {}, not {}", port.name,
+                 DescribeDims(program, declared.shape), value.shape.ToString());
+  }
+  const int64_t size = value.size_bytes();
+  if (size == 0) return;
+  if (value.data == nullptr || value.pitch != 0 ||
+      reinterpret_cast<uintptr_t>(value.data) % ElementSize(value.dtype) != 0) {
+    ThrowInvalid("input '{}' must be dense, and aligned for its type", port.name);
+  }
+  const auto* bytes = value.as<const uint8_t>();
+  if (value.dtype == DType::kBool && *std::max_element(bytes, bytes + size) > 1) {
+    ThrowInvalid("input '{}' is bool, but holds values other than 0 and 1", port.name);
+  }
+}
+
+}  // namespace lamina

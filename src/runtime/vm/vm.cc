@@ -1,0 +1,307 @@
+#include "runtime/vm/vm.h"
+
+#include <algorithm>
+
+#include "base/denormals.h"
+#include "runtime/vm/call_site.h"
+#include "runtime/vm/loop.h"
+
+namespace lamina {
+namespace {
+
+class VirtualMachine final : public Executor {
+ public:
+  VirtualMachine(std::shared_ptr<const VerifiedProgram> program, ThreadPool& threads)
+      : verified_(std::move(program)),
+        program_(verified_->def()),
+        threads_(threads),
+        registers_(program_),
+        shapes_{registers_, threads.threads(), SymbolTable(program_.symbols.size())},
+        sites_(program_.calls.size()),
+        owners_(program_.tensors.size(), -1),
+        function_peaks_(program_.functions.size()) {
+    Load(0, 1, false);
+    outputs_.reserve(program_.outputs.size());
+  }
+
+  ExecutorKind kind() const override { return ExecutorKind::kVm; }
+  const ProgramDef& program() const override { return program_; }
+  std::span<const TensorView> outputs() const override { return outputs_; }
+
+  MemoryUse memory_use() const override {
+    return {registers_.pool().reserved_bytes(), function_peaks_[0], function_peaks_};
+  }
+
+  void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
+    const FlushDenormals flush;
+    registers_.SetInputs(inputs);
+    outputs_.clear();
+    results_.clear();
+    registers_.pool().BeginRun();
+    registers_.output_pool().BeginRun();
+    probe_ = probe;
+    stop_ = &stop;
+    try {
+      Interpret();
+    } catch (const Error& error) {
+      const Call* call = CallAtFault();
+      Abandon();
+      if (call == nullptr) throw;
+      RethrowWithContext(error, CallLabel(*call));
+    } catch (...) {
+      Abandon();
+      throw;
+    }
+    registers_.pool().EndRun();
+    registers_.output_pool().EndRun();
+    for (const Register& result : results_) outputs_.push_back(result.view);
+  }
+
+ private:
+  // What the VM keeps for one of the program's calls.
+  struct Site {
+    ControlKind control = ControlKind::kNone;
+    std::unique_ptr<CallSite> kernel;
+    std::unique_ptr<LoopState> loop;
+  };
+
+  struct Frame {
+    FunctionId function = 0;
+    const Instruction* call_instruction = nullptr;  // Null for the main function.
+    int64_t caller_peak_bytes = 0;
+  };
+
+  void Load(FunctionId id, size_t depth, bool in_loop) {
+    const Function& function = program_.functions[id];
+    frames_.reserve(depth);
+    results_.reserve(function.results().size());
+    for (const TensorId parameter : function.parameters) owners_[parameter] = id;
+    for (const Instruction& instruction : function.code) {
+      if (instruction.opcode != Opcode::kShape && instruction.opcode != Opcode::kCall) continue;
+      const Call& call = program_.calls[instruction.operands[0]];
+      Site& site = sites_[instruction.operands[0]];
+      for (const TensorId output : call.outputs) owners_[output] = id;
+      site.control = ControlKindOf(call.op);
+      if (site.control == ControlKind::kNone) {
+        site.kernel = std::make_unique<CallSite>(program_, call, in_loop);
+        continue;
+      }
+      const FunctionId callee = instruction.operands[1];
+      if (site.control == ControlKind::kLoop || site.control == ControlKind::kScan) {
+        site.loop = std::make_unique<LoopState>(call, program_.functions[callee], registers_);
+      }
+      Load(callee, depth + 1, in_loop || site.loop != nullptr);
+    }
+  }
+
+  void Interpret() {
+    const bool traced = probe_ != nullptr && probe_->wants_instructions();
+    current_ = nullptr;
+    for (const Instruction* next = Enter(0); next != nullptr;) {
+      current_ = next;
+      if (traced) probe_->OnInstruction(next->opcode);
+      next = Execute(*next);
+    }
+  }
+
+  // Gives the next instruction, or null when the main function has returned.
+  const Instruction* Execute(const Instruction& instruction) {
+    const std::vector<int32_t>& operands = instruction.operands;
+    switch (instruction.opcode) {
+      case Opcode::kShape:
+        prepared_ = &sites_[operands[0]].kernel->Prepare(shapes_);
+        break;
+      case Opcode::kAllocate:
+        Allocate(program_.calls[operands[0]]);
+        break;
+      case Opcode::kInvoke:
+        Invoke(operands[0]);
+        break;
+      case Opcode::kView:
+        View(operands[0]);
+        break;
+      case Opcode::kFree:
+        for (const TensorId id : operands) registers_[id].memory.Reset();
+        break;
+      case Opcode::kCall:
+        PassArguments(operands[0], operands[1]);
+        return Enter(operands[1]);
+      case Opcode::kReturn:
+        return Return(operands);
+      case Opcode::kBranch:
+        if (!Condition(operands[0])) return Target(operands[1]);
+        break;
+      case Opcode::kJump:
+        return Target(operands[0]);
+      case Opcode::kLoopBegin:
+        Report(operands[0], nullptr, [&] { sites_[operands[0]].loop->Begin(); });
+        break;
+      case Opcode::kLoopTest:
+        stop_->Check();
+        if (!sites_[operands[0]].loop->StartTrip()) return Target(operands[1]);
+        break;
+      case Opcode::kLoopNext:
+        sites_[operands[0]].loop->FinishTrip(results_);
+        results_.clear();
+        return Target(operands[1]);
+      case Opcode::kLoopEnd:
+        sites_[operands[0]].loop->End();
+        break;
+    }
+    return &instruction + 1;
+  }
+
+  const Instruction* Target(int32_t position) const {
+    return &program_.functions[frames_.back().function].code[position];
+  }
+
+  // Does a call's work, through the probe if there is one.
+  template <typename Work>
+  void Report(CallId id, const Operation* op, const Work& work) {
+    if (probe_ == nullptr) return work();
+    probe_->OnCall({id, op, std::nullopt, workspace_, registers_.pool().live_bytes()}, work);
+  }
+
+  void Allocate(const Call& call) {
+    for (size_t index = 0; index < call.outputs.size(); ++index) {
+      const TensorId id = call.outputs[index];
+      Register& output = registers_[id];
+      output.memory = registers_.PoolFor(id).Allocate(prepared_->output_bytes[index]);
+      prepared_->outputs[index].data = output.memory.data();
+      output.view = prepared_->outputs[index];
+    }
+    workspace_memory_ = registers_.pool().Allocate(prepared_->workspace_bytes);
+    workspace_ = {workspace_memory_.data(), static_cast<size_t>(prepared_->workspace_bytes)};
+  }
+
+  void PointAtInputs(const Call& call) {
+    for (size_t index = 0; index < call.inputs.size(); ++index) {
+      const TensorId id = call.inputs[index];
+      if (id != kNoTensor) prepared_->inputs[index].data = registers_[id].view.data;
+    }
+  }
+
+  void Invoke(CallId id) {
+    stop_->Check();
+    const Call& call = program_.calls[id];
+    PreparedCall& prepared = *prepared_;
+    PointAtInputs(call);
+    const RunContext context{threads_, workspace_};
+    Report(id, &prepared.op, [&] {
+      for (size_t index = 0; index < prepared.bounds.size(); ++index) {
+        prepared.outputs[index].shape = prepared.bounds[index];
+      }
+      if (prepared.has_work) prepared.kernel->Run(prepared.op, context);
+    });
+    for (size_t index = 0; index < prepared.bounds.size(); ++index) {
+      registers_.CheckShape(call.outputs[index], prepared.outputs[index].shape);
+      registers_[call.outputs[index]].view.shape = prepared.outputs[index].shape;
+    }
+    workspace_memory_.Reset();
+    workspace_ = {};
+  }
+
+  void View(CallId id) {
+    const Call& call = program_.calls[id];
+    PointAtInputs(call);
+    const Register& input = registers_[call.inputs[0]];
+    prepared_->outputs[0].data = input.view.data;
+    Report(id, &prepared_->op,
+           [&] { registers_[call.outputs[0]] = {prepared_->outputs[0], input.memory}; });
+  }
+
+  bool Condition(CallId id) {
+    const TensorView& condition = registers_[program_.calls[id].inputs[0]].view;
+    bool holds = false;
+    Report(id, nullptr, [&] { holds = SoleValue(condition, "the condition") != 0; });
+    return holds;
+  }
+
+  // A branch has no parameters, and a loop has set its body's already.
+  void PassArguments(CallId id, FunctionId callee) {
+    if (sites_[id].control != ControlKind::kFunction) return;
+    const std::vector<TensorId>& arguments = program_.calls[id].inputs;
+    const std::vector<TensorId>& parameters = program_.functions[callee].parameters;
+    Report(id, nullptr, [&] {
+      for (size_t index = 0; index < arguments.size(); ++index) {
+        registers_.Set(parameters[index], registers_[arguments[index]]);
+      }
+    });
+  }
+
+  const Instruction* Enter(FunctionId id) {
+    MemoryPool& pool = registers_.pool();
+    frames_.push_back({id, current_, pool.ExchangePeak(pool.live_bytes())});
+    if (probe_ != nullptr) probe_->OnEnterFunction(id);
+    return program_.functions[id].code.data();
+  }
+
+  const Instruction* Return(const std::vector<TensorId>& results) {
+    const Frame frame = frames_.back();
+    for (const TensorId id : results) results_.push_back(registers_[id]);
+    for (const TensorId id : results) {
+      if (owners_[id] == frame.function) registers_[id].memory.Reset();
+    }
+    MemoryPool& pool = registers_.pool();
+    function_peaks_[frame.function] = std::max(function_peaks_[frame.function], pool.peak_bytes());
+    pool.ExchangePeak(std::max(frame.caller_peak_bytes, pool.peak_bytes()));
+    frames_.pop_back();
+    if (probe_ != nullptr) probe_->OnLeaveFunction(frame.function);
+    if (frame.call_instruction == nullptr) return nullptr;
+
+    current_ = frame.call_instruction;
+    const CallId caller = current_->operands[0];
+    if (sites_[caller].loop == nullptr) {
+      for (size_t index = 0; index < results_.size(); ++index) {
+        registers_.Set(program_.calls[caller].outputs[index], std::move(results_[index]));
+      }
+      results_.clear();
+    }
+    return current_ + 1;
+  }
+
+  const Call* CallAtFault() const {
+    if (current_ == nullptr || !NamesCall(current_->opcode)) return nullptr;
+    return &program_.calls[current_->operands[0]];
+  }
+
+  void Abandon() {
+    frames_.clear();
+    results_.clear();
+    workspace_memory_.Reset();
+    workspace_ = {};
+    registers_.FreeAll();
+    for (const Site& site : sites_) {
+      if (site.loop != nullptr) site.loop->Abandon();
+    }
+  }
+
+  std::shared_ptr<const VerifiedProgram> verified_;
+  const ProgramDef& program_;
+  ThreadPool& threads_;
+  Registers registers_;  // Holds the pools, so it comes before everything with a lease.
+  ShapeContext shapes_;
+  std::vector<Site> sites_;
+  std::vector<FunctionId> owners_;  // The function that sets each tensor.
+  std::vector<int64_t> function_peaks_;
+  std::vector<TensorView> outputs_;
+
+  // The run in progress.
+  Probe* probe_ = nullptr;
+  const StopSignal* stop_ = nullptr;
+  const Instruction* current_ = nullptr;
+  std::vector<Frame> frames_;
+  std::vector<Register> results_;  // Of the function that returned last.
+  PreparedCall* prepared_ = nullptr;
+  MemoryPool::Lease workspace_memory_;
+  std::span<std::byte> workspace_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> MakeVirtualMachine(std::shared_ptr<const VerifiedProgram> program,
+                                             ThreadPool& pool) {
+  return std::make_unique<VirtualMachine>(std::move(program), pool);
+}
+
+}  // namespace lamina
