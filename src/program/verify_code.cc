@@ -180,8 +180,8 @@ class CodeVerifier {
   void ExpectSameTypes(const Call& call, std::string_view what, std::span<const TensorId> outer,
                        std::span<const TensorId> inner) const {
     if (outer.size() != inner.size()) {
-      ThrowInvalid("{}: it has {} {}s, and its subgraph has {}", CallLabel(call), outer.size(), what,
-                   inner.size());
+      ThrowInvalid("{}: it has {} {}s, and its subgraph has {}", CallLabel(call), outer.size(),
+                   what, inner.size());
     }
     for (size_t index = 0; index < outer.size(); ++index) {
       ExpectType(call, fmt::format("{} {}", what, index), outer[index],

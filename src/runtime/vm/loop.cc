@@ -172,7 +172,8 @@ Shape LoopState::EmptyStackShape(size_t index) const {
   for (int axis = 0; axis < slice.rank(); ++axis) {
     slice[axis] = std::max<int64_t>(registers_.input_symbols().Resolve(slice[axis]), 0);
   }
-  return WithAxisInserted(slice, NormalizeAxis(signature_.stacked[index].axis, slice.rank() + 1), 0);
+  return WithAxisInserted(slice, NormalizeAxis(signature_.stacked[index].axis, slice.rank() + 1),
+                          0);
 }
 
 void LoopState::End() {

@@ -206,8 +206,9 @@ class VirtualMachine final : public Executor {
     PointAtInputs(call);
     const Register& input = registers_[call.inputs[0]];
     prepared_->outputs[0].data = input.view.data;
-    Report(id, &prepared_->op,
-           [&] { registers_[call.outputs[0]] = {prepared_->outputs[0], input.memory}; });
+    Report(id, &prepared_->op, [&] {
+      registers_[call.outputs[0]] = {prepared_->outputs[0], input.memory};
+    });
   }
 
   bool Condition(CallId id) {

@@ -1,0 +1,22 @@
+include_guard()
+
+# flatc runs on the build machine, also when cross-compiling.
+find_program(LAMINA_FLATC flatc NO_CMAKE_FIND_ROOT_PATH)
+if(NOT LAMINA_FLATC)
+  message(FATAL_ERROR "flatc is missing. Install flatbuffers-compiler, or run `make setup`.")
+endif()
+
+# Makes NAME_generated.h from each NAME.fbs in the current folder, for `library` alone to include.
+function(lamina_schemas library)
+  file(GLOB schemas CONFIGURE_DEPENDS *.fbs)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  set(headers)
+  foreach(schema IN LISTS schemas)
+    cmake_path(GET schema STEM name)
+    list(APPEND headers ${folder}/${name}_generated.h)
+  endforeach()
+  add_custom_command(OUTPUT ${headers} DEPENDS ${schemas} VERBATIM
+                     COMMAND ${LAMINA_FLATC} --cpp --scoped-enums -o ${folder} ${schemas})
+  target_sources(${library} PRIVATE ${headers})
+  target_include_directories(${library} SYSTEM PRIVATE ${folder})
+endfunction()
