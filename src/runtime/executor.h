@@ -35,6 +35,9 @@ class Executor {
   virtual std::span<const TensorView> outputs() const = 0;
 
   virtual MemoryUse memory_use() const = 0;
+
+  // The time that building a device's programs took, before any run.
+  virtual double device_build_us() const { return 0; }
 };
 
 // The pool must outlive the executor. Throws if the graph executor is asked to run a program that

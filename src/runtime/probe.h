@@ -18,6 +18,17 @@ struct CallEvent {
   int64_t live_bytes = 0;  // Intermediates and workspace that exist during the call.
 };
 
+// One piece of work in a device's queue. Times are on the host's steady clock.
+struct DeviceSpan {
+  enum class Kind { kKernel, kUpload, kDownload };
+
+  CallId call = 0;
+  Kind kind = Kind::kKernel;
+  int64_t queued_ns = 0;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+};
+
 // How both executors report what they do. With no probe attached they pay one branch per call.
 class Probe {
  public:
@@ -26,6 +37,9 @@ class Probe {
   // Stands in for the kernel call: the probe must call `run`, and may time it, repeat it or look at
   // its results. Repeating a kernel that works in place changes the run's values.
   virtual void OnCall(const CallEvent& event, FunctionRef<void()> run) = 0;
+
+  // Once for everything that the run put in a device's queue, before the run returns.
+  virtual void OnDeviceSpan(const DeviceSpan& /*span*/) {}
 
   // The rest is called by the VM alone. Leaving follows entering only in a run that does not throw.
   virtual void OnEnterFunction(FunctionId /*function*/) {}
