@@ -89,6 +89,13 @@ int64_t DimOf(const Shape& shape, int axis) {
   return shape.has_rank() ? shape[NormalizeAxis(axis, shape.rank())] : kUnknownDim;
 }
 
+Shape UnknownDims(int64_t rank) {
+  if (!IsKnown(rank)) return Shape::UnknownRank();
+  Shape shape;
+  for (int64_t axis = 0; axis < rank; ++axis) shape.push_back(kUnknownDim);
+  return shape;
+}
+
 void SetOutput(const Operation& op, int output, DType dtype, const Shape& shape) {
   if (!op.has_output(output)) return;
   op.output(output).dtype = dtype;
@@ -149,6 +156,15 @@ int64_t ListLength(const Operation& op, int input) {
   if (!shape.has_rank()) return kUnknownDim;
   const int64_t length = DimProduct(shape, 0, shape.rank());
   return IsKnown(length) ? length : kUnknownDim;
+}
+
+Shape ReadShapeInput(const Operation& op, int input) {
+  const std::optional<IntList> sizes = ReadInts(op, input);
+  if (!sizes) return UnknownDims(ListLength(op, input));
+  for (const int64_t size : *sizes) {
+    if (size < 0) ThrowInvalid("input {} holds the negative size {}", input, size);
+  }
+  return Shape(sizes->span());
 }
 
 std::optional<int64_t> ReadInt(const Operation& op, int input) {

@@ -52,6 +52,8 @@ int64_t MergeDims(int64_t a, int64_t b, std::string_view what);
 Shape MergeShapes(const Shape& a, const Shape& b);
 // Unknown when the rank is. A negative axis counts from the end. The rank must have been checked.
 int64_t DimOf(const Shape& shape, int axis);
+// `rank` unknown dimensions; the rank may itself be unknown.
+Shape UnknownDims(int64_t rank);
 
 // Does nothing for an output that was not asked for.
 void SetOutput(const Operation& op, int output, DType dtype, const Shape& shape);
@@ -92,6 +94,8 @@ std::optional<IntList> ReadIntsOrAttribute(const Operation& op, int input, std::
                                            int input_since_opset);
 // The length of a vector input, which may be known when its values are not.
 int64_t ListLength(const Operation& op, int input);
+// The shape that a vector input spells out, as far as it is known. Throws on a negative size.
+Shape ReadShapeInput(const Operation& op, int input);
 // A one-element input of any number type: nothing if it is omitted or not known.
 std::optional<int64_t> ReadInt(const Operation& op, int input);
 
