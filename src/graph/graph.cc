@@ -36,6 +36,12 @@ TensorView Value::view() const {
   return is_constant() ? ViewOf(constant) : TensorView{dtype, shape};
 }
 
+void Value::SetConstant(Tensor tensor) {
+  dtype = tensor.dtype();
+  shape = tensor.shape();
+  constant = std::move(tensor);
+}
+
 void Value::ReplaceAllUsesWith(Value* replacement) {
   if (replacement == this) return;
   while (!uses_.empty()) uses_.back().node->SetInput(uses_.back().input, replacement);
@@ -96,6 +102,13 @@ Node* Graph::Insert(Node* before, std::string_view op, const std::vector<Value*>
   return &*position;
 }
 
+Node* Graph::InsertAfter(Node* after, std::string_view op, const std::vector<Value*>& node_inputs,
+                         const std::vector<Value*>& node_outputs, Attributes attributes) {
+  const auto next = std::next(after->position_);
+  return Insert(next != nodes_.end() ? &*next : nullptr, op, node_inputs, node_outputs,
+                std::move(attributes));
+}
+
 void Graph::MoveBefore(Node* node, Node* before) {
   const bool at_end = before == nullptr || before->is_sink();
   nodes_.splice(at_end ? nodes_.end() : before->position_, node->graph_->nodes_, node->position_);
@@ -131,8 +144,8 @@ Value* Model::NewValue(std::string value_name, DType dtype, const Shape& shape) 
 }
 
 Value* Model::NewConstant(std::string value_name, Tensor tensor) {
-  Value* value = NewValue(std::move(value_name), tensor.dtype(), tensor.shape());
-  value->constant = std::move(tensor);
+  Value* value = NewValue(std::move(value_name));
+  value->SetConstant(std::move(tensor));
   return value;
 }
 
@@ -172,6 +185,10 @@ std::vector<Value*> CapturedValues(const Node& node) {
   return captures;
 }
 
+std::string Describe(const Node& node) {
+  return fmt::format("node '{}' ({})", node.provenance.name, node.op);
+}
+
 void InferNode(Node& node) {
   std::vector<TensorView> inputs;
   for (const Value* input : node.inputs()) {
@@ -182,7 +199,7 @@ void InferNode(Node& node) {
     if (node.def == nullptr) ThrowUnsupported("the operator is not supported");
     InferOutputs({node.def, node.opset, &node.attrs, inputs, outputs});
   } catch (const Error& error) {
-    RethrowWithContext(error, fmt::format("node '{}' ({})", node.provenance.name, node.op));
+    RethrowWithContext(error, Describe(node));
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     node.outputs()[index]->dtype = outputs[index].dtype;

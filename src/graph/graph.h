@@ -48,6 +48,7 @@ class Value {
   bool is_graph_output() const { return sink_uses_ > 0; }
 
   TensorView view() const;
+  void SetConstant(Tensor tensor);  // Along with the type and shape.
   void ReplaceAllUsesWith(Value* replacement);
 
  private:
@@ -119,7 +120,9 @@ class Graph {
   // Adds a node before `before`; at the end if that is null or the sink.
   Node* Insert(Node* before, std::string_view op, const std::vector<Value*>& node_inputs,
                const std::vector<Value*>& node_outputs, Attributes attributes = {});
-  // Moves a node, from any graph, to the same kind of place.
+  Node* InsertAfter(Node* after, std::string_view op, const std::vector<Value*>& node_inputs,
+                    const std::vector<Value*>& node_outputs, Attributes attributes = {});
+  // Moves a node, from any graph, to where Insert would put a new one.
   void MoveBefore(Node* node, Node* before);
   // Detaches the node and all inside it. Its layers are the caller's to account for.
   void Remove(Node* node);
@@ -165,6 +168,9 @@ class Model {
 
 // The values that a node's subgraphs use from outside it, constants aside, each once.
 std::vector<Value*> CapturedValues(const Node& node);
+
+// "node 'ID' (Conv)", to begin a message with.
+std::string Describe(const Node& node);
 
 // Sets the types and shapes of a node's outputs by its shape rule. Errors name the node.
 void InferNode(Node& node);

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+// What a model may ask of the compiler. docs/limits.md lists these, with the other limits.
+namespace lamina::limits {
+
+inline constexpr int64_t kMaxNodes = 1'000'000;
+// Calls copy their function's body, so a small file could otherwise unfold without bound.
+inline constexpr int64_t kMaxNodesFromFunctions = 100'000;
+inline constexpr int kMaxNesting = 32;  // Of subgraphs and function calls.
+
+// A constant expression past any of these is left to be computed at run time.
+inline constexpr int64_t kFoldedBytesPerNode = 16 << 20;   // Besides 4 times its inputs.
+inline constexpr int64_t kFoldedBytesPerModel = 64 << 20;  // Besides 16 times its weights.
+inline constexpr double kFoldedFlopsPerModel = 2e9;
+
+}  // namespace lamina::limits
