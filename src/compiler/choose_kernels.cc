@@ -1,0 +1,107 @@
+#include "compiler/choose_kernels.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/cpu_limits.h"
+#include "base/denormals.h"
+#include "base/memory.h"
+
+namespace lamina {
+namespace {
+
+// Below this, starting threads would take longer than the packing.
+constexpr int64_t kLeastBytesToPackInParallel = 2 << 20;
+
+struct PackingJob {
+  CallId call;
+  int input;
+  TensorId packed;
+  int64_t offset;
+  int64_t size;
+};
+
+// Finds calls that would pack the same weights in the same way, as tied layers do.
+class SharedPackings {
+ public:
+  // The first such call, which may be this one.
+  CallId FirstLike(const ProgramDef& program, CallId id) {
+    const Call& call = program.calls[id];
+    std::vector<TensorId> constants = call.inputs;
+    for (TensorId& input : constants) {
+      if (input != kNoTensor && !program.tensors[input].is_constant) input = kNoTensor;
+    }
+    std::vector<CallId>& candidates = calls_[{call.variant, constants}];
+    for (const CallId candidate : candidates) {
+      if (program.calls[candidate].attrs == call.attrs) return candidate;
+    }
+    return candidates.emplace_back(id);
+  }
+
+ private:
+  std::map<std::pair<const Variant*, std::vector<TensorId>>, std::vector<CallId>> calls_;
+};
+
+}  // namespace
+
+void SelectVariants(ProgramDef& program, const CompileOptions& options) {
+  for (Call& call : program.calls) {
+    if (call.def == nullptr) continue;
+    CallOperands operands(program, call);
+    call.variant = options.reference_kernels
+                       ? &ReferenceVariant()
+                       : RankVariants(operands.operation(), options.target).front();
+  }
+}
+
+void PackWeights(ProgramDef& program) {
+  struct Rebinding {
+    CallId call;
+    int input;
+    TensorId packed;
+  };
+  std::vector<PackingJob> jobs;
+  std::vector<Rebinding> rebindings;
+  std::map<std::pair<CallId, int>, TensorId> packed_ids;
+  SharedPackings shared;
+  int64_t total_bytes = 0;
+  for (CallId id = 0; id < std::ssize(program.calls); ++id) {
+    const Call& call = program.calls[id];
+    if (call.variant == nullptr || call.variant->packed_inputs.empty()) continue;
+    const CallId first = shared.FirstLike(program, id);
+    for (int input = 0; input < std::ssize(call.inputs); ++input) {
+      if (call.inputs[input] == kNoTensor || !call.variant->packed_inputs.Has(input)) continue;
+      if (first == id) {
+        const int64_t size =
+            call.variant->packed_bytes(CallOperands(program, call).operation(), input);
+        const auto packed = static_cast<TensorId>(program.tensors.size());
+        program.tensors.push_back(program.tensors[call.inputs[input]]);
+        packed_ids[{id, input}] = packed;
+        jobs.push_back({id, input, packed, total_bytes, size});
+        total_bytes = CheckedAdd(total_bytes, RoundUp(size, kAlignment));
+      }
+      rebindings.push_back({id, input, packed_ids.at({first, input})});
+    }
+  }
+
+  // One block, in the order of use, so that it can sit on huge pages and be read straight through.
+  const std::shared_ptr<std::byte> block = AllocateBytes(total_bytes);
+  ThreadPool pool(total_bytes < kLeastBytesToPackInParallel ? 1
+                                                            : std::min(DefaultThreadCount(), 8));
+  pool.ParallelFor(std::ssize(jobs), [&](int64_t index, int /*worker*/) {
+    const FlushDenormals like_the_workers;
+    const PackingJob& job = jobs[index];
+    const Call& call = program.calls[job.call];
+    const std::span<std::byte> bytes(block.get() + job.offset, job.size);
+    call.variant->pack(CallOperands(program, call).operation(), job.input, bytes);
+    program.tensors[job.packed].is_packed = true;
+    program.tensors[job.packed].data = {bytes, block};
+  });
+
+  for (const Rebinding& rebinding : rebindings) {
+    program.calls[rebinding.call].inputs[rebinding.input] = rebinding.packed;
+  }
+  DropUnreadConstants(program);
+}
+
+}  // namespace lamina

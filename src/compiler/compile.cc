@@ -1,0 +1,131 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/choose_kernels.h"
+#include "compiler/lower.h"
+#include "compiler/memory/plan_memory.h"
+#include "compiler/passes/passes.h"
+
+namespace lamina {
+namespace {
+
+bool HasControlFlow(Model& model) {
+  bool found = false;
+  model.ForEachNode(
+      [&found](Node& node) { found |= !node.subgraphs.empty() && node.op != kCallOp; });
+  return found;
+}
+
+// Leaves a graph of ONNX operators in which all that can be known before running is known.
+void Normalize(Model& model, const CompileOptions& options) {
+  const SimplifyOptions simplify{.keep_dequantized_weights = options.fuse,
+                                 .keep_aliases = !options.fuse};
+  BindInputShapes(model, options.shapes);
+  RemoveDeadNodes(model, "dead");
+  Simplify(model, simplify);
+  // Calls are kept where the VM runs anyway, so that its profile can be read by function.
+  const bool keep_calls = options.executor == ExecutorKind::kVm || HasControlFlow(model);
+  if (!keep_calls && InlineCalls(model)) Simplify(model, simplify);
+  if (PromoteFloat16(model)) Simplify(model, simplify);
+}
+
+void Optimize(Model& model) {
+  MergeDuplicates(model);
+  SimplifyMovement(model);
+  FoldPads(model);
+  FuseQuantized(model);
+  RecognizeAttention(model);
+  // Folds the weights that stayed in float, and carries attention's exact shapes downstream.
+  Simplify(model, {});
+  RecognizeLayerNorms(model);
+  RecognizeActivations(model);
+
+  ExpandBatchNorms(model);
+  LowerMatMuls(model);
+  LowerElementwise(model);
+  UseChannelsLast(model);
+  MergeDuplicates(model);
+  SimplifyMovement(model);
+
+  FuseEpilogues(model);
+  FuseElementwiseChains(model);
+}
+
+// Lists each node's layers in the model's order, and none as both its own and shared.
+void SortLayers(Model& model) {
+  std::unordered_map<std::string_view, size_t> positions;
+  for (const Layer& layer : model.layers) positions.emplace(layer.id, positions.size());
+  const auto earlier = [&positions](const std::string& a, const std::string& b) {
+    return positions.at(a) < positions.at(b);
+  };
+  model.ForEachNode([&](Node& node) {
+    std::vector<std::string>& layers = node.provenance.layers;
+    std::vector<std::string>& shared = node.provenance.shared_layers;
+    std::sort(layers.begin(), layers.end(), earlier);
+    std::sort(shared.begin(), shared.end(), earlier);
+    shared.erase(std::unique(shared.begin(), shared.end()), shared.end());
+    std::erase_if(shared, [&](const std::string& id) {
+      return std::binary_search(layers.begin(), layers.end(), id, earlier);
+    });
+  });
+  std::sort(model.removed_layers.begin(), model.removed_layers.end(),
+            [&](const RemovedLayer& a, const RemovedLayer& b) { return earlier(a.id, b.id); });
+}
+
+// Why the model cannot be planned ahead, or nothing if it can.
+std::optional<std::string> WhyDynamic(const Model& model) {
+  for (const Value* input : model.main.inputs) {
+    if (input->shape.is_static()) continue;
+    Shape example = input->shape;
+    for (int axis = 0; axis < example.rank(); ++axis) {
+      if (!IsKnown(example[axis])) example[axis] = 1;
+    }
+    return fmt::format("the shape of input '{0}' is {1}; give it, as in --shape {0}={2}",
+                       input->name, input->shape.ToString(),
+                       example.has_rank() ? example.ToString() : "1x3x224x224");
+  }
+  for (const Node& node : model.main.nodes()) {
+    if (node.def == nullptr) return Describe(node) + " is control flow";
+    bool fixed = node.def->bound == nullptr;
+    for (const Value* output : node.outputs()) fixed = fixed && output->shape.is_static();
+    for (int index = 0; index < node.input_count(); ++index) {
+      const Value* input = node.input(index);
+      fixed =
+          fixed && (input == nullptr || input->is_constant() || !node.def->shape_inputs.Has(index));
+    }
+    if (!fixed) return fmt::format("the output shape of {} depends on data", Describe(node));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options) {
+  Normalize(*model, options);
+  if (options.fuse) Optimize(*model);
+  SortLayers(*model);
+
+  const std::optional<std::string> why_dynamic = WhyDynamic(*model);
+  if (why_dynamic && options.executor == ExecutorKind::kGraph) {
+    ThrowInvalid("the graph executor needs a static model, but {}", *why_dynamic);
+  }
+  if (why_dynamic && options.memory_budget_bytes) {
+    ThrowInvalid("a memory budget needs a static model, but {}", *why_dynamic);
+  }
+  if (!why_dynamic) OrderForMemory(*model);
+
+  ProgramDef program = Lower(*model);
+  model.reset();
+  program.target = options.target;
+  program.device = options.device;
+  program.executor =
+      options.executor.value_or(why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
+  SelectVariants(program, options);
+  if (!why_dynamic) PlanMemory(program, options);
+  PackWeights(program);
+  return program;
+}
+
+}  // namespace lamina

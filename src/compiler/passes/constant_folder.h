@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace lamina {
+
+// Evaluates nodes whose inputs are all constant, with their reference kernels, within the limits
+// that keep a small file from costing much time or memory.
+class ConstantFolder {
+ public:
+  explicit ConstantFolder(Model& model);
+
+  // Returns whether the node's outputs are now constants, and the node is gone.
+  bool TryFold(Node& node);
+
+ private:
+  bool Afford(const Node& node);
+
+  Model& model_;
+  int64_t bytes_left_;
+  double flops_left_;
+};
+
+}  // namespace lamina

@@ -1,0 +1,191 @@
+#include "compiler/passes/control_flow_types.h"
+
+#include "compiler/rewrite.h"
+
+namespace lamina {
+namespace {
+
+// Where a Loop or Scan keeps its carried values.
+struct CarriedLayout {
+  int count = 0;
+  int first_input = 0;        // Among the node's inputs, and the body's.
+  int first_body_output = 0;  // They are the node's first outputs.
+};
+
+CarriedLayout CarriedLayoutOf(const Node& node) {
+  if (node.op == kLoopOp) return {node.input_count() - 2, 2, 1};
+  const int64_t scanned = node.attrs.Int("num_scan_inputs");
+  if (scanned < 1 || scanned > node.input_count()) {
+    ThrowInvalid("num_scan_inputs is {}, but it has {} inputs", scanned, node.input_count());
+  }
+  return {node.input_count() - static_cast<int>(scanned), 0, 0};
+}
+
+void CopyType(const Value& from, Value& to) {
+  to.dtype = from.dtype;
+  to.shape = from.shape;
+}
+
+void RequireOneElement(const Value* value, DType dtype, std::string_view role) {
+  if (value == nullptr) return;
+  if (value->dtype != dtype || (value->shape.is_static() && value->shape.element_count() != 1)) {
+    ThrowInvalid("its {} must be one {}, but is {} {}", role, DTypeName(dtype),
+                 value->shape.ToString(), DTypeName(value->dtype));
+  }
+}
+
+void RequireEqualCounts(std::string_view what, int64_t of_subgraph, int64_t expected) {
+  if (of_subgraph != expected) {
+    ThrowInvalid("its subgraph has {} {}, but should have {}", of_subgraph, what, expected);
+  }
+}
+
+// What is true of both.
+Shape CommonShape(const Value& a, const Value& b) {
+  if (a.dtype != b.dtype) {
+    ThrowInvalid("'{}' is {}, but '{}' is {}", a.name, DTypeName(a.dtype), b.name,
+                 DTypeName(b.dtype));
+  }
+  if (!a.shape.has_rank() || !b.shape.has_rank() || a.shape.rank() != b.shape.rank()) {
+    return Shape::UnknownRank();
+  }
+  Shape common = a.shape;
+  for (int axis = 0; axis < common.rank(); ++axis) {
+    if (common[axis] != b.shape[axis]) common[axis] = kUnknownDim;
+  }
+  return common;
+}
+
+int64_t ScanAxis(const Node& scan, std::string_view attribute, int index) {
+  const std::span<const int64_t> axes = scan.attrs.Ints(attribute);
+  if (!axes.empty() && index >= std::ssize(axes)) ThrowInvalid("{} is too short", attribute);
+  return axes.empty() ? 0 : axes[index];
+}
+
+// The length of the scanned axes, which can also be taken off the body's inputs.
+int64_t ScanLength(const Node& scan, bool slice_body_inputs) {
+  const int first = CarriedLayoutOf(scan).count;
+  int64_t length = kUnknownDim;
+  for (int index = first; index < scan.input_count(); ++index) {
+    const Shape& shape = scan.input(index)->shape;
+    if (!shape.has_rank()) continue;
+    const int axis = NormalizeAxis(ScanAxis(scan, "scan_input_axes", index - first), shape.rank());
+    if (!MayBeEqual(length, shape[axis])) ThrowInvalid("its scanned inputs differ in length");
+    if (!IsKnown(length)) length = shape[axis];
+    Shape slice = SubShape(shape, 0, axis);
+    for (int rest = axis + 1; rest < shape.rank(); ++rest) slice.push_back(shape[rest]);
+    if (slice_body_inputs) scan.subgraphs[0]->inputs[index]->shape = slice;
+  }
+  return length;
+}
+
+// One trip's symbols mean nothing outside the loop.
+Shape Stacked(const Shape& slice, int64_t axis, int64_t length) {
+  if (!slice.has_rank()) return slice;
+  const int position = NormalizeAxis(axis, slice.rank() + 1);
+  Shape stacked;
+  for (int index = 0; index <= slice.rank(); ++index) {
+    if (index == position) stacked.push_back(length);
+    if (index < slice.rank()) stacked.push_back(std::max(slice[index], kUnknownDim));
+  }
+  return stacked;
+}
+
+bool AlwaysFails(const Graph& branch) {
+  return !branch.nodes().empty() && branch.nodes().front().op == kFailOp;
+}
+
+void TypeIfOutputs(Node& node) {
+  const Graph& then_branch = *node.subgraphs[0];
+  const Graph& else_branch = *node.subgraphs[1];
+  for (size_t index = 0; index < node.outputs().size(); ++index) {
+    const Value& a = *(AlwaysFails(then_branch) ? else_branch : then_branch).outputs()[index];
+    const Value& b = *(AlwaysFails(else_branch) ? then_branch : else_branch).outputs()[index];
+    node.outputs()[index]->dtype = a.dtype;
+    node.outputs()[index]->shape = CommonShape(a, b);
+  }
+}
+
+void TypeLoopOutputs(Node& node) {
+  const Graph& body = *node.subgraphs[0];
+  const CarriedLayout carried = CarriedLayoutOf(node);
+  const bool is_scan = node.op == kScanOp;
+  if (!is_scan) RequireOneElement(body.outputs()[0], DType::kBool, "body's condition");
+  const int64_t length = is_scan ? ScanLength(node, false) : kUnknownDim;
+  for (int index = 0; index < std::ssize(node.outputs()); ++index) {
+    Value& output = *node.output(index);
+    const Value& result = *body.outputs()[carried.first_body_output + index];
+    output.dtype = result.dtype;
+    if (index < carried.count) {
+      output.shape = CommonShape(*node.input(carried.first_input + index), result);
+    } else {
+      const int64_t axis = is_scan ? ScanAxis(node, "scan_output_axes", index - carried.count) : 0;
+      output.shape = Stacked(result.shape, axis, length);
+    }
+  }
+}
+
+}  // namespace
+
+void TypeSubgraphInputs(Node& node) {
+  const bool is_loop = node.op == kLoopOp;
+  const bool is_if = node.op == kIfOp;
+  for (const auto& subgraph : node.subgraphs) {
+    RequireEqualCounts("inputs", std::ssize(subgraph->inputs), is_if ? 0 : node.input_count());
+    RequireEqualCounts("outputs", std::ssize(subgraph->outputs()),
+                       std::ssize(node.outputs()) + (is_loop ? 1 : 0));
+  }
+  if (is_if) {
+    if (node.input_count() != 1) ThrowInvalid("it needs one input, the condition");
+    return RequireOneElement(node.input(0), DType::kBool, "condition");
+  }
+
+  Graph& body = *node.subgraphs[0];
+  if (node.op != kCallOp) {
+    const int carried = CarriedLayoutOf(node).count;
+    if (carried < 0 || carried > std::ssize(node.outputs()))
+      ThrowInvalid("it has too few inputs or outputs");
+  }
+  for (int index = is_loop ? 2 : 0; index < node.input_count(); ++index) {
+    if (node.input(index) == nullptr) ThrowInvalid("input {} is required", index);
+    CopyType(*node.input(index), *body.inputs[index]);
+  }
+  if (node.op == kScanOp) ScanLength(node, true);
+  if (is_loop) {
+    RequireOneElement(node.input(0), DType::kInt64, "trip count");
+    RequireOneElement(node.input(1), DType::kBool, "condition");
+    body.inputs[0]->dtype = DType::kInt64;
+    body.inputs[1]->dtype = DType::kBool;
+    body.inputs[0]->shape = body.inputs[1]->shape = Shape();
+  }
+}
+
+bool WidenCarriedInputs(Node& node) {
+  const Graph& body = *node.subgraphs[0];
+  const CarriedLayout carried = CarriedLayoutOf(node);
+  bool changed = false;
+  for (int index = 0; index < carried.count; ++index) {
+    Value& input = *body.inputs[carried.first_input + index];
+    const Shape common = CommonShape(input, *body.outputs()[carried.first_body_output + index]);
+    changed = changed || common != input.shape;
+    input.shape = common;
+  }
+  return changed;
+}
+
+void ForgetCarriedShapes(Node& node) {
+  const CarriedLayout carried = CarriedLayoutOf(node);
+  for (int index = 0; index < carried.count; ++index) {
+    node.subgraphs[0]->inputs[carried.first_input + index]->shape = Shape::UnknownRank();
+  }
+}
+
+void TypeOutputsFromSubgraphs(Node& node) {
+  if (node.op == kIfOp) return TypeIfOutputs(node);
+  if (node.op != kCallOp) return TypeLoopOutputs(node);
+  for (size_t index = 0; index < node.outputs().size(); ++index) {
+    CopyType(*node.subgraphs[0]->outputs()[index], *node.outputs()[index]);
+  }
+}
+
+}  // namespace lamina

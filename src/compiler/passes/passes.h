@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "graph/graph.h"
+
+// Each pass is a file in this folder, and compile.cc gives their order. All keep every value's
+// type and shape current, and account for each layer that they remove.
+namespace lamina {
+
+// Fixes the shapes of the named inputs, and of the other inputs' dimensions that share a name.
+void BindInputShapes(Model& model, const std::map<std::string, Shape>& shapes);
+
+struct SimplifyOptions {
+  bool keep_dequantized_weights = false;  // Leave DequantizeLinear for FuseQuantized to find.
+  bool keep_aliases = false;
+};
+// Infers types and shapes, folds constants and decided branches, and removes aliases.
+void Simplify(Model& model, const SimplifyOptions& options);
+
+void RemoveDeadNodes(Model& model, std::string_view reason);
+void MergeDuplicates(Model& model);
+// These two return whether they changed anything. Simplify must then run again.
+bool InlineCalls(Model& model);
+bool PromoteFloat16(Model& model);
+
+// Merges and cancels transposes and reshapes.
+void SimplifyMovement(Model& model);
+void FoldPads(Model& model);
+
+// Subgraphs of ONNX operators become single fused ones.
+void FuseQuantized(Model& model);
+void RecognizeAttention(Model& model);
+void RecognizeLayerNorms(Model& model);
+void RecognizeActivations(Model& model);
+
+// Single ONNX operators become the fused ones that have tuned kernels.
+void ExpandBatchNorms(Model& model);
+void LowerMatMuls(Model& model);
+void LowerElementwise(Model& model);
+void UseChannelsLast(Model& model);
+
+// Elementwise work joins a neighbouring convolution, product or norm, or else other such work.
+void FuseEpilogues(Model& model);
+void FuseElementwiseChains(Model& model);
+
+}  // namespace lamina

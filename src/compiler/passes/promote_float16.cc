@@ -1,0 +1,91 @@
+#include <unordered_map>
+
+#include "compiler/passes/passes.h"
+#include "compiler/rewrite.h"
+
+namespace lamina {
+namespace {
+
+Attributes CastTo(DType dtype) { return {{"to", static_cast<int64_t>(dtype)}}; }
+
+// Wraps every float16 node in casts, and lets consecutive ones pass float32 to each other. So
+// values are rounded to float16 only by the model's own casts and at the edges of graphs.
+class Float16Promoter {
+ public:
+  explicit Float16Promoter(Model& model) : model_(model) {}
+
+  bool Run() {
+    model_.ForEachGraph([this](Graph& graph) {
+      widened_here_.clear();
+      graph.ForEachNode([this](Node& node) { Promote(node); });
+    });
+    return changed_;
+  }
+
+ private:
+  void Promote(Node& node) {
+    if (node.def == nullptr || node.op == "BitCast") return;
+    if (node.op == "Cast" || node.op == "Shape" || node.op == "Size") {
+      if (const auto wide = wide_sources_.find(node.input(0)); wide != wide_sources_.end()) {
+        node.SetInput(0, wide->second);
+      }
+      return;
+    }
+    // A table of embeddings stays half the size, and only the rows that are read are widened.
+    if (node.op == "Gather" && node.input(0)->is_constant()) return;
+
+    bool promoted = false;
+    for (int index = 0; index < node.input_count(); ++index) {
+      Value* input = node.input(index);
+      if (input == nullptr || input->dtype != DType::kFloat16) continue;
+      node.SetInput(index, Widened(*input, node));
+      promoted = true;
+    }
+    if (promoted) NarrowOutputs(node);
+    changed_ = changed_ || promoted;
+  }
+
+  Value* Widened(Value& half, Node& user) {
+    if (const auto wide = wide_sources_.find(&half); wide != wide_sources_.end())
+      return wide->second;
+    Value*& wide = widened_here_[&half];
+    if (wide == nullptr) {
+      wide = Emit(model_, user, half.name + ":float32", "Cast", {&half}, CastTo(DType::kFloat32));
+      if (Node* cast = wide->producer()) cast->provenance = {.name = wide->name, .cause = kCause};
+    }
+    return wide;
+  }
+
+  void NarrowOutputs(Node& node) {
+    const std::vector<Value*> halves = node.outputs();
+    std::vector<Value*> outputs = halves;
+    for (Value*& output : outputs) {
+      if (output->dtype != DType::kFloat16) continue;
+      Value* wide = model_.NewValue(output->name, DType::kFloat32, output->shape);
+      wide->in_source = std::exchange(output->in_source, false);
+      output->name += ":float16";
+      wide_sources_[output] = wide;
+      output = wide;
+    }
+    node.SetOutputs(outputs);
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index] == halves[index]) continue;
+      Node* cast = node.graph().InsertAfter(&node, "Cast", {outputs[index]}, {halves[index]},
+                                            CastTo(DType::kFloat16));
+      cast->provenance = {.name = halves[index]->name, .cause = kCause};
+    }
+  }
+
+  static constexpr const char* kCause = "float16 is computed in float32";
+
+  Model& model_;
+  std::unordered_map<const Value*, Value*> wide_sources_;  // Of float16 values that were narrowed.
+  std::unordered_map<const Value*, Value*> widened_here_;  // Casts in the current graph.
+  bool changed_ = false;
+};
+
+}  // namespace
+
+bool PromoteFloat16(Model& model) { return Float16Promoter(model).Run(); }
+
+}  // namespace lamina

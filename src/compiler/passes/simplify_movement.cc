@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+#include "compiler/rewrite.h"
+
+namespace lamina {
+namespace {
+
+// Has `node` read past `inner`, whose work it now includes.
+void SkipProducer(Model& model, Node& node, Node& inner) {
+  node.SetInput(0, inner.input(0));
+  if (inner.output()->uses().empty()) model.Absorb(&node, &inner);
+}
+
+// The target of a Reshape to `shape`, if that has at most one unknown dimension and no zero.
+std::optional<IntList> ReshapeTargetFor(const Shape& shape) {
+  IntList target;
+  for (const int64_t dim : shape) target.push_back(std::max(dim, kUnknownDim));
+  const bool expressible = shape.has_rank() && std::count(target.begin(), target.end(), -1) <= 1 &&
+                           std::count(target.begin(), target.end(), 0) == 0;
+  return expressible ? std::optional(target) : std::nullopt;
+}
+
+bool MovesOnlyUnitAxes(const Shape& shape, const IntList& permutation) {
+  if (!shape.has_rank()) return false;
+  IntList moved = permutation;
+  std::erase_if(moved, [&shape](int64_t axis) { return shape[static_cast<int>(axis)] == 1; });
+  return std::is_sorted(moved.begin(), moved.end());
+}
+
+void SimplifyTranspose(Model& model, Node& node) {
+  IntList permutation = PermutationOf(node);
+  if (permutation.empty()) return;
+  if (Node* inner = ProducerIf(node.input(0), "Transpose")) {
+    const IntList first = PermutationOf(*inner);
+    if (first.size() == permutation.size()) {
+      for (int64_t& axis : permutation) axis = first[axis];
+      node.attrs.SetInts("perm", permutation);
+      SkipProducer(model, node, *inner);
+    }
+  }
+  if (std::is_sorted(permutation.begin(), permutation.end()))
+    return Bypass(model, node, node.input(0));
+  if (!MovesOnlyUnitAxes(node.input(0)->shape, permutation)) return;
+  if (const std::optional<IntList> target = ReshapeTargetFor(node.output()->shape)) {
+    node.SetOp("Reshape");
+    node.SetInput(1, IntsConstant(model, node.output()->name + ":shape", *target));
+  }
+}
+
+bool SameLastTwoDims(const Shape& a, const Shape& b) {
+  return a.rank() >= 2 && b.rank() >= 2 &&
+         ProvablyEqual(SubShape(a, a.rank() - 2, a.rank()), SubShape(b, b.rank() - 2, b.rank()));
+}
+
+// PyTorch's newer exporter swaps the last two axes by merging the others, and splitting them again.
+void RecognizeMatrixTranspose(Model& model, Node& split) {
+  Node* swap = ExclusiveProducerIf(split.input(0), "Transpose", split);
+  Node* merge = swap != nullptr ? ExclusiveProducerIf(swap->input(0), "Reshape", *swap) : nullptr;
+  if (merge == nullptr) return;
+  Value* source = merge->input(0);
+  if (!SameLastTwoDims(source->shape, merge->output()->shape) ||
+      PermutationOf(*swap) != LastTwoSwapped(merge->output()->shape.rank())) {
+    return;
+  }
+  const IntList permutation = LastTwoSwapped(source->shape.rank());
+  if (!ProvablyEqual(Permuted(source->shape, permutation), split.output()->shape)) return;
+  FuseGroup(model, {merge, swap, &split}, split, *swap, "Transpose", {source},
+            {{"perm", permutation}});
+}
+
+void SimplifyView(Model& model, Node& node) {
+  Node* inner = node.input(0)->producer();
+  if (inner == nullptr || inner->def == nullptr || !inner->def->is_view || inner->op == "Dropout")
+    return;
+  if (ProvablyEqual(inner->input(0)->shape, node.output()->shape)) {
+    return Bypass(model, node, inner->input(0));
+  }
+  if (const std::optional<IntList> target = ReshapeTargetFor(node.output()->shape)) {
+    node.SetOp("Reshape");
+    node.SetInputs({inner->input(0), IntsConstant(model, node.output()->name + ":shape", *target)});
+  }
+}
+
+}  // namespace
+
+void SimplifyMovement(Model& model) {
+  model.ForEachNode([&](Node& node) {
+    if (node.op == "Reshape") RecognizeMatrixTranspose(model, node);
+    if (node.op == "Transpose") {
+      SimplifyTranspose(model, node);
+    } else if (node.def != nullptr && node.def->is_view && node.op != "Dropout") {
+      SimplifyView(model, node);
+    }
+  });
+  RemoveDeadNodes(model, "alias");
+}
+
+}  // namespace lamina
