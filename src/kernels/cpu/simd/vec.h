@@ -53,6 +53,15 @@ LAMINA_INLINE Vec Clip(Vec x, Vec low, Vec high) { return Min(high, Max(low, x))
 LAMINA_INLINE Vec MaxKeepingNan(Vec a, Vec b) { return Select(IsNan(a), a, Max(a, b)); }
 LAMINA_INLINE Vec MinKeepingNan(Vec a, Vec b) { return Select(IsNan(a), a, Min(a, b)); }
 
+// Returns `best`, which must not be NaN, where `x` is NaN.
+LAMINA_INLINE Vec MaxSkippingNan(Vec x, Vec best) {
+#if defined(LAMINA_SIMD_NEON)
+  return vmaxnmq_f32(x, best);
+#else
+  return Max(x, best);
+#endif
+}
+
 // Asks for a cache line that will be read soon. The address need not be valid.
 LAMINA_INLINE void PrefetchToL1(const void* address) { __builtin_prefetch(address, 0, 3); }
 LAMINA_INLINE void PrefetchToL2(const void* address) { __builtin_prefetch(address, 0, 2); }

@@ -1,0 +1,307 @@
+#include "kernels/cpu/conv/dense.h"
+
+#include <cstring>
+#include <vector>
+
+#include "kernels/cpu/conv/staging.h"
+
+namespace lamina::cpu {
+namespace {
+
+bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
+
+PackedLayout GroupLayout(const Operation& op) {
+  return Stager::WeightLayout(ReadImageWindow(op), IsPlanar(op));
+}
+
+int64_t DenseWeightBytes(const Operation& op, int /*input*/) {
+  return CheckedMul(GroupLayout(op).bytes(), ReadImageWindow(op).groups);
+}
+
+// Writes the rows of one panel to their slices. `panel` has them in ONNX's order, (channel, y, x).
+void SpreadPanel(const ImageWindow& window, bool planar, const PackedLayout& layout,
+                 const float* panel, int64_t first_column, float* packed) {
+  const int64_t channels = window.input_channels / window.groups;
+  const int64_t taps = window.height.kernel * window.width.kernel;
+  // Within a kernel row, the packed order is (channel, x) if planar and otherwise (x, channel).
+  const int64_t outer_count = planar ? channels : window.width.kernel;
+  const int64_t inner_count = planar ? window.width.kernel : channels;
+  int64_t row = 0;
+  int64_t slice_end = 0;
+  float* to = nullptr;
+  for (int64_t y = 0; y < window.height.kernel; ++y) {
+    for (int64_t outer = 0; outer < outer_count; ++outer) {
+      for (int64_t inner = 0; inner < inner_count; ++inner, ++row, to += kPanelColumns) {
+        if (row == slice_end) {
+          slice_end += layout.SliceRows(row);
+          to = packed + row * layout.padded_columns() + first_column * (slice_end - row);
+        }
+        const int64_t source =
+            y * window.width.kernel + (planar ? outer * taps + inner : inner * taps + outer);
+        std::memcpy(to, panel + source * kPanelColumns, kPanelColumns * sizeof(float));
+      }
+    }
+  }
+}
+
+// `panel` is scratch for GroupLayout().rows() * kPanelColumns floats.
+void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window, bool planar,
+                      const float* weights, float* panel, float* packed) {
+  const PackedLayout layout = Stager::WeightLayout(window, planar);
+  const int64_t rows = layout.rows();
+  for (int64_t group = 0; group < window.groups; ++group) {
+    for (int64_t column = 0; column < layout.columns; column += kPanelColumns) {
+      const int64_t columns = std::min(kPanelColumns, layout.columns - column);
+      routines.pack({weights + (group * layout.columns + column) * rows, 1, rows},
+                    {.depth = rows, .columns = columns}, panel);
+      SpreadPanel(window, planar, layout, panel, column, packed + group * layout.floats());
+    }
+  }
+}
+
+void PackDense(const Operation& op, int input, std::span<std::byte> packed) {
+  std::vector<float> panel(GroupLayout(op).rows() * kPanelColumns);
+  PackDenseWeights(SelectGemmRoutines(NativeTarget()), ReadImageWindow(op), IsPlanar(op),
+                   op.input(input).as<float>(), panel.data(),
+                   reinterpret_cast<float*>(packed.data()));
+}
+
+// Points everything but A at one group's results, from `first_pixel` on.
+Gemm GroupProduct(const ImageOperands& operands, const PackedLayout& layout,
+                  const Activation& activation, int64_t group, int64_t first_pixel) {
+  const int64_t channel = group * layout.columns;
+  return {.b = operands.weights + group * layout.floats(),
+          .layout = layout,
+          .c = operands.output.at(first_pixel) + channel,
+          .c_pitch = operands.output.pitch,
+          .bias = operands.bias != nullptr ? operands.bias + channel : nullptr,
+          .residual = operands.residual.at_or_null(first_pixel, channel),
+          .residual_pitch = operands.residual.pitch,
+          .activation = activation};
+}
+
+class PointwiseKernel final : public Kernel {
+ public:
+  PointwiseKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectGemmRoutines(options.isa)),
+        window_(ReadImageWindow(op)),
+        layout_(GroupLayout(op)),
+        activation_(Activation::Read(*op.attrs)) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const Span rows = RowsToCompute(window_, context);
+    const int64_t first_pixel = rows.begin * window_.width.output;
+    const ImageOperands operands = ImageOperands::Of(op, window_, 0);
+    Gemm gemm = GroupProduct(operands, layout_, activation_, 0, first_pixel);
+    gemm.rows = window_.batch * rows.size() * window_.width.output;
+    gemm.a = operands.input.at(first_pixel);
+    gemm.a_pitch = operands.input.pitch;
+    MultiplyInParallel(routines_, gemm, context.pool);
+  }
+
+ private:
+  const GemmRoutines& routines_;
+  ImageWindow window_;
+  PackedLayout layout_;
+  Activation activation_;
+};
+
+Stager MakeStager(const Operation& op) {
+  // Each block reads all the weights once, so large weights call for large blocks.
+  constexpr int64_t kLeastFloats = 12 * 1024;
+  constexpr int64_t kMostFloats = 112 * 1024;
+  const int64_t budget = std::clamp(GroupLayout(op).floats() / 2, kLeastFloats, kMostFloats);
+  return {ReadImageWindow(op), IsPlanar(op), budget};
+}
+
+int64_t DirectWorkspace(const Operation& op, int threads) {
+  return Workspace::BytesFor<float>(CheckedMul(MakeStager(op).floats(), threads));
+}
+
+class DirectKernel : public Kernel {
+ public:
+  DirectKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectGemmRoutines(options.isa)),
+        staging_(SelectStagingRoutines(options.isa)),
+        window_(ReadImageWindow(op)),
+        layout_(GroupLayout(op)),
+        stager_(MakeStager(op)),
+        activation_(Activation::Read(*op.attrs)) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    RunWith(op, context, op.input(fused::kConvWeights).as<float>());
+  }
+
+ protected:
+  void RunWith(const Operation& op, const RunContext& context, const float* weights) const {
+    const Span all_rows = RowsToCompute(window_, context);
+    const Blocks blocks = CutIntoBlocks(all_rows.size(), context.pool.threads());
+    const int64_t tasks_per_part = window_.batch * blocks.rows * blocks.columns * window_.groups;
+    auto* scratch = reinterpret_cast<float*>(context.workspace.data());
+    RunTasks(context.pool, blocks.threads, blocks.channels * tasks_per_part,
+             [&](int64_t task, int worker) {
+               const int64_t group = TakeDigit(task, window_.groups);
+               const Span columns =
+                   EvenPart(window_.width.output, blocks.columns, TakeDigit(task, blocks.columns));
+               const Span rows = EvenPart(all_rows, blocks.rows, TakeDigit(task, blocks.rows));
+               ImageOperands operands = ImageOperands::Of(op, window_, TakeDigit(task, window_.batch));
+               operands.weights = weights;
+               const Span channels = EvenPart(layout_.columns, blocks.channels, task,
+                                              ColumnGrain(layout_.columns, blocks.channels));
+               RunBlock(operands, group, rows, columns, channels, scratch + worker * stager_.floats());
+             });
+  }
+
+  const GemmRoutines& routines() const { return routines_; }
+  const ImageWindow& window() const { return window_; }
+
+ private:
+  // How many parts each axis of the output is cut into.
+  struct Blocks {
+    int threads = 1;
+    int64_t rows = 1;
+    int64_t columns = 1;
+    int64_t channels = 1;
+  };
+
+  Blocks CutIntoBlocks(int64_t rows, int available_threads) const {
+    const int64_t width = window_.width.output;
+    const int64_t pixels = window_.batch * rows * width;
+    const double work = std::max<double>(pixels, 6) * layout_.floats() * window_.groups;
+    Blocks blocks = {UsefulThreads(work, available_threads), CeilDiv(rows, stager_.block_rows()),
+                     CeilDiv(width, stager_.block_columns())};
+    if (blocks.threads == 1 || window_.batch * window_.groups % blocks.threads == 0) return blocks;
+
+    if (SplitsColumns(pixels, layout_.columns, blocks.threads)) {
+      blocks.channels = blocks.threads;
+    } else if (rows > 1) {
+      blocks.rows = std::min(rows, RoundUp(blocks.rows, blocks.threads));
+    } else {
+      blocks.columns = std::min(width, RoundUp(blocks.columns, blocks.threads));
+    }
+    return blocks;
+  }
+
+  void RunBlock(const ImageOperands& operands, int64_t group, Span rows, Span columns,
+                Span channels, float* staged) const {
+    Gemm gemm = GroupProduct(operands, layout_, activation_, group,
+                             rows.begin * window_.width.output + columns.begin);
+    gemm.column_begin = channels.begin;
+    gemm.column_end = channels.end;
+    stager_.Stage(staging_, operands, group, rows, columns, staged, gemm);
+    routines_.multiply(gemm);
+  }
+
+  const GemmRoutines& routines_;
+  const StagingRoutines& staging_;
+  ImageWindow window_;
+  PackedLayout layout_;
+  Stager stager_;
+  Activation activation_;
+};
+
+int64_t PanelBytes(const Operation& op) {
+  return Workspace::BytesFor<float>(CheckedMul(GroupLayout(op).rows(), kPanelColumns));
+}
+
+// Its workspace holds the staged blocks, then one panel, then the packed weights.
+class UnpackedKernel final : public DirectKernel {
+ public:
+  UnpackedKernel(const Operation& op, const PrepareOptions& options)
+      : DirectKernel(op, options),
+        planar_(IsPlanar(op)),
+        panel_offset_(DirectWorkspace(op, options.threads)),
+        weights_offset_(panel_offset_ + PanelBytes(op)) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    auto* panel = reinterpret_cast<float*>(context.workspace.data() + panel_offset_);
+    auto* packed = reinterpret_cast<float*>(context.workspace.data() + weights_offset_);
+    PackDenseWeights(routines(), window(), planar_, op.input(fused::kConvWeights).as<float>(),
+                     panel, packed);
+    RunWith(op, context, packed);
+  }
+
+ private:
+  bool planar_;
+  int64_t panel_offset_;
+  int64_t weights_offset_;
+};
+
+bool IsPointwise(const Operation& op) {
+  if (!HasPackableWeights(op) || IsPlanar(op)) return false;
+  const ImageWindow window = ReadImageWindow(op);
+  const auto is_identity = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+  };
+  return window.groups == 1 && is_identity(window.height) && is_identity(window.width);
+}
+
+double DenseNs(const Operation& op, Target target) {
+  const ImageWindow window = TypicalWindow(op);
+  const double weights = static_cast<double>(GroupLayout(op).floats()) * window.groups;
+  const double pixels = static_cast<double>(window.batch) * window.height.output * window.width.output;
+  return std::max(MultiplyAddNs(weights * pixels, target), StreamNs(weights * sizeof(float)));
+}
+
+// Staging, which a pointwise convolution is spared, adds a little.
+double DirectNs(const Operation& op, Target target) { return 1.05 * DenseNs(op, target) + 100; }
+
+// A scaled input has to be staged after all.
+bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
+
+}  // namespace
+
+constinit const Variant kPointwiseConv = {
+    .id = "conv.pointwise",
+    .op = fused::kConv,
+    .applies = IsPointwise,
+    .estimate_ns = DenseNs,
+    .workspace_bytes = [](const Operation& op,
+                          int threads) { return ScalesInput(op) ? DirectWorkspace(op, threads) : 0; },
+    .packed_inputs = {fused::kConvWeights},
+    .packed_bytes = DenseWeightBytes,
+    .pack = PackDense,
+    .in_place_inputs = {fused::kConvResidual},
+    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
+    .pitched_output = true,
+    .computes_rows = true,
+    .prepare = [](const Operation& op, const PrepareOptions& options) {
+      return ScalesInput(op) ? Prepare<DirectKernel>(op, options)
+                             : Prepare<PointwiseKernel>(op, options);
+    }};
+
+constinit const Variant kDirectConv = {
+    .id = "conv.direct",
+    .op = fused::kConv,
+    .applies = HasPackableWeights,
+    .estimate_ns = DirectNs,
+    .workspace_bytes = DirectWorkspace,
+    .packed_inputs = {fused::kConvWeights},
+    .packed_bytes = DenseWeightBytes,
+    .pack = PackDense,
+    .in_place_inputs = {fused::kConvResidual},
+    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
+    .pitched_output = true,
+    .computes_rows = true,
+    .prepare = Prepare<DirectKernel>};
+
+constinit const Variant kUnpackedConv = {
+    .id = "conv.unpacked",
+    .op = fused::kConv,
+    .applies =
+        [](const Operation& op) {
+          const TensorView& weights = op.input(fused::kConvWeights);
+          return weights.shape.is_static() && weights.count() > 0;
+        },
+    .estimate_ns = [](const Operation& op, Target target) { return 2 * DirectNs(op, target); },
+    .workspace_bytes =
+        [](const Operation& op, int threads) {
+          return CheckedAdd(CheckedAdd(DirectWorkspace(op, threads), PanelBytes(op)),
+                            DenseWeightBytes(op, fused::kConvWeights));
+        },
+    .in_place_inputs = {fused::kConvResidual},
+    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
+    .pitched_output = true,
+    .prepare = Prepare<UnpackedKernel>};
+
+}  // namespace lamina::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "kernels/cpu/conv/image_operands.h"
+#include "kernels/cpu/simd/dispatch.h"
+
+namespace lamina::cpu {
+
+struct StagingRoutines {
+  // Copies the first `channels` floats of `count` pixels, times `scale` unless that is null.
+  void (*copy)(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
+               const float* scale);
+  void (*clear)(Pixels<float> to, int64_t count, int64_t channels);
+};
+LAMINA_DECLARE_SIMD(StagingRoutines)
+
+// One axis of a staged block. It holds a plain stretch of the padded input, which neighbouring
+// windows share, or else gathers the taps of each window side by side.
+struct StagedAxis {
+  WindowAxis axis;
+  bool gathers = false;
+
+  int64_t window_step() const { return gathers ? axis.kernel : axis.stride; }
+  int64_t tap_step() const { return gathers ? 1 : axis.dilation; }
+  int64_t Size(int64_t windows) const {
+    return CheckedAdd(CheckedMul(windows - 1, window_step()), gathers ? axis.kernel : axis.extent());
+  }
+  // The input position, perhaps in the padding, that goes to `index` of a block.
+  int64_t Source(int64_t first_window, int64_t index) const {
+    if (!gathers) return axis.first_input(first_window) + index;
+    return axis.first_input(first_window + index / axis.kernel) + index % axis.kernel * axis.dilation;
+  }
+};
+
+// Copies the input that a block of a convolution's output needs into workspace, as one group's
+// channels with their padding and scale applied. There every window is the same few runs of
+// memory, so the convolution is a matrix product with no border cases and no copy per tap.
+//
+// A planar input stays planar: its staged rows go channel by channel within each image row.
+class Stager {
+ public:
+  // A block holds about `budget` floats.
+  Stager(const ImageWindow& window, bool planar, int64_t budget);
+
+  // The shape of the weights that go with it: K is (y, x, channel), or (y, channel, x) if planar.
+  static PackedLayout WeightLayout(const ImageWindow& window, bool planar);
+
+  // The largest block. It is either whole rows of output or a part of one row.
+  int64_t block_rows() const { return block_rows_; }
+  int64_t block_columns() const { return block_columns_; }
+  int64_t floats() const;
+
+  // Stages a block, and points the A operand of `gemm` at it.
+  void Stage(const StagingRoutines& routines, const ImageOperands& operands, int64_t group,
+             Span rows, Span columns, float* staged, Gemm& gemm) const;
+
+ private:
+  int64_t RowFloats(int64_t columns) const { return CheckedMul(width_.Size(columns), channels_); }
+  void StageRow(const StagingRoutines& routines, Pixels<const float> row, int64_t channels,
+                const float* scale, Span columns, float* staged) const;
+
+  StagedAxis height_;
+  StagedAxis width_;
+  int64_t channels_;  // Of one group.
+  bool planar_;
+  int64_t block_rows_ = 1;
+  int64_t block_columns_ = 1;
+};
+
+}  // namespace lamina::cpu

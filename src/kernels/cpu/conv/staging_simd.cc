@@ -1,0 +1,38 @@
+#include "kernels/cpu/conv/staging.h"
+#include "kernels/cpu/simd/vec.h"
+
+LAMINA_SIMD_BEGIN
+namespace {
+
+void CopyPixels(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
+                const float* scale) {
+  if (scale == nullptr) {
+    if (from.pitch == channels && to.pitch == channels) channels *= std::exchange(count, 1);
+    for (int64_t pixel = 0; pixel < count; ++pixel) {
+      MapFloats(from.at(pixel), to.at(pixel), channels, [](Vec x) { return x; });
+    }
+    return;
+  }
+  for (int64_t pixel = 0; pixel < count; ++pixel) {
+    const float* in = from.at(pixel);
+    float* out = to.at(pixel);
+    int64_t i = 0;
+    for (; i + kLanes <= channels; i += kLanes) Store(Load(in + i) * Load(scale + i), out + i);
+    if (const int64_t rest = channels - i; rest > 0) {
+      StoreFirst(LoadFirst(in + i, rest) * LoadFirst(scale + i, rest), out + i, rest);
+    }
+  }
+}
+
+void ClearPixels(Pixels<float> to, int64_t count, int64_t channels) {
+  if (to.pitch == channels) channels *= std::exchange(count, 1);
+  for (int64_t pixel = 0; pixel < count; ++pixel) {
+    for (int64_t i = 0; i < channels; i += kLanes) StoreFirst(Zero(), to.at(pixel) + i, channels - i);
+  }
+}
+
+}  // namespace
+
+const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .clear = ClearPixels};
+
+LAMINA_SIMD_END

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/checked.h"
+#include "kernels/cpu/simd/dispatch.h"
+#include "ops/activation.h"
+
+// The matrix product that convolutions, attention and recurrent cells are built on. A is read
+// where it lies, and B is packed first:
+//
+//   const PackedLayout layout = {.depth = k, .columns = n};
+//   routines.pack({.data = b, .row_pitch = n, .column_pitch = 1}, layout, packed);
+//   routines.multiply({.rows = m, .a = a, .a_pitch = k, .b = packed, .layout = layout,
+//                      .c = c, .c_pitch = n});
+namespace lamina::cpu {
+
+inline constexpr int64_t kPanelColumns = 16;
+
+// How B is packed, which is the same for every instruction set. Its rows are cut into slices, so
+// that one slice of A stays in the cache while B streams past. Each slice is a run of panels, and
+// each panel holds its rows of kPanelColumns floats one after another. The last is padded with 0.
+struct PackedLayout {
+  static constexpr int64_t kMaxSliceRows = 384;
+
+  int64_t depth = 0;  // Rows per segment.
+  int64_t columns = 0;
+  int64_t segments = 1;  // A convolution has one per kernel row: see Gemm::segment_pitch.
+
+  int64_t rows() const { return CheckedMul(depth, segments); }
+  int64_t padded_columns() const { return RoundUp(columns, kPanelColumns); }
+  int64_t floats() const { return CheckedMul(rows(), padded_columns()); }
+  int64_t bytes() const { return CheckedMul(floats(), sizeof(float)); }
+
+  // The length of the slice that starts at `row`: whole segments, or an even share of one.
+  int64_t SliceRows(int64_t row) const {
+    if (depth == 0) return 0;
+    if (depth <= kMaxSliceRows) return std::min(kMaxSliceRows / depth * depth, rows() - row);
+    const int64_t share = RoundUp(CeilDiv(depth, CeilDiv(depth, kMaxSliceRows)), 16);
+    return std::min(share, depth - row % depth);
+  }
+};
+
+// Element (i, j) is scale * data[i * row_pitch + j * column_pitch]. Packing is fastest when one of
+// the pitches is 1.
+struct MatrixSource {
+  const float* data = nullptr;
+  int64_t row_pitch = 0;
+  int64_t column_pitch = 1;
+  float scale = 1;
+};
+
+// C = activation(A @ B + bias + residual). Pitches are in floats, from row to row.
+struct Gemm {
+  int64_t rows = 0;
+  const float* a = nullptr;
+  int64_t a_pitch = 0;
+  const float* b = nullptr;
+  PackedLayout layout;
+  float* c = nullptr;
+  int64_t c_pitch = 0;
+  const float* bias = nullptr;      // One per column, or null.
+  const float* residual = nullptr;  // May be C itself, or null.
+  int64_t residual_pitch = 0;
+  Activation activation;
+
+  // Only these columns are computed; the pointers are still those of column 0. The first is a
+  // multiple of kPanelColumns, and so is the end unless it is past the last column.
+  int64_t column_begin = 0;
+  int64_t column_end = INT64_MAX;
+
+  // For convolutions, where a row of A is a window on an image. It is made of layout.segments
+  // pieces that start `segment_pitch` apart. Rows come in lines, which start `line_pitch` apart.
+  int64_t segment_pitch = 0;
+  int64_t line_rows = INT64_MAX;
+  int64_t line_pitch = 0;
+};
+
+// All of them work on the calling thread alone, and need no workspace.
+struct GemmRoutines {
+  // Writes layout.floats() floats. The result does not depend on the instruction set.
+  void (*pack)(const MatrixSource& b, const PackedLayout& layout, float* packed);
+  void (*multiply)(const Gemm& gemm);
+  // to[j * to_pitch + i] = from[i * from_pitch + j], for i < rows and j < columns.
+  void (*transpose)(const float* from, int64_t from_pitch, int64_t rows, int64_t columns, float* to,
+                    int64_t to_pitch);
+};
+LAMINA_DECLARE_SIMD(GemmRoutines)
+
+// Inside a *_simd.cc file, kGemmRoutines is the table for the same instruction set.
+
+}  // namespace lamina::cpu

@@ -1,0 +1,180 @@
+#pragma once
+
+// The register tiles of the matrix product, for gemm_simd.cc.
+
+#include <array>
+#include <utility>
+
+#include "kernels/cpu/matmul/gemm.h"
+#include "kernels/cpu/simd/vec.h"
+
+LAMINA_SIMD_BEGIN
+
+inline constexpr int kMaxTileVectors = 4;
+inline constexpr int kMaxTileRows = 8;  // Each row of A takes one of x86's 15 address registers.
+
+// The most rows that leave registers for one row of B and for the values of A.
+constexpr int MaxTileRows(int vectors) {
+  if (kRegisters == 16) return std::array{8, 6, 4, 2}[vectors - 1];
+  if (kLanes == 4) return std::array{8, 8, 6, 5}[vectors - 1];
+  return std::array{8, 8, 8, 6}[vectors - 1];
+}
+
+// A strip of C, a few vectors wide, that is being computed from the top down.
+struct TileCursor {
+  const float* a;
+  int64_t a_pitch;
+  int64_t rows_left_in_line;
+  int64_t line_rows;
+  int64_t line_gap;  // What the step to a new line adds to a_pitch.
+  int64_t segments;
+  int64_t segment_pitch;
+  int64_t depth;
+
+  const float* b;
+  int64_t panel_pitch;
+  int64_t last_lanes;  // Of the last vector.
+
+  const float* bias;
+  const float* addend;
+  int64_t addend_pitch;
+  float* c;
+  int64_t c_pitch;
+  bool clips;
+  float low;
+  float high;
+
+  // Weights mostly come from memory, so each strip fetches the next a little at every step.
+  uintptr_t prefetch;
+  int64_t prefetch_step;
+};
+
+// Per step of the depth. Two keep up with a tile four panels wide, even if it is run only twice.
+constexpr int PrefetchesPerStep(int vectors) { return vectors * kLanes > 32 ? 2 : 1; }
+
+template <int kVectors>
+LAMINA_INLINE Vec LoadOfStrip(const float* row, int vector, int64_t last_lanes) {
+  const float* from = row + vector * kLanes;
+  return vector + 1 < kVectors ? Load(from) : LoadFirst(from, last_lanes);
+}
+
+template <int kRows, int kVectors>
+LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
+  const float* a[kRows];
+  int64_t advance = 0;
+  int64_t rows_left = cursor.rows_left_in_line;
+  LAMINA_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    a[row] = cursor.a + advance;
+    advance += cursor.a_pitch;
+    if (--rows_left == 0) {
+      advance += cursor.line_gap;
+      rows_left = cursor.line_rows;
+    }
+  }
+  cursor.a += advance;
+  cursor.rows_left_in_line = rows_left;
+
+  const float* b = cursor.b;
+  const int64_t panel_pitch = cursor.panel_pitch;
+  uintptr_t prefetch = cursor.prefetch;
+  const int64_t prefetch_step = cursor.prefetch_step;
+  for (int64_t segment = 0; segment < cursor.segments; ++segment) {
+    int64_t k = segment * cursor.segment_pitch;
+    const int64_t end = k + cursor.depth;
+    do {
+      Vec weights[kVectors];
+      LAMINA_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        const int column = vector * kLanes;
+        weights[vector] = Load(b + column / kPanelColumns * panel_pitch + column % kPanelColumns);
+      }
+      b += kPanelColumns;
+      LAMINA_UNROLL
+      for (int i = 0; i < PrefetchesPerStep(kVectors); ++i) {
+        PrefetchToL2(reinterpret_cast<const void*>(prefetch + i * kAlignment));
+      }
+      prefetch += prefetch_step;
+      LAMINA_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const Vec value = Splat(a[row][k]);
+        LAMINA_UNROLL
+        for (int vector = 0; vector < kVectors; ++vector) {
+          sums[row][vector] = MulAdd(value, weights[vector], sums[row][vector]);
+        }
+      }
+    } while (++k != end);
+  }
+  cursor.prefetch = prefetch;
+}
+
+template <int kRows, int kVectors>
+LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
+  const int64_t last_lanes = cursor.last_lanes;
+  if (cursor.addend != nullptr) {
+    LAMINA_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      LAMINA_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        sums[row][vector] += LoadOfStrip<kVectors>(cursor.addend, vector, last_lanes);
+      }
+      cursor.addend += cursor.addend_pitch;
+    }
+  }
+  if (cursor.clips) {
+    const Vec low = Splat(cursor.low);
+    const Vec high = Splat(cursor.high);
+    LAMINA_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      LAMINA_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        sums[row][vector] = Clip(sums[row][vector], low, high);
+      }
+    }
+  }
+  float* c = cursor.c;
+  const int64_t c_pitch = cursor.c_pitch;
+  LAMINA_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    LAMINA_UNROLL
+    for (int vector = 0; vector + 1 < kVectors; ++vector) {
+      Store(sums[row][vector], c + vector * kLanes);
+    }
+    StoreFirst(sums[row][kVectors - 1], c + (kVectors - 1) * kLanes, last_lanes);
+    c += c_pitch;
+  }
+  cursor.c = c;
+}
+
+// Computes the next `tiles` tiles of the strip.
+template <int kRows, int kVectors>
+void MultiplyTiles(TileCursor& cursor, int64_t tiles) {
+  for (; tiles > 0; --tiles) {
+    Vec sums[kRows][kVectors];
+    LAMINA_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const Vec bias = LoadOfStrip<kVectors>(cursor.bias, vector, cursor.last_lanes);
+      LAMINA_UNROLL
+      for (int row = 0; row < kRows; ++row) sums[row][vector] = bias;
+    }
+    AccumulateTile(cursor, sums);
+    FinishTile(cursor, sums);
+  }
+}
+
+using TileFunction = void (*)(TileCursor& cursor, int64_t tiles);
+
+template <int kVectors, int... kIndex>
+constexpr std::array<TileFunction, kMaxTileRows> TilesOfWidth(std::integer_sequence<int, kIndex...>) {
+  return {MultiplyTiles<std::min(kIndex + 1, MaxTileRows(kVectors)), kVectors>...};
+}
+
+// Indexed by vectors - 1, then rows - 1.
+inline constexpr std::array<TileFunction, kMaxTileRows> kTileFunctions[kMaxTileVectors] = {
+    TilesOfWidth<1>(std::make_integer_sequence<int, kMaxTileRows>()),
+    TilesOfWidth<2>(std::make_integer_sequence<int, kMaxTileRows>()),
+    TilesOfWidth<3>(std::make_integer_sequence<int, kMaxTileRows>()),
+    TilesOfWidth<4>(std::make_integer_sequence<int, kMaxTileRows>()),
+};
+
+LAMINA_SIMD_END

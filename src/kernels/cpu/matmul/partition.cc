@@ -1,0 +1,67 @@
+#include "kernels/cpu/matmul/partition.h"
+
+namespace lamina::cpu {
+
+int UsefulThreads(double multiply_adds, int threads) {
+  // About two microseconds of work. Handing less to another core costs more than it saves.
+  constexpr double kLeastPerThread = 200'000;
+  return static_cast<int>(std::clamp<double>(multiply_adds / kLeastPerThread, 1, threads));
+}
+
+bool SplitsColumns(int64_t rows, int64_t columns, int threads) {
+  return columns >= 2 * kPanelColumns * threads && columns > rows;
+}
+
+int64_t ColumnGrain(int64_t columns, int64_t parts) {
+  constexpr int64_t kWidestTile = 4 * kPanelColumns;
+  return columns % (kWidestTile * parts) == 0 ? kWidestTile : kPanelColumns;
+}
+
+void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPool& pool) {
+  const int64_t columns = gemm.layout.columns;
+  // With few rows, loading the weights takes longer than multiplying by them.
+  const double work = std::max<double>(gemm.rows, 6) * gemm.layout.floats();
+  const int threads = UsefulThreads(work, pool.threads());
+  if (threads == 1) return routines.multiply(gemm);
+
+  if (SplitsColumns(gemm.rows, columns, threads)) {
+    pool.ParallelFor(threads, [&](int64_t task, int) {
+      const Span span = EvenPart(columns, threads, task, ColumnGrain(columns, threads));
+      Gemm part = gemm;
+      part.column_begin = span.begin;
+      part.column_end = span.end;
+      routines.multiply(part);
+    });
+    return;
+  }
+  // Long products are cut finer, so that a thread that is held up can be helped.
+  const int64_t tasks = threads * std::clamp<int64_t>(gemm.rows / (threads * 192), 1, 8);
+  pool.ParallelFor(tasks, [&](int64_t task, int) {
+    const Span span = EvenPart(gemm.rows, tasks, task);
+    if (span.size() == 0) return;
+    Gemm part = gemm;
+    part.rows = span.size();
+    part.a += span.begin * gemm.a_pitch;
+    part.c += span.begin * gemm.c_pitch;
+    if (part.residual != nullptr) part.residual += span.begin * gemm.residual_pitch;
+    routines.multiply(part);
+  });
+}
+
+double MultiplyAddNs(double multiply_adds, Target target) {
+  switch (target) {
+    case Target::kX86V4:
+      return multiply_adds / 90;
+    case Target::kX86V3:
+      return multiply_adds / 45;
+    case Target::kAarch64:
+      return multiply_adds / 15;
+    case Target::kGeneric:
+      break;
+  }
+  return multiply_adds / 10;
+}
+
+double StreamNs(double bytes) { return bytes / 25; }
+
+}  // namespace lamina::cpu

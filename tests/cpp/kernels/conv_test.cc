@@ -1,0 +1,183 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels/variant_check.h"
+#include "ops/fused.h"
+
+namespace lamina {
+namespace {
+
+struct WindowSide {
+  int64_t input = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_begin = 0;
+  int64_t pad_end = 0;
+};
+
+struct ConvSizes {
+  std::vector<WindowSide> sides;
+  int64_t batch = 1;
+  int64_t group_inputs = 1;
+  int64_t group_outputs = 1;
+  int64_t groups = 1;
+  bool planar = false;
+};
+
+WindowSide RandomSide(CaseRandom& random, int64_t kernel, int64_t stride, int64_t dilation,
+                      int64_t most_spare) {
+  const int64_t extent = (kernel - 1) * dilation + 1;
+  const int64_t most_pad = random.OneIn(8) ? extent + 1 : extent - 1;
+  WindowSide side = {0, kernel, stride, dilation, random.Int(0, most_pad), random.Int(0, most_pad)};
+  side.input = std::max<int64_t>(extent - side.pad_begin - side.pad_end, 1) + random.Int(0, most_spare);
+  return side;
+}
+
+std::vector<WindowSide> RandomSides(CaseRandom& random) {
+  std::vector<WindowSide> sides(random.OneIn(5) ? 1 : 2);
+  for (WindowSide& side : sides) {
+    side = RandomSide(random, random.Int(1, 5), random.Pick({1, 1, 2, 3}), random.Pick({1, 1, 2, 3}), 12);
+  }
+  return sides;
+}
+
+Attributes WindowAttributes(const std::vector<WindowSide>& sides) {
+  const auto list = [&](std::initializer_list<int64_t WindowSide::*> fields) {
+    std::vector<int64_t> values;
+    for (const auto field : fields) {
+      for (const WindowSide& side : sides) values.push_back(side.*field);
+    }
+    return values;
+  };
+  return {{"kernel_shape", list({&WindowSide::kernel})},
+          {"strides", list({&WindowSide::stride})},
+          {"dilations", list({&WindowSide::dilation})},
+          {"pads", list({&WindowSide::pad_begin, &WindowSide::pad_end})}};
+}
+
+Shape WithSides(Shape shape, const std::vector<WindowSide>& sides, int64_t WindowSide::*field) {
+  for (const WindowSide& side : sides) shape.push_back(side.*field);
+  return shape;
+}
+
+Shape ImageOfSides(int64_t batch, const std::vector<WindowSide>& sides, int64_t channels) {
+  Shape shape = WithSides({batch}, sides, &WindowSide::input);
+  shape.push_back(channels);
+  return shape;
+}
+
+// Each optional operand, and the activation, is drawn at random.
+VariantCase ConvCase(CaseRandom& random, const ConvSizes& sizes) {
+  const int64_t inputs = sizes.group_inputs * sizes.groups;
+  const int64_t outputs = sizes.group_outputs * sizes.groups;
+  VariantCase test = {.op = fused::kConv,
+                      .attributes = WindowAttributes(sizes.sides),
+                      .constants = {fused::kConvWeights, fused::kConvBias},
+                      .needs_dynamic_variant = true};
+  test.attributes.Set("group", sizes.groups);
+  test.attributes.Set("planar_input", int64_t{sizes.planar});
+  random.AnyActivation().Write(test.attributes);
+
+  std::vector<WindowSide> output_sides = sizes.sides;
+  for (WindowSide& side : output_sides) {
+    const int64_t reach = (side.kernel - 1) * side.dilation + 1;
+    side.input = (side.input + side.pad_begin + side.pad_end - reach) / side.stride + 1;
+  }
+  const Shape weights = WithSides({outputs, sizes.group_inputs}, sizes.sides, &WindowSide::kernel);
+  // Sums stay near 1, where the activations bend.
+  const float weight_limit = 2 / std::sqrt(static_cast<float>(weights.element_count() / outputs));
+  const auto sometimes = [&](int64_t one_in, const Shape& shape) {
+    return random.OneIn(one_in) ? random.Floats(shape) : Tensor();
+  };
+  test.inputs = {
+      random.Floats(sizes.planar ? WithSides({sizes.batch, inputs}, sizes.sides, &WindowSide::input)
+                                 : ImageOfSides(sizes.batch, sizes.sides, inputs)),
+      random.Floats(weights, -weight_limit, weight_limit), sometimes(2, {outputs}),
+      sometimes(3, ImageOfSides(sizes.batch, output_sides, outputs)),
+      sometimes(5, ImageOfSides(sizes.batch, std::vector<WindowSide>(sizes.sides.size()), inputs))};
+  return test;
+}
+
+void ExpectChecks(std::string_view variant, const VariantCase& test) {
+  const std::vector<std::string_view> checked = CheckVariants(test);
+  EXPECT_NE(std::find(checked.begin(), checked.end(), variant), checked.end()) << variant;
+}
+
+TEST(ConvVariants, AnyWindow) {
+  CaseRandom random(1);
+  for (int round = 0; round < 80; ++round) {
+    const ConvSizes sizes = {.sides = RandomSides(random),
+                             .batch = random.Pick({1, 1, 2}),
+                             .group_inputs = random.Int(1, 19),
+                             .group_outputs = random.Int(1, 40),
+                             .groups = random.Pick({1, 1, 2, 3}),
+                             .planar = random.OneIn(4)};
+    ExpectChecks("conv.direct", ConvCase(random, sizes));
+  }
+}
+
+TEST(ConvVariants, Pointwise) {
+  CaseRandom random(2);
+  for (int round = 0; round < 40; ++round) {
+    const ConvSizes sizes = {.sides = {{random.Int(1, 12)}, {random.Int(1, 12)}},
+                             .batch = random.Pick({1, 1, 2}),
+                             .group_inputs = random.Int(1, 70),
+                             .group_outputs = random.Int(1, 150)};
+    ExpectChecks("conv.pointwise", ConvCase(random, sizes));
+  }
+}
+
+TEST(ConvVariants, LayersThatAreCutIntoBlocks) {
+  const ConvSizes cases[] = {
+      {.sides = {{4, 3, 1, 1, 1, 1}, {5, 3, 2, 1, 1, 1}}, .group_inputs = 150, .group_outputs = 110},
+      {.sides = {{7, 5, 1, 1, 2, 2}, {6, 3, 1, 1, 1, 1}}, .group_inputs = 50, .group_outputs = 20},
+      {.sides = {{40, 3, 2, 2, 1, 1}, {41, 3, 1, 1, 1, 1}}, .group_inputs = 33, .group_outputs = 7},
+      {.sides = {{3, 3, 1, 1, 1, 1}, {300, 3, 1, 2, 2, 2}}, .group_inputs = 17, .group_outputs = 9},
+      {.sides = {{3000, 9, 2, 1, 4, 4}}, .group_inputs = 6, .group_outputs = 18},
+      {.sides = {{50, 7, 2, 1, 3, 3}, {99, 7, 2, 1, 3, 3}}, .group_inputs = 3, .group_outputs = 8, .planar = true},
+      {.sides = {{17}, {17}}, .group_inputs = 400, .group_outputs = 130},
+  };
+  CaseRandom random(3);
+  for (const ConvSizes& sizes : cases) ExpectChecks("conv.direct", ConvCase(random, sizes));
+}
+
+TEST(ConvVariants, Depthwise) {
+  CaseRandom random(4);
+  for (int round = 0; round < 100; ++round) {
+    ConvSizes sizes = {.sides = RandomSides(random),
+                       .batch = random.Pick({1, 1, 1, 2}),
+                       .groups = random.Pick<int64_t>({8, 16, random.Int(2, 50)})};
+    if (round % 4 != 0) {
+      sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7}), random.Int(1, 2), 1, 18);
+    }
+    ExpectChecks("conv.depthwise", ConvCase(random, sizes));
+  }
+}
+
+TEST(PoolVariants, AnyWindow) {
+  CaseRandom random(5);
+  for (int round = 0; round < 80; ++round) {
+    const std::vector<WindowSide> sides = RandomSides(random);
+    const bool is_max = round % 2 == 0;
+    VariantCase test = {
+        .op = is_max ? fused::kMaxPool : fused::kAveragePool,
+        .attributes = WindowAttributes(sides),
+        .inputs = {random.Floats(ImageOfSides(random.Pick({1, 1, 2}), sides, random.Int(1, 100)))},
+        .needs_dynamic_variant = true};
+    test.attributes.Set("ceil_mode", random.Int(0, 1));
+    if (!is_max) test.attributes.Set("count_include_pad", random.Int(0, 1));
+    if (round % 5 == 0) {
+      for (float& value : test.inputs[0].values<float>()) {
+        if (random.OneIn(3)) value = std::numeric_limits<float>::quiet_NaN();
+      }
+    }
+    CheckVariants(test);
+  }
+}
+
+}  // namespace
+}  // namespace lamina
