@@ -70,6 +70,9 @@ struct Gemm {
   int64_t column_begin = 0;
   int64_t column_end = INT64_MAX;
 
+  // The weights that the caller will need next, to prefetch. Null: those that follow these.
+  const float* next_b = nullptr;
+
   // For convolutions, where a row of A is a window on an image. It is made of layout.segments
   // pieces that start `segment_pitch` apart. Rows come in lines, which start `line_pitch` apart.
   int64_t segment_pitch = 0;

@@ -91,11 +91,12 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
     cursor.addend = addend != nullptr ? addend + first_row * cursor.addend_pitch + column : nullptr;
     cursor.c = gemm.c + first_row * gemm.c_pitch + column;
 
-    // After the very last strip come the weights of the next product, as a rule.
     const float* upcoming = slice + RoundUp(next_column, kPanelColumns) * slice_rows;
     if (next_column >= column_end && !last) {
       upcoming = gemm.b + slice_end * layout.padded_columns() +
                  gemm.column_begin * layout.SliceRows(slice_end);
+    } else if (next_column >= column_end && gemm.next_b != nullptr) {
+      upcoming = gemm.next_b;
     }
     cursor.prefetch = reinterpret_cast<uintptr_t>(upcoming);
     const int64_t strip_bytes = vectors * kLanes * slice_rows * sizeof(float);

@@ -90,9 +90,9 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
         weights[vector] = Load(b + column / kPanelColumns * panel_pitch + column % kPanelColumns);
       }
       b += kPanelColumns;
-      LAMINA_UNROLL
-      for (int i = 0; i < PrefetchesPerStep(kVectors); ++i) {
-        PrefetchToL2(reinterpret_cast<const void*>(prefetch + i * kAlignment));
+      PrefetchToL2(reinterpret_cast<const void*>(prefetch));
+      if constexpr (PrefetchesPerStep(kVectors) == 2) {
+        PrefetchToL2(reinterpret_cast<const void*>(prefetch + kAlignment));
       }
       prefetch += prefetch_step;
       LAMINA_UNROLL
