@@ -1,7 +1,29 @@
+#include "kernels/cpu/elementwise/kernels.h"
 #include "kernels/cpu/families.h"
+#include "ops/fused.h"
 
 namespace lamina::cpu {
+namespace {
 
-std::span<const Variant> ElementwiseVariants() { return {}; }
+constexpr Variant kElementwiseVariants[] = {
+    {.id = "elementwise.chain",
+     .op = fused::kElementwise,
+     .applies = [](const Operation&) { return true; },
+     .in_place_inputs = InputSet::All(),
+     .pitched_inputs = InputSet::All(),
+     .pitched_output = true,
+     .computes_rows = true,
+     .prepare = PrepareElementwiseChain},
+    {.id = "elementwise.select",
+     .op = "Where",
+     .applies = [](const Operation&) { return true; },
+     .in_place_inputs = {1, 2},
+     .prepare = PrepareWhere},
+    {.id = "elementwise.cast", .op = "Cast", .applies = HasTunedCast, .prepare = PrepareCast},
+};
+
+}  // namespace
+
+std::span<const Variant> ElementwiseVariants() { return kElementwiseVariants; }
 
 }  // namespace lamina::cpu

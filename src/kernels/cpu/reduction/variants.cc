@@ -1,7 +1,125 @@
 #include "kernels/cpu/families.h"
+#include "kernels/cpu/reduction/reduce.h"
+#include "kernels/cpu/reduction/routines.h"
+#include "kernels/cpu/shares.h"
+#include "ops/fused.h"
+#include "ops/softmax.h"
 
 namespace lamina::cpu {
+namespace {
 
-std::span<const Variant> ReductionVariants() { return {}; }
+// Both kernels here pass over their data three times.
+constexpr int64_t kNormalisingPasses = 3;
+
+class SoftmaxKernel final : public Kernel {
+ public:
+  SoftmaxKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectSoftmaxRoutines(options.isa)),
+        lines_(SoftmaxLines(op)),
+        logarithm_(op.def->name == "LogSoftmax") {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const float* in = op.input(0).as<float>();
+    float* out = op.output(0).as<float>();
+    const int64_t length = lines_.length;
+    const int64_t inner = lines_.inner;
+    const auto run_lines = [&](int64_t begin, int64_t end, int) {
+      if (inner == 1) {
+        return routines_.along_rows(in + begin * length, out + begin * length, end - begin, length,
+                                    logarithm_);
+      }
+      while (begin < end) {
+        const int64_t first = lines_.Offset(begin / inner, 0, begin % inner);
+        const int64_t count = std::min(end - begin, inner - begin % inner);
+        routines_.along_columns(in + first, out + first, inner, length, count, logarithm_);
+        begin += count;
+      }
+    };
+    ForEachShare(context.pool, lines_.outer * inner, MinShareItems(length) / kNormalisingPasses + 1,
+                 inner == 1 ? 1 : kAlignment / sizeof(float), run_lines);
+  }
+
+ private:
+  const SoftmaxRoutines& routines_;
+  AxisSplit lines_;
+  bool logarithm_;
+};
+
+// lamina.LayerNorm, and InstanceNormalization, whose rows are whole planes.
+class NormKernel final : public Kernel {
+ public:
+  NormKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectNormRoutines(options.isa)) {
+    const Shape& shape = op.input(0).shape;
+    const bool per_plane = op.def->name != fused::kLayerNorm;
+    const int first_axis = per_plane ? 2 : shape.rank() - 1;
+    row_count_ = DimProduct(shape, 0, first_axis);
+    rows_.length = DimProduct(shape, first_axis, shape.rank());
+    rows_.channels = per_plane ? shape[1] : 0;
+    rows_.epsilon = op.attrs->Float("epsilon", 1e-5F);
+    rows_.centred = !op.attrs->Flag("rms");
+  }
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const auto floats = [&](int input) {
+      return op.has_input(input) ? op.input(input).as<float>() : nullptr;
+    };
+    NormRows rows = rows_;
+    rows.x = floats(fused::kNormX);
+    rows.scale = floats(fused::kNormScale);
+    rows.bias = floats(fused::kNormBias);
+    rows.residual = floats(fused::kNormResidual);
+    rows.out = op.output(0).as<float>();
+    ForEachShare(context.pool, row_count_, MinShareItems(rows.length) / kNormalisingPasses + 1, 1,
+                 [&](int64_t begin, int64_t end, int) { routines_.normalise(rows, begin, end); });
+  }
+
+ private:
+  const NormRoutines& routines_;
+  NormRows rows_;
+  int64_t row_count_;
+};
+
+bool TakesFloat32(const Operation& op) { return op.input(0).dtype == DType::kFloat32; }
+
+constexpr Variant ReduceVariant(std::string_view id, std::string_view op) {
+  return {.id = id,
+          .op = op,
+          .applies = ReducesNeighbouringAxes,
+          .workspace_bytes = ReduceWorkspaceBytes,
+          .prepare = PrepareReduce};
+}
+
+constexpr Variant SoftmaxVariant(std::string_view id, std::string_view op) {
+  return {.id = id,
+          .op = op,
+          .applies = TakesFloat32,
+          .in_place_inputs = {0},
+          .prepare = Prepare<SoftmaxKernel>};
+}
+
+constexpr Variant kReductionVariants[] = {
+    ReduceVariant("reduce.sum", "ReduceSum"),
+    ReduceVariant("reduce.mean", "ReduceMean"),
+    ReduceVariant("reduce.l2", "ReduceL2"),
+    ReduceVariant("reduce.max", "ReduceMax"),
+    ReduceVariant("reduce.min", "ReduceMin"),
+    SoftmaxVariant("softmax.vector", "Softmax"),
+    SoftmaxVariant("softmax.log", "LogSoftmax"),
+    {.id = "norm.layer",
+     .op = fused::kLayerNorm,
+     .applies = TakesFloat32,
+     .in_place_inputs = {fused::kNormX, fused::kNormResidual},
+     .prepare = Prepare<NormKernel>},
+    {.id = "norm.instance",
+     .op = "InstanceNormalization",
+     .applies = [](const Operation& op) { return TakesFloat32(op) && op.input(0).rank() >= 2; },
+     .in_place_inputs = {0},
+     .prepare = Prepare<NormKernel>},
+};
+
+}  // namespace
+
+std::span<const Variant> ReductionVariants() { return kReductionVariants; }
 
 }  // namespace lamina::cpu

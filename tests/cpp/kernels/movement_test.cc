@@ -1,0 +1,271 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "kernels/variant_check.h"
+#include "ops/elementwise_program.h"
+#include "ops/fused.h"
+
+// Kernels that move data or work element by element.
+namespace lamina {
+namespace {
+
+using Ints = std::vector<int64_t>;
+
+Tensor TensorOfAnyType(CaseRandom& random, const Shape& shape, DType dtype = DType::kUndefined) {
+  if (dtype == DType::kUndefined) {
+    dtype = random.Pick({DType::kFloat32, DType::kFloat32, DType::kFloat32, DType::kUint8,
+                         DType::kInt16, DType::kInt64});
+  }
+  return dtype == DType::kFloat32 ? random.Floats(shape) : random.Integers(dtype, shape, 0, 255);
+}
+
+// Short axes, and one that is longer than two vectors.
+Shape ShapeWithLongAxis(CaseRandom& random, int rank) {
+  Shape shape = random.Dims(rank, 1, 4);
+  if (rank > 0) shape[static_cast<int>(random.Int(0, rank - 1))] = random.Int(1, 40);
+  return shape;
+}
+
+Shape ShapeBroadcastingTo(CaseRandom& random, const Shape& shape) {
+  if (random.OneIn(3)) return shape;
+  Shape smaller = SubShape(shape, static_cast<int>(random.Int(0, shape.rank() / 2)), shape.rank());
+  for (int axis = 0; axis < smaller.rank(); ++axis) {
+    if (random.OneIn(2)) smaller[axis] = 1;
+  }
+  return smaller;
+}
+
+void CheckExactly(VariantCase test) {
+  test.tolerance = 0;
+  test.needs_dynamic_variant = true;
+  CheckVariants(test);
+}
+
+void CheckChain(const std::vector<ElementwiseStep>& steps, std::vector<Tensor> inputs) {
+  ElementwiseProgram program;
+  for (const ElementwiseStep& step : steps) program.Append(step);
+  VariantCase test = {
+      .op = fused::kElementwise, .inputs = std::move(inputs), .needs_dynamic_variant = true};
+  program.Write(test.attributes);
+  CheckVariants(test);
+}
+
+TEST(ElementwiseVariants, EveryStepOnOrdinaryAndSpecialValues) {
+  CaseRandom random(1);
+  const Tensor special = FloatList({0, -0.0F, 1, -1, NAN, INFINITY, -INFINITY});
+  for (int code = 0; code <= static_cast<int>(StepKind::kErf); ++code) {
+    const ElementwiseStep step = {static_cast<StepKind>(code), 0, 1, {ActivationKind::kClip, 0, 6}};
+    const Shape shape = {random.Int(33, 70)};
+    CheckChain({step}, {random.Floats(shape, -3, 3), random.Floats(shape, -3, 3)});
+    CheckChain({step}, {special, special.Reshaped({7, 1})});
+  }
+}
+
+TEST(ElementwiseVariants, RandomChainsOverBroadcastInputs) {
+  CaseRandom random(2);
+  const std::vector<Shape> large = {
+      {1, 41, 23, 19}, {1, 3, 5, 1100}, {1, 9, 7, 200}, {1, 2, 4420, 2}};
+  for (int round = 0; round < 80; ++round) {
+    Shape shape = ShapeWithLongAxis(random, static_cast<int>(random.Int(0, 5)));
+    if (round % 4 == 0) shape = {1, random.Int(1, 9), random.Int(1, 9), random.Int(1, 40)};
+    if (round < 8) shape = large[round / 2];
+    const bool longest = round % 7 == 6;
+    const int64_t input_count = longest ? ElementwiseProgram::kMaxInputs : random.Int(1, 4);
+    std::vector<Tensor> inputs = {random.Floats(shape)};
+    while (std::ssize(inputs) < input_count)
+      inputs.push_back(random.Floats(ShapeBroadcastingTo(random, shape)));
+
+    // Each step reads the one before it, and every input is read, so that nothing is dead.
+    std::vector<ElementwiseStep> steps;
+    const int64_t step_count = longest ? ElementwiseProgram::kMaxSteps : random.Int(input_count, 5);
+    for (int index = 0; index < step_count; ++index) {
+      const auto slots = static_cast<int>(input_count + index);
+      StepKind kind = random.Pick({StepKind::kAdd, StepKind::kSub, StepKind::kMul, StepKind::kMax});
+      if (index >= input_count && random.OneIn(3)) kind = StepKind::kActivate;
+      const int other = index < input_count ? index : static_cast<int>(random.Int(0, slots - 1));
+      steps.push_back({kind, slots - 1, other, random.AnyActivation()});
+    }
+    CheckChain(steps, inputs);
+  }
+}
+
+TEST(ElementwiseVariants, Where) {
+  CaseRandom random(3);
+  for (int round = 0; round < 30; ++round) {
+    const Shape shape = round == 0 ? Shape{130, 131} : ShapeWithLongAxis(random, round % 5);
+    const Tensor yes = TensorOfAnyType(random, ShapeBroadcastingTo(random, shape));
+    CheckExactly(
+        {.op = "Where",
+         .inputs = {random.Integers(DType::kBool, ShapeBroadcastingTo(random, shape), 0, 1), yes,
+                    TensorOfAnyType(random, shape, yes.dtype())}});
+  }
+}
+
+void CheckCast(const Tensor& input, DType to) {
+  CheckExactly({.op = "Cast", .attributes = {{"to", static_cast<int64_t>(to)}}, .inputs = {input}});
+}
+
+TEST(ElementwiseVariants, CastsOfIntegers) {
+  CaseRandom random(4);
+  for (const DType from :
+       {DType::kUint8, DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64}) {
+    CheckCast(random.Integers(from, {37}, -200, 200), DType::kFloat32);
+  }
+  CheckCast(random.Integers(DType::kInt64, {37}, -(int64_t{1} << 40), int64_t{1} << 40),
+            DType::kInt32);
+  CheckCast(random.Integers(DType::kInt32, {37}, INT32_MIN, INT32_MAX), DType::kInt64);
+  CheckCast(random.Integers(DType::kInt64, {37}, -1, 1), DType::kBool);
+  for (const DType to : {DType::kFloat32, DType::kInt64})
+    CheckCast(random.Integers(DType::kBool, {37}, 0, 1), to);
+}
+
+TEST(ElementwiseVariants, CastsOfEveryHalfAndEveryTie) {
+  constexpr int kHalves = 1 << 16;
+  Tensor halves = Tensor::Uninitialized(DType::kFloat16, {kHalves});
+  std::vector<float> floats = {65519.9F, 65520, 1e30F, -INFINITY, NAN, 1e-30F};
+  for (int bits = 0; bits < kHalves; ++bits) halves.values<uint16_t>()[bits] = bits;
+  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const float tie = (ToFloat({bits}) + ToFloat({static_cast<uint16_t>(bits + 1)})) / 2;
+    floats.push_back(bits % 3 == 0 ? -tie : tie);
+    if (bits % 16 == 0) floats.push_back(std::nextafter(tie, bits % 32 == 0 ? 0 : INFINITY));
+  }
+  CheckCast(halves, DType::kFloat32);
+  CheckCast(FloatList(floats), DType::kFloat16);
+}
+
+TEST(MovementVariants, Transpose) {
+  CaseRandom random(5);
+  const auto check = [&](const Tensor& input, const Ints& order) {
+    CheckExactly({.op = "Transpose", .attributes = {{"perm", order}}, .inputs = {input}});
+  };
+  for (const int64_t channels : {1, 2, 3, 4, 5, 16, 37, 131}) {
+    check(random.Floats({2, channels, 7, 11}), {0, 2, 3, 1});
+    check(random.Floats({2, 7, 11, channels}), {0, 3, 1, 2});
+  }
+  check(random.Floats({1, 3, 80, 81}), {0, 2, 3, 1});
+  check(TensorOfAnyType(random, {300, 70}, DType::kUint8), {1, 0});
+  for (int round = 0; round < 50; ++round) {
+    const int rank = 1 + round % 6;
+    check(TensorOfAnyType(random, ShapeWithLongAxis(random, rank)), random.Permutation(rank));
+  }
+}
+
+TEST(MovementVariants, ConcatAndSplit) {
+  CaseRandom random(6);
+  for (int round = 0; round < 40; ++round) {
+    Shape shape = round == 0 ? Shape{50, 41, 20} : ShapeWithLongAxis(random, 1 + round % 4);
+    const auto axis = static_cast<int>(round == 0 ? 2 : random.Int(0, shape.rank() - 1));
+    const Attributes attributes = {{"axis", int64_t{round % 2 == 0 ? axis : axis - shape.rank()}}};
+    std::vector<Tensor> parts = {TensorOfAnyType(random, shape)};
+    Ints sizes = {shape[axis]};
+    Shape whole = shape;
+    for (int64_t more = random.Int(0, 3); more > 0; --more) {
+      whole[axis] += shape[axis] = sizes.emplace_back(random.Int(0, 19));
+      parts.push_back(TensorOfAnyType(random, shape, parts[0].dtype()));
+    }
+    CheckExactly({.op = "Concat", .attributes = attributes, .inputs = parts});
+    CheckExactly({.op = "Split",
+                  .attributes = attributes,
+                  .inputs = {TensorOfAnyType(random, whole), Int64List(sizes)},
+                  .constants = {1},
+                  .output_count = static_cast<int>(sizes.size())});
+  }
+}
+
+TEST(MovementVariants, SliceWithFixedOrVariableBounds) {
+  CaseRandom random(7);
+  for (int round = 0; round < 60; ++round) {
+    const Shape shape = ShapeWithLongAxis(random, 1 + round % 4);
+    Ints axes = random.Permutation(shape.rank());
+    axes.resize(random.Int(1, shape.rank()));
+    Ints starts;
+    Ints ends;
+    Ints steps;
+    for (const int64_t axis : axes) {
+      const int64_t step =
+          steps.emplace_back(random.Pick<int64_t>({1, 1, 1, 2, -1, -3, INT64_MAX}));
+      const int64_t margin = random.Int(0, shape[static_cast<int>(axis)] / 3);
+      starts.push_back(step > 0 ? margin : -1 - margin);
+      ends.push_back(step > 0 ? random.Pick<int64_t>({-1, INT64_MAX}) : INT64_MIN);
+    }
+    CheckExactly({.op = "Slice",
+                  .inputs = {TensorOfAnyType(random, shape), Int64List(starts), Int64List(ends),
+                             Int64List(axes), Int64List(steps)},
+                  .constants = random.OneIn(2) ? InputSet{1, 2, 3, 4} : InputSet{3}});
+  }
+}
+
+TEST(MovementVariants, PadInEveryMode) {
+  CaseRandom random(8);
+  for (int round = 0; round < 60; ++round) {
+    const std::string mode = random.Pick({"constant", "reflect", "edge", "wrap"});
+    Shape shape = ShapeWithLongAxis(random, 1 + round % 4);
+    if (mode == "constant" && round % 5 == 0) shape[0] = 0;
+    Ints pads;
+    for (int index = 0; index < 2 * shape.rank(); ++index) {
+      pads.push_back(random.Pick<int64_t>({0, 0, 1, 2, shape.rank() < 3 ? 21 : 3}));
+    }
+    const Tensor input = TensorOfAnyType(random, shape);
+    const Tensor value = random.OneIn(2) ? TensorOfAnyType(random, {}, input.dtype()) : Tensor();
+    CheckExactly({.op = "Pad",
+                  .attributes = {{"mode", mode}},
+                  .inputs = {input, Int64List(pads), value},
+                  .constants = {1}});
+  }
+  CheckExactly({.op = "Pad",
+                .attributes = {{"pads", Ints{1, 2, 3, 0}}, {"value", 2.5F}},
+                .inputs = {random.Floats({3, 4})},
+                .opset = 9});
+}
+
+TEST(MovementVariants, ExpandAndPixelShuffles) {
+  CaseRandom random(9);
+  for (int round = 0; round < 20; ++round) {
+    const Shape shape = ShapeWithLongAxis(random, 1 + round % 4);
+    CheckExactly({.op = "Expand",
+                  .inputs = {TensorOfAnyType(random, ShapeBroadcastingTo(random, shape)),
+                             Int64List({shape.begin(), shape.end()})}});
+    const int64_t block = random.Int(1, 3);
+    const Shape small = {random.Int(1, 2), random.Int(1, 3), random.Int(1, 4), random.Int(1, 35)};
+    CheckExactly({.op = "DepthToSpace",
+                  .attributes = {{"blocksize", block}, {"mode", random.Pick({"DCR", "CRD"})}},
+                  .inputs = {TensorOfAnyType(
+                      random, {small[0], small[1] * block * block, small[2], small[3]})}});
+    CheckExactly({.op = "SpaceToDepth",
+                  .attributes = {{"blocksize", block}},
+                  .inputs = {TensorOfAnyType(
+                      random, {small[0], small[1], small[2] * block, small[3] * block})}});
+  }
+}
+
+TEST(MovementVariants, Gather) {
+  CaseRandom random(10);
+  for (int round = 0; round < 40; ++round) {
+    const Shape shape = round == 0 ? Shape{3, 9, 384} : ShapeWithLongAxis(random, 1 + round % 3);
+    const auto axis = static_cast<int>(round == 0 ? 1 : random.Int(0, shape.rank() - 1));
+    const Tensor indices = random.Integers(random.Pick({DType::kInt32, DType::kInt64}),
+                                           round == 0 ? Shape{17} : random.Dims(round % 3, 1, 5),
+                                           -shape[axis], shape[axis] - 1);
+    CheckExactly({.op = "Gather",
+                  .attributes = {{"axis", int64_t{axis}}},
+                  .inputs = {TensorOfAnyType(random, shape), indices}});
+  }
+}
+
+TEST(MovementVariants, GatherRefusesAnIndexOutsideTheAxis) {
+  const Attributes attributes;
+  const Tensor data = FloatList({1, 2, 3});
+  Tensor result = FloatList({0, 0});
+  ThreadPool pool(1);
+  for (const int64_t index : {int64_t{3}, int64_t{-4}, INT64_MIN}) {
+    const Tensor indices = Int64List({0, index});
+    const TensorView inputs[] = {ViewOf(data), ViewOf(indices)};
+    TensorView outputs[] = {ViewOf(result)};
+    const Operation op = {&GetOp("Gather"), kNewestOpset, &attributes, inputs, outputs};
+    EXPECT_THROW(FindVariant("copy.gather", "Gather")->prepare(op, {})->Run(op, {pool}), Error);
+  }
+}
+
+}  // namespace
+}  // namespace lamina

@@ -1,0 +1,180 @@
+#include <gtest/gtest.h>
+
+#include <cfloat>
+#include <cmath>
+
+#include "kernels/variant_check.h"
+#include "ops/fused.h"
+
+// Kernels that combine values along an axis: reductions, softmax, norms and attention.
+namespace lamina {
+namespace {
+
+void CheckWithAnyDimensions(VariantCase test) {
+  test.needs_dynamic_variant = true;
+  CheckVariants(test);
+}
+
+void SetAtRandom(CaseRandom& random, Tensor& tensor, float value) {
+  tensor.values<float>()[random.Int(0, tensor.shape().element_count() - 1)] = value;
+}
+
+TEST(ReductionVariants, NeighbouringAxes) {
+  struct Reduction {
+    Shape shape;
+    std::vector<int64_t> axes;
+  };
+  const Reduction reductions[] = {{{1, 7, 7, 83}, {1, 2}},
+                                  {{1, 23, 22, 70}, {2, 1}},
+                                  {{3, 37, 5}, {1}},
+                                  {{2, 5, 13, 11}, {-1, -2}},
+                                  {{130, 135}, {1}},
+                                  {{190, 135}, {0, 1}},
+                                  {{4, 3}, {1}},
+                                  {{5, 1, 20}, {1}},
+                                  {{3, 0, 20}, {1}},
+                                  {{3, 0}, {1}},
+                                  {{64}, {0}},
+                                  {{40, 64}, {0}}};
+  CaseRandom random(1);
+  for (const char* op : {"ReduceSum", "ReduceMean", "ReduceL2", "ReduceMax", "ReduceMin"}) {
+    for (const Reduction& reduction : reductions) {
+      const float centre = random.Pick({-2.0F, 2.0F});
+      Tensor input = random.Floats(reduction.shape, centre - 1, centre + 1);
+      if (input.size_bytes() > 0 && random.OneIn(3)) SetAtRandom(random, input, NAN);
+      const Attributes keep = {{"keepdims", random.Int(0, 1)}};
+      CheckWithAnyDimensions({.op = op,
+                              .attributes = keep,
+                              .inputs = {input, Int64List(reduction.axes)},
+                              .constants = {1}});
+    }
+    CheckWithAnyDimensions({.op = op,
+                            .attributes = {{"axes", std::vector<int64_t>{1}}},
+                            .inputs = {random.Floats({2, 9, 3})},
+                            .opset = 11});
+  }
+}
+
+TEST(ReductionVariants, Softmax) {
+  const Shape shapes[] = {{1, 1001}, {300, 2}, {140, 3},  {17, 4},    {33, 21},
+                          {3, 10},   {20, 1},  {67, 130}, {2, 5, 37}, {3, 70, 50}};
+  CaseRandom random(2);
+  for (const char* op : {"Softmax", "LogSoftmax"}) {
+    for (const Shape& shape : shapes) {
+      // Far from zero, where e^x itself would overflow or vanish.
+      const float centre = random.Pick({-200.0F, 0.0F, 200.0F});
+      Tensor input = random.Floats(shape, centre - 6, centre + 6);
+      SetAtRandom(random, input, -INFINITY);
+      if (shape[0] > 1) SetAtRandom(random, input, NAN);
+      for (const int opset : {11, 13}) {
+        CheckWithAnyDimensions(
+            {.op = op, .attributes = {{"axis", int64_t{1}}}, .inputs = {input}, .opset = opset});
+      }
+    }
+  }
+}
+
+TEST(ReductionVariants, LayerAndInstanceNorm) {
+  CaseRandom random(3);
+  for (int round = 0; round < 32; ++round) {
+    const int64_t channels = random.Pick<int64_t>({2, 7, 16, 65, 384});
+    const Shape shape = {random.Int(1, 2), round % 8 == 0 ? 40 : random.Int(1, 5), channels};
+    // A mean far above the deviation defeats a variance that is taken in one pass.
+    const Tensor x =
+        round % 4 == 0 && channels > 2 ? random.Floats(shape, 49, 51) : random.Floats(shape);
+    const auto maybe = [&](const Shape& size) {
+      return random.OneIn(2) ? random.Floats(size) : Tensor();
+    };
+    CheckWithAnyDimensions(
+        {.op = fused::kLayerNorm,
+         .attributes = {{"epsilon", 1e-2F}, {"rms", int64_t{round % 3 == 1}}},
+         .inputs = {x, random.Floats({channels}), maybe({channels}), maybe(shape)},
+         .tolerance = 3e-5});
+    CheckWithAnyDimensions({.op = "InstanceNormalization",
+                            .attributes = {{"epsilon", 1e-2F}},
+                            .inputs = {x, random.Floats({shape[1]}), random.Floats({shape[1]})},
+                            .tolerance = 3e-5});
+  }
+}
+
+struct AttentionSizes {
+  int64_t batch, heads, queries, keys, depth, value_depth;
+};
+
+// Stores an operand in a random order of axes, and names that order in `attributes`.
+Tensor PermutedOperand(CaseRandom& random, const Shape& shape, const char* name,
+                       Attributes& attributes) {
+  const std::vector<int64_t> order = random.Pick<std::vector<int64_t>>(
+      {{0, 1, 2, 3}, {0, 2, 1, 3}, {0, 1, 3, 2}, random.Permutation(4)});
+  Shape stored = shape;
+  for (int axis = 0; axis < 4; ++axis) stored[static_cast<int>(order[axis])] = shape[axis];
+  attributes.Set(name, order);
+  return random.Floats(stored, -2, 2);
+}
+
+enum class MaskKind : uint8_t { kNone, kBias, kPadding, kExpandedPadding, kCausal, kPerQuery };
+
+Tensor AttentionMask(CaseRandom& random, MaskKind kind, const AttentionSizes& sizes) {
+  if (kind == MaskKind::kNone) return {};
+  if (kind == MaskKind::kBias)
+    return random.Floats({sizes.heads, sizes.queries, sizes.keys}, -3, 3);
+  const int64_t rows = kind == MaskKind::kPadding ? 1 : sizes.queries;
+  const int64_t columns = kind == MaskKind::kPerQuery ? 1 : sizes.keys;
+  Tensor mask = Tensor::Zeros(DType::kFloat32, {sizes.batch, 1, rows, columns});
+  const float hidden = random.Pick({-INFINITY, -FLT_MAX});
+  float* entry = mask.values<float>().data();
+  for (int64_t image = 0; image < sizes.batch; ++image) {
+    // Padding on the left hides whole blocks of keys before any is seen.
+    const int64_t padding = random.Int(0, std::max<int64_t>(sizes.keys - 1, 0));
+    for (int64_t index = 0; index < rows * columns; ++index, ++entry) {
+      const int64_t row = index / columns;
+      const int64_t key = index % columns;
+      const bool hides = kind == MaskKind::kCausal     ? key > row
+                         : kind == MaskKind::kPerQuery ? row % 3 == 1
+                                                       : key < padding;
+      if (hides) *entry = hidden;
+    }
+  }
+  return mask;
+}
+
+TEST(AttentionVariants, LayoutsMasksAndSizes) {
+  const AttentionSizes all_sizes[] = {
+      {1, 2, 1, 150, 20, 33}, {2, 3, 2, 9, 5, 3},    {2, 2, 7, 11, 3, 5}, {1, 3, 35, 200, 8, 7},
+      {1, 1, 70, 37, 17, 14}, {1, 2, 64, 32, 32, 8}, {1, 1, 20, 1, 1, 1}, {1, 2, 3, 0, 4, 4}};
+  CaseRandom random(4);
+  for (const AttentionSizes& sizes : all_sizes) {
+    for (int kind = 0; kind <= static_cast<int>(MaskKind::kPerQuery); ++kind) {
+      VariantCase test = {.op = fused::kAttention,
+                          .attributes = {{"scale", 0.3F},
+                                         {"zero_masked_rows", random.Int(0, 1)},
+                                         {"y_perm", random.Permutation(4)}}};
+      const int64_t shared_heads = random.OneIn(4) ? 1 : sizes.heads;
+      test.inputs = {
+          PermutedOperand(random, {sizes.batch, sizes.heads, sizes.queries, sizes.depth}, "q_perm",
+                          test.attributes),
+          PermutedOperand(random, {sizes.batch, shared_heads, sizes.keys, sizes.depth}, "k_perm",
+                          test.attributes),
+          PermutedOperand(random, {sizes.batch, shared_heads, sizes.keys, sizes.value_depth},
+                          "v_perm", test.attributes),
+          AttentionMask(random, static_cast<MaskKind>(kind), sizes)};
+      CheckWithAnyDimensions(test);
+    }
+  }
+}
+
+TEST(AttentionVariants, WorkspaceDoesNotGrowWithTheSequence) {
+  const auto workspace = [](int64_t length) {
+    const Attributes attributes;
+    const TensorView operand = {DType::kFloat32, {1, 8, length, 64}};
+    const TensorView inputs[] = {operand, operand, operand};
+    TensorView outputs[] = {operand};
+    const Operation op = {&GetOp(fused::kAttention), kNewestOpset, &attributes, inputs, outputs};
+    return WorkspaceBytes(*RankVariants(op, Target::kGeneric).front(), op, 1);
+  };
+  EXPECT_EQ(workspace(100000), workspace(256));
+  EXPECT_LE(workspace(256), 64 << 10);
+}
+
+}  // namespace
+}  // namespace lamina
