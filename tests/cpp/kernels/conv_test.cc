@@ -145,6 +145,26 @@ TEST(ConvVariants, LayersThatAreCutIntoBlocks) {
   for (const ConvSizes& sizes : cases) ExpectChecks("conv.direct", ConvCase(random, sizes));
 }
 
+// Both tile sizes must meet the same bound as the direct sum, 1e-5 of the largest output.
+TEST(ConvVariants, Winograd) {
+  CaseRandom random(6);
+  const auto check = [&](const ConvSizes& sizes) {
+    VariantCase test = ConvCase(random, sizes);
+    test.inputs.pop_back();  // It takes no input scale.
+    ExpectChecks("conv.winograd4", test);
+  };
+  for (int round = 0; round < 40; ++round) {
+    check({.sides = {RandomSide(random, 3, 1, 1, 14), RandomSide(random, 3, 1, 1, 14)},
+           .batch = random.Pick({1, 1, 2}),
+           .group_inputs = random.Pick<int64_t>({16, random.Int(1, 40)}),
+           .group_outputs = random.Int(1, 40)});
+  }
+  const auto square = [](int64_t side) { return std::vector<WindowSide>(2, {side, 3, 1, 1, 1, 1}); };
+  check({.sides = square(45), .group_inputs = 16, .group_outputs = 20});  // Many blocks.
+  check({.sides = square(6), .group_inputs = 400, .group_outputs = 24});  // Long sums.
+  check({.sides = square(7), .group_inputs = 24, .group_outputs = 300});  // Many groups.
+}
+
 TEST(ConvVariants, Depthwise) {
   CaseRandom random(4);
   for (int round = 0; round < 100; ++round) {

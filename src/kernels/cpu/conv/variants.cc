@@ -1,11 +1,12 @@
 #include "kernels/cpu/conv/dense.h"
 #include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/families.h"
 
 namespace lamina::cpu {
 
 std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kUnpackedConv};
+  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kWinograd2Conv, kWinograd4Conv, kUnpackedConv};
   return kVariants;
 }
 
