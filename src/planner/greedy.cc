@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "base/checked.h"
 
@@ -85,8 +86,9 @@ int64_t AlignedFor(const Block& block, int64_t offset) {
 }
 
 // Goes round the sets, lifting the block over whatever it hits, until a whole round is clear.
-int64_t LowestHole(const Block& block, std::span<std::span<const ByteRange>> sets, int64_t& work) {
-  int64_t offset = 0;
+// The ranges that it has passed are dropped from the sets.
+int64_t NextHole(const Block& block, int64_t offset, std::span<std::span<const ByteRange>> sets,
+                 int64_t& work) {
   size_t clear_sets = 0;
   for (size_t index = 0; clear_sets < sets.size();
        index = index + 1 < sets.size() ? index + 1 : 0) {
@@ -102,6 +104,22 @@ int64_t LowestHole(const Block& block, std::span<std::span<const ByteRange>> set
     ++clear_sets;
   }
   return offset;
+}
+
+int64_t SmallestHole(const Block& block, std::span<std::span<const ByteRange>> sets,
+                     int64_t& work) {
+  constexpr int64_t kOpen = std::numeric_limits<int64_t>::max();
+  std::optional<ByteRange> best;
+  for (int64_t from = 0;;) {
+    ByteRange hole{NextHole(block, from, sets, work), kOpen};
+    for (const std::span<const ByteRange> set : sets) {
+      if (!set.empty()) hole.end = std::min(hole.end, set.front().begin);
+    }
+    if (hole.end == kOpen) return best.value_or(hole).begin;
+    if (!best || hole.end - hole.begin < best->end - best->begin) best = hole;
+    if (hole.end - hole.begin == block.size) return hole.begin;
+    from = AlignedFor(block, hole.end);
+  }
 }
 
 int64_t TopOfAll(const Block& block, std::span<const std::span<const ByteRange>> sets) {
@@ -144,6 +162,12 @@ std::vector<int32_t> SortBlocks(const Timeline& timeline, GreedyOrder order) {
     const double lifetime = static_cast<double>(block.upper) - static_cast<double>(block.lower);
     switch (order) {
       case GreedyOrder::kSize:
+        urgency[index] = {size, 0};
+        break;
+      case GreedyOrder::kSizeThenStart:
+        urgency[index] = {size, -static_cast<double>(block.lower)};
+        break;
+      case GreedyOrder::kSizeThenLifetime:
         urgency[index] = {size, lifetime};
         break;
       case GreedyOrder::kArea:
@@ -165,7 +189,7 @@ std::vector<int32_t> SortBlocks(const Timeline& timeline, GreedyOrder order) {
   return sorted;
 }
 
-std::vector<int64_t> PackFirstFit(const Timeline& timeline, std::span<const int32_t> order,
+std::vector<int64_t> PackGreedily(const Timeline& timeline, std::span<const int32_t> order, Fit fit,
                                   int64_t& work) {
   constexpr int64_t kWorkPerInsertion = 200;  // Some tens of tree nodes, each with a search.
   std::vector<int64_t> offsets(timeline.blocks.size());
@@ -184,7 +208,13 @@ std::vector<int64_t> PackFirstFit(const Timeline& timeline, std::span<const int3
     sets.clear();
     for (const SectionRange range : timeline.ranges[index]) occupancy.Collect(range, sets);
     const Block& block = timeline.blocks[index];
-    place(index, work > 0 ? LowestHole(block, sets, work) : TopOfAll(block, sets));
+    if (work <= 0) {
+      place(index, TopOfAll(block, sets));
+    } else if (fit == Fit::kLowestHole) {
+      place(index, NextHole(block, 0, sets, work));
+    } else {
+      place(index, SmallestHole(block, sets, work));
+    }
   }
   work -= kWorkPerInsertion * std::ssize(order);
   return offsets;

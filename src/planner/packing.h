@@ -26,13 +26,6 @@ struct Block {
   std::vector<TimeSpan> OccupiedSpans() const;
 };
 
-// The most bytes alive at once, which no packing can beat, and the first time that happens.
-struct PeakLoad {
-  int64_t bytes = 0;
-  int64_t time = 0;
-};
-PeakLoad FindPeakLoad(std::span<const Block> blocks);
-
 struct PackOptions {
   // Packing stops at the first result that is no higher. Unset, it aims for the lower bound.
   std::optional<int64_t> capacity;
@@ -42,16 +35,25 @@ struct PackOptions {
   int64_t search_work = 5'000'000;
 };
 
+// Whether the blocks fit a capacity.
+enum class Verdict {
+  kFits,
+  kImpossible,  // Proved.
+  kNotReached,  // The work ran out first.
+};
+
 struct Packing {
   std::vector<int64_t> offsets;      // By block.
   int64_t height = 0;                // The highest end of any block.
-  int64_t lower_bound = 0;           // The peak load.
-  bool capacity_impossible = false;  // Proved, and not merely out of reach of the work limit.
+  int64_t lower_bound = 0;           // The most bytes alive at once.
+  Verdict verdict = Verdict::kFits;  // Always so without a capacity.
 };
 
-// Tries greedy orders and then, if they miss, an exact search. The result is always a valid
-// packing, even if it is higher than the capacity. Throws if blocks are malformed, or pinned on
-// top of each other.
+// Throws unless the block's lifetime, size, alignment, pin and gaps make sense.
+void ValidateBlock(const Block& block);
+
+// Tries greedy orders and then, if they miss, an exact search. There are offsets even if they pass
+// the capacity. Only blocks that are pinned on top of each other overlap, which CheckPacking finds.
 Packing Pack(std::span<const Block> blocks, const PackOptions& options = {});
 
 }  // namespace lamina

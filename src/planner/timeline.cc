@@ -42,17 +42,6 @@ std::vector<TimeSpan> Block::OccupiedSpans() const {
   return spans;
 }
 
-PeakLoad FindPeakLoad(std::span<const Block> blocks) {
-  PeakLoad peak;
-  int64_t load = 0;
-  for (const SpanEdge& edge : SortedSpanEdges(blocks)) {
-    const int64_t size = blocks[edge.block].size;
-    load = CheckedAdd(load, edge.opens ? size : -size);
-    if (load > peak.bytes) peak = {load, edge.time};
-  }
-  return peak;
-}
-
 // A section ends only where a block leaves after another has arrived: at any other time the live
 // set is part of a neighbouring section's.
 Timeline::Timeline(std::span<const Block> all_blocks)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/geometry.h"
 #include "program/plan_lifetimes.h"
 
 namespace lamina {
@@ -23,44 +24,23 @@ std::optional<Nesting> NestAlongAxis(const ProgramDef& program, TensorId whole,
   return nesting;
 }
 
-// One of Slice's lists: an attribute in the oldest opsets, and later an input. Nothing if it is
-// not a constant.
-std::optional<std::vector<int64_t>> SliceList(const Operation& op, std::string_view attribute,
-                                              int input) {
-  const std::span<const int64_t> listed = op.attrs->Ints(attribute);
-  std::vector<int64_t> values(listed.begin(), listed.end());
-  if (!op.has_input(input)) return values;
-  if (!op.has_value(input)) return std::nullopt;
-  values.resize(op.input(input).count());
-  for (int64_t index = 0; index < std::ssize(values); ++index) {
-    values[index] = op.input(input).IntAt(index);
-  }
-  return values;
-}
-
 std::optional<Nesting> NestSlice(const ProgramDef& program, const Call& call) {
   CallOperands operands(program, call);
   const Operation op = operands.operation();
-  const auto starts = SliceList(op, "starts", 1);
-  const auto axes = SliceList(op, "axes", 3);
-  const auto steps = SliceList(op, "steps", 4);
-  if (!starts || !axes || !steps) return std::nullopt;
-  if (std::any_of(steps->begin(), steps->end(), [](int64_t step) { return step != 1; })) {
-    return std::nullopt;
+  for (int input = 1; input < op.input_count(); ++input) {
+    if (op.has_input(input) && !op.has_value(input)) return std::nullopt;
   }
+  const SliceGeometry slice = ReadSliceGeometry(op);
   const Shape& shape = op.input(0).shape;
-  std::optional<Nesting> nesting = Nesting{call.inputs[0], {{call.outputs[0], 0}}};
-  int cut_axes = 0;
-  for (int64_t index = 0; index < std::ssize(*starts); ++index) {
-    const int axis =
-        NormalizeAxis(index < std::ssize(*axes) ? (*axes)[index] : index, shape.rank());
-    if (op.output(0).shape[axis] == shape[axis]) continue;
-    if (++cut_axes > 1) return std::nullopt;
-    const int64_t start = (*starts)[index];
-    nesting = NestAlongAxis(program, call.inputs[0], call.outputs, axis,
-                            start < 0 ? std::max<int64_t>(start + shape[axis], 0) : start);
+  std::optional<int> cut_axis;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (slice.steps[axis] != 1 && slice.lengths[axis] > 1) return std::nullopt;
+    if (slice.lengths[axis] == shape[axis]) continue;
+    if (cut_axis) return std::nullopt;
+    cut_axis = axis;
   }
-  return nesting;
+  if (!cut_axis) return Nesting{call.inputs[0], {{call.outputs[0], 0}}};
+  return NestAlongAxis(program, call.inputs[0], call.outputs, *cut_axis, slice.starts[*cut_axis]);
 }
 
 std::optional<Nesting> NestByOperator(const ProgramDef& program, const Call& call) {
