@@ -1,0 +1,26 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT nanobind_ROOT)
+  message(FATAL_ERROR "nanobind is missing. Run `${Python_EXECUTABLE} -m pip install nanobind`, "
+                      "or choose another interpreter with -DPython_EXECUTABLE.")
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/lamina)
+
+file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
+nanobind_add_module(lamina_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN lamina ${bindings})
+target_link_libraries(lamina_python PRIVATE lamina_cli)
+# Only the entry point is exported, so nothing here can clash with another extension's libraries.
+target_link_options(lamina_python PRIVATE -Wl,--exclude-libs,ALL)
+set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+install(TARGETS lamina_python LIBRARY DESTINATION lamina COMPONENT python)
+
+# With links to the sources beside the extension, this build folder works as a PYTHONPATH.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lamina
+     lamina/*.py lamina/*.pyi lamina/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lamina/${source} ${package}/${source} SYMBOLIC)
+endforeach()

@@ -1,0 +1,271 @@
+// lamina._core: the public C++ API as it is. The Python package gives it its names and defaults.
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "cli/command.h"
+#include "interpreter.h"
+#include "lamina/debug.h"
+#include "lamina/version.h"
+
+namespace lamina::python {
+namespace {
+
+using ShapesByName = std::map<std::string, std::vector<int64_t>>;
+
+std::map<std::string, Shape> ConvertShapes(const ShapesByName& shapes) {
+  std::map<std::string, Shape> converted;
+  for (const auto& [name, dims] : shapes) converted[name] = Shape(dims);
+  return converted;
+}
+
+nb::list DescribePorts(const std::vector<PortInfo>& ports) {
+  nb::list described;
+  for (const PortInfo& port : ports) {
+    nb::list dims;
+    for (int axis = 0; axis < port.shape.rank(); ++axis) {
+      if (port.shape[axis] >= 0) {
+        dims.append(port.shape[axis]);
+      } else if (axis < std::ssize(port.dim_names) && !port.dim_names[axis].empty()) {
+        dims.append(DecodeText(port.dim_names[axis]));
+      } else {
+        dims.append(nb::none());
+      }
+    }
+    const nb::object shape = port.shape.has_rank() ? nb::object(nb::tuple(dims)) : nb::none();
+    described.append(nb::make_tuple(DecodeText(port.name), DTypeName(port.dtype), shape));
+  }
+  return described;
+}
+
+nb::list DescribeFunctions(const Program& program) {
+  nb::list described;
+  for (const FunctionInfo& info : FunctionMetadata(program)) {
+    nb::list layers;
+    for (const std::string& layer : info.layers) layers.append(DecodeText(layer));
+    described.append(nb::make_tuple(DecodeText(info.name), info.device, info.kernel, layers,
+                                    info.workspace_bytes, info.io_bytes, info.constant_bytes,
+                                    info.live_bytes));
+  }
+  return described;
+}
+
+// Notes wait here until Python turns them into warnings, so no Python code runs inside a call.
+struct NotedModule {
+  NotedModule(const Program& program, ModuleOptions options)
+      : module(program, WithCallbacks(std::move(options))) {}
+
+  ModuleOptions WithCallbacks(ModuleOptions options) {
+    options.control.interrupted = SignalHandlerRaised;
+    options.control.note = [this](std::string_view text) { notes.emplace_back(text); };
+    return options;
+  }
+
+  nb::list TakeNotes() {
+    nb::list taken;
+    for (const std::string& note : notes) taken.append(DecodeText(note));
+    notes.clear();
+    return taken;
+  }
+
+  std::vector<std::string> notes;
+  Module module;
+};
+
+void BindPrograms(nb::module_& core) {
+  nb::class_<Source>(core, "Source")
+      .def_static("open",
+                  [](const nb::bytes& path) {
+                    return WithoutGil([file = StringOfBytes(path)] { return Source::Open(file); });
+                  })
+      .def_static("from_bytes",
+                  [](const nb::bytes& bytes) {
+                    const std::string_view view(bytes.c_str(), bytes.size());
+                    return WithoutGil([&] { return Source::FromBytes(view); });
+                  })
+      .def("is_compiled", &Source::is_compiled);
+
+  nb::class_<BuildOptions>(core, "BuildOptions")
+      .def(nb::init<>())
+      .def_rw("target", &BuildOptions::target)
+      .def_rw("device", &BuildOptions::device)
+      .def_rw("float16_storage", &BuildOptions::float16_storage)
+      .def_rw("executor", &BuildOptions::executor)
+      .def_rw("threads", &BuildOptions::threads)
+      .def_rw("memory_budget_bytes", &BuildOptions::memory_budget_bytes)
+      .def("set_shapes", [](BuildOptions& self, const ShapesByName& shapes) {
+        self.shapes = ConvertShapes(shapes);
+      });
+
+  nb::class_<Program>(core, "Program")
+      .def_static("load",
+                  [](const nb::bytes& path) {
+                    return WithoutGil([file = StringOfBytes(path)] { return Program::Load(file); });
+                  })
+      .def("save",
+           [](const Program& self, const nb::bytes& path) {
+             WithoutGil([&self, file = StringOfBytes(path)] { self.Save(file); });
+           })
+      .def("name", [](const Program& self) { return DecodeText(self.name()); })
+      .def("inputs", [](const Program& self) { return DescribePorts(self.inputs()); })
+      .def("outputs", [](const Program& self) { return DescribePorts(self.outputs()); })
+      .def("target", &Program::target)
+      .def("device", &Program::device)
+      .def("executor", &Program::executor)
+      .def("is_static", &Program::is_static)
+      .def("functions", DescribeFunctions)
+      .def("graph_json", [](const Program& self) { return DecodeText(GraphJson(self)); })
+      .def("metadata_json", [](const Program& self) { return DecodeText(MetadataJson(self)); })
+      .def("bytecode", [](const Program& self) { return DecodeText(Bytecode(self)); })
+      .def("planned_memory", [](const Program& self, int threads) {
+        return WithoutGil([&] { return PlannedMemory(self, threads); });
+      });
+
+  core.def("build", [](const Source& source, const BuildOptions& options) {
+    return WithoutGil([&] { return Build(source, options); });
+  });
+  core.def("inspect", [](const Source& source, const BuildOptions& options) {
+    return WithoutGil([&] { return Inspect(source, options); });
+  });
+}
+
+void BindMachines(nb::module_& core) {
+  nb::class_<Machine>(core, "Machine")
+      .def(nb::init<>())
+      .def("target", &Machine::target)
+      .def("threads", &Machine::threads);
+
+  core.def("connect", [](const std::string& address, const std::string& key,
+                         const nb::bytes& key_file, double timeout) {
+    const ConnectOptions options{StringOfBytes(key_file), key, {timeout, SignalHandlerRaised}};
+    return WithoutGil([&] { return Connect(address, options); });
+  });
+}
+
+void BindReports(nb::module_& core) {
+  nb::class_<Report>(core, "Report")
+      .def("failure", [](const Report& self) { return DecodeText(self.failure()); })
+      .def("render", [](const Report& self, std::string_view format, std::string_view by, int top,
+                        int width, bool color) {
+        const RenderOptions options{.format = ParseFormat(format),
+                                    .by = ParseGroupBy(by),
+                                    .top = top,
+                                    .width = width,
+                                    .color = color};
+        return DecodeText(WithoutGil([&] { return self.Render(options); }));
+      });
+
+  core.def("diff",
+           [](std::string_view before, std::string_view after, std::optional<double> limit) {
+             return WithoutGil([&] { return Diff(before, after, limit); });
+           });
+}
+
+void BindMeasureOptions(nb::module_& core) {
+  nb::class_<BenchOptions>(core, "BenchOptions")
+      .def(nb::init<>())
+      .def_rw("repeat", &BenchOptions::repeat)
+      .def_rw("number", &BenchOptions::number)
+      .def_rw("min_repeat_ms", &BenchOptions::min_repeat_ms)
+      .def_rw("limit_zero_time_iterations", &BenchOptions::limit_zero_time_iterations)
+      .def_rw("cooldown_interval_ms", &BenchOptions::cooldown_interval_ms)
+      .def_rw("repeats_to_cooldown", &BenchOptions::repeats_to_cooldown)
+      .def_rw("end_to_end", &BenchOptions::end_to_end)
+      .def_rw("period_ms", &BenchOptions::period_ms);
+
+  nb::class_<ProfileOptions>(core, "ProfileOptions")
+      .def(nb::init<>())
+      .def_rw("runs", &ProfileOptions::runs)
+      .def_rw("period_ms", &ProfileOptions::period_ms)
+      .def_rw("counters", &ProfileOptions::counters)
+      .def_rw("instructions", &ProfileOptions::instructions)
+      .def_rw("isolated", &ProfileOptions::isolated)
+      .def_rw("number", &ProfileOptions::number)
+      .def_rw("min_repeat_ms", &ProfileOptions::min_repeat_ms);
+}
+
+void BindRunning(nb::class_<NotedModule>& module) {
+  module
+      .def("__init__",
+           [](NotedModule* self, const Program& program, const Machine& machine,
+              const std::string& executor, int threads, const std::vector<int>& cores,
+              double timeout) {
+             const ModuleOptions options{machine, executor, threads, cores, {timeout}};
+             WithoutGil([&] { new (self) NotedModule(program, options); });
+           })
+      .def("take_notes", &NotedModule::TakeNotes)
+      .def("set_timeout", [](NotedModule& self,
+                             double seconds) { self.module.control().timeout_seconds = seconds; })
+      .def("set_input",
+           [](NotedModule& self, std::string_view name, const InputArray& value) {
+             self.module.SetInput(name, TensorOfArray(value));
+           })
+      .def("set_input_sequence",
+           [](NotedModule& self, std::string_view name, const InputArray& slices) {
+             self.module.SetInputSequence(name, TensorOfArray(slices));
+           })
+      .def("carry", [](NotedModule& self, std::string_view output,
+                       std::string_view input) { self.module.Carry(output, input); })
+      .def("run", [](NotedModule& self) { WithoutGil([&] { self.module.Run(); }); })
+      .def("get_output", [](NotedModule& self, int index) {
+        return ArrayOfTensor(WithoutGil([&] { return self.module.GetOutput(index); }));
+      });
+}
+
+void BindMeasuring(nb::class_<NotedModule>& module) {
+  module
+      .def("benchmark",
+           [](NotedModule& self, const BenchOptions& options) {
+             const BenchResult result = WithoutGil([&] { return self.module.Benchmark(options); });
+             return nb::make_tuple(result.samples_us, result.number);
+           })
+      .def("profile",
+           [](NotedModule& self, const ProfileOptions& options) {
+             return WithoutGil([&] { return Profile(self.module, options); });
+           })
+      .def(
+          "measured_memory",
+          [](NotedModule& self) { return WithoutGil([&] { return MeasuredMemory(self.module); }); })
+      .def("run_and_dump",
+           [](NotedModule& self, const nb::bytes& path, bool tvm_files) {
+             const std::string folder = StringOfBytes(path);
+             WithoutGil([&] { RunAndDump(self.module, folder, {tvm_files}); });
+           })
+      .def("debug_get_output",
+           [](NotedModule& self, std::string_view name) {
+             return ArrayOfTensor(WithoutGil([&] { return DebugGetOutput(self.module, name); }));
+           })
+      .def("compare", [](NotedModule& self, const nb::bytes& against, std::optional<double> limit) {
+        const CompareOptions options{StringOfBytes(against), limit};
+        return WithoutGil([&] { return Compare(self.module, options); });
+      });
+}
+
+int RunCommandLine(const nb::list& arguments) {
+  std::vector<std::string> words;
+  for (const nb::handle word : arguments) words.push_back(StringOfBytes(nb::cast<nb::bytes>(word)));
+  return WithoutGil([&] { return RunCommand(words); });
+}
+
+void BindCore(nb::module_& core) {
+  // Daemon threads may hold modules at exit, which is no leak worth a user's attention.
+  nb::set_leak_warnings(false);
+  ConnectToInterpreter();
+  BindReports(core);
+  BindPrograms(core);
+  BindMachines(core);
+  BindMeasureOptions(core);
+  nb::class_<NotedModule> module(core, "Module");
+  BindRunning(module);
+  BindMeasuring(module);
+  core.def("version", Version);
+  core.def("run_command", RunCommandLine);
+}
+
+}  // namespace
+}  // namespace lamina::python
+
+NB_MODULE(_core, core) { lamina::python::BindCore(core); }

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "lamina/tensor.h"
+
+// What crosses between Lamina and the interpreter: arrays, text, errors and signals.
+namespace lamina::python {
+
+namespace nb = nanobind;
+
+// Lamina's errors become those of lamina.errors.
+void ConnectToInterpreter();
+
+// Runs pending signal handlers. True if one raised, as Ctrl-C's does; WithoutGil then raises that.
+bool SignalHandlerRaised();
+
+// Calls `work` while other Python threads run.
+template <typename Work>
+auto WithoutGil(const Work& work) {
+  if constexpr (std::is_void_v<decltype(work())>) {
+    WithoutGil([&] {
+      work();
+      return true;
+    });
+  } else {
+    auto result = [&] {
+      const nb::gil_scoped_release released;
+      return work();
+    }();
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return result;
+  }
+}
+
+using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using OutputArray = nb::ndarray<nb::numpy>;
+
+// Both share the elements, and keep their argument alive.
+Tensor TensorOfArray(const InputArray& array);
+OutputArray ArrayOfTensor(const Tensor& tensor);
+
+// Names come from models, which may hold any bytes.
+nb::str DecodeText(std::string_view text);
+
+// Paths arrive as bytes, from os.fsencode.
+inline std::string StringOfBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+}  // namespace lamina::python

@@ -1,0 +1,64 @@
+"""Compile an ONNX model, run it, and account for its time and memory layer by layer.
+
+lib = lamina.build("model.onnx")
+module = lamina.GraphModule(lib, lamina.cpu())
+print(module.profile())
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from lamina import _core, rpc
+from lamina.device import Device, cpu, opencl
+from lamina.errors import (
+    BudgetError,
+    DeviceError,
+    Error,
+    InvalidError,
+    LimitError,
+    Note,
+    UnsupportedError,
+)
+from lamina.executor import Executor, GraphModule, VirtualMachine
+from lamina.library import FunctionInfo, Library, TensorInfo, build, inspect, load_module
+from lamina.report import BenchmarkResult, Profile, Report, diff
+
+__version__ = _core.version()
+
+__all__ = [
+    "BenchmarkResult",
+    "BudgetError",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Executor",
+    "FunctionInfo",
+    "GraphModule",
+    "InvalidError",
+    "Library",
+    "LimitError",
+    "Note",
+    "Profile",
+    "Report",
+    "TensorInfo",
+    "UnsupportedError",
+    "VirtualMachine",
+    "build",
+    "cpu",
+    "diff",
+    "inspect",
+    "load_module",
+    "opencl",
+    "rpc",
+]
+
+if TYPE_CHECKING:
+    from lamina import backend as backend
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        # Only the backend needs the onnx package, so it is imported on first use.
+        if name == "backend":
+            return importlib.import_module("lamina.backend")
+        raise AttributeError(f"module 'lamina' has no attribute '{name}'")

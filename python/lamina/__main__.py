@@ -1,0 +1,19 @@
+"""The `lamina` command."""
+
+import os
+import signal
+import sys
+
+from lamina import _core
+
+
+def main() -> int:
+    # The command expects signals as a native program gets them, and Python has changed these two.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    return _core.run_command([os.fsencode(argument) for argument in sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

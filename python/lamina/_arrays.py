@@ -1,0 +1,46 @@
+"""Turning what callers pass into arrays that Lamina can read in place."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lamina.errors import InvalidError
+from lamina.library import TensorInfo
+
+
+def find_port(ports: Sequence[TensorInfo], key: str | int, what: str) -> int:
+    """The position of the input or output with this name or index."""
+    if isinstance(key, str):
+        for index, port in enumerate(ports):
+            if port.name == key:
+                return index
+    elif -len(ports) <= operator.index(key) < len(ports):
+        return operator.index(key) % len(ports)
+    names = ", ".join(repr(port.name) for port in ports) or "none"
+    raise InvalidError(f"the model has no {what} {key!r}; it has {names}")
+
+
+def _convert_literal(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
+    """Python's numbers and lists have no width of their own, so they take the input's type."""
+    if array.size and array.dtype.kind in "iu" and port.dtype.kind in "iu":
+        limits = np.iinfo(port.dtype)
+        if int(array.min()) < limits.min or int(array.max()) > limits.max:
+            raise InvalidError(f"the input '{port.name}' has values outside {port.dtype}")
+    elif array.size and not np.can_cast(array.dtype, port.dtype, "same_kind"):
+        return array
+    return array.astype(port.dtype)
+
+
+def as_input_array(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
+    """The value itself where it is dense, aligned and in native byte order; otherwise a copy."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise InvalidError(f"the input '{port.name}' must be {port.dtype}, not {array.dtype}")
+    if type(value) in (bool, int, float, list, tuple):
+        array = _convert_literal(array, port)
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")

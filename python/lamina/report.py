@@ -1,0 +1,151 @@
+"""The results of measurements and analyses."""
+
+import html
+import json
+import os
+import statistics
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from lamina import _core
+from lamina.errors import InvalidError
+
+GroupBy: TypeAlias = Literal["kernel", "op", "module", "function", "instruction"]
+
+_TABLE_WIDTH = 120
+
+
+class Report:
+    """Findings, as the `lamina` command gives them. Printing one shows its table."""
+
+    def __init__(self, report: _core.Report) -> None:
+        self._report = report
+
+    @property
+    def failure(self) -> str | None:
+        """For a report that checks something: what failed, or None."""
+        return self._report.failure() or None
+
+    def table(self, *, width: int = _TABLE_WIDTH, color: bool = False) -> str:
+        return self._report.render("table", "kernel", 0, width, color)
+
+    def json(self) -> str:
+        return self._render("json")
+
+    def csv(self) -> str:
+        return self._render("csv")
+
+    def html(self) -> str:
+        """A self-contained page."""
+        return self._render("html")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON document, parsed."""
+        document: dict[str, Any] = json.loads(self.json())
+        return document
+
+    def __repr__(self) -> str:
+        return self.table().rstrip("\n")
+
+    def _render(self, form: str, by: GroupBy = "kernel", top: int | None = None) -> str:
+        return self._report.render(form, by, top or 0, _TABLE_WIDTH, False)
+
+
+class Profile(Report):
+    """Time and memory, layer by layer.
+
+    `by` says what a row stands for, and `top` keeps only that many of the slowest rows.
+    """
+
+    def table(
+        self,
+        *,
+        by: GroupBy = "kernel",
+        top: int | None = None,
+        width: int = _TABLE_WIDTH,
+        color: bool = False,
+    ) -> str:
+        return self._report.render("table", by, top or 0, width, color)
+
+    def json(self, *, by: GroupBy = "kernel", top: int | None = None) -> str:
+        return self._render("json", by, top)
+
+    def csv(self, *, by: GroupBy = "kernel", top: int | None = None) -> str:
+        return self._render("csv", by, top)
+
+    def trace(self) -> str:
+        """A timeline for Perfetto or chrome://tracing."""
+        return self._render("trace")
+
+    def to_dict(self, *, by: GroupBy = "kernel") -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(self.json(by=by))
+        return document
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's styles and scripts apart from the notebook's.
+        return (
+            '<iframe title="Lamina profile" sandbox="allow-scripts" '
+            'style="width: 100%; height: 640px; border: 0; resize: vertical" '
+            f'srcdoc="{html.escape(self.html())}"></iframe>'
+        )
+
+
+@dataclass(frozen=True)
+class BenchmarkResult:
+    """Whole-model timings in seconds. Each of `results` is the mean of `number` runs."""
+
+    results: tuple[float, ...]
+    number: int
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.results)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.results)
+
+    @property
+    def min(self) -> float:
+        return min(self.results)
+
+    @property
+    def max(self) -> float:
+        return max(self.results)
+
+    @property
+    def std(self) -> float:
+        """The population standard deviation."""
+        return statistics.pstdev(self.results)
+
+    def __str__(self) -> str:
+        names = ("mean", "median", "max", "min", "std")
+        heading = "".join(f"{name + ' (ms)':>13}" for name in names)
+        figures = "".join(f"{getattr(self, name) * 1e3:13.4f}" for name in names)
+        return f"{heading}\n{figures}"
+
+
+def _profile_json(profile: Profile | str | os.PathLike[str]) -> str:
+    if isinstance(profile, Profile):
+        return profile.json()
+    if isinstance(profile, str) and profile.lstrip().startswith("{"):
+        return profile
+    try:
+        with open(profile, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError as error:
+        raise InvalidError(f"cannot read {os.fspath(profile)}: {error.strerror}") from error
+
+
+def diff(
+    old: Profile | str | os.PathLike[str],
+    new: Profile | str | os.PathLike[str],
+    *,
+    fail_above: float | None = None,
+) -> Report:
+    """What changed between two profiles. Each is a `Profile`, its JSON, or a file holding that.
+
+    The report has a `failure` if time or memory grew by more than the fraction `fail_above`, and
+    by more than noise explains.
+    """
+    return Report(_core.diff(_profile_json(old), _profile_json(new), fail_above))
