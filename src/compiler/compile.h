@@ -10,9 +10,17 @@
 
 namespace lamina {
 
+// The largest 2-D image of a GPU. The default is what every full OpenCL 1.2 device offers.
+struct ImageLimits {
+  int64_t width = 8192;
+  int64_t height = 8192;
+};
+
 struct CompileOptions {
   Target target = NativeTarget();
   DeviceKind device = DeviceKind::kCpu;
+  bool half_textures = false;
+  ImageLimits image_limits;
   // Unset: the graph executor if the model turns out static, else the VM.
   std::optional<ExecutorKind> executor;
   std::map<std::string, Shape> shapes;  // By input name. They are compiled in.

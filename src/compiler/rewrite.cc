@@ -51,22 +51,22 @@ std::optional<double> ScalarOf(const Value* value) {
   return value->view().DoubleAt(0);
 }
 
-std::optional<IntList> ListOperand(const Node& node, std::string_view attribute, int input) {
+std::optional<IntVector> ListOperand(const Node& node, std::string_view attribute, int input) {
   const Value* operand = node.input(input);
   if (operand == nullptr) {
     const std::span<const int64_t> values = node.attrs.Ints(attribute);
-    return IntList(values.begin(), values.end());
+    return IntVector(values.begin(), values.end());
   }
   if (!operand->is_constant()) return std::nullopt;
   const TensorView view = operand->view();
-  IntList values(view.count());
+  IntVector values(view.count());
   for (int64_t index = 0; index < std::ssize(values); ++index) values[index] = view.IntAt(index);
   return values;
 }
 
-IntList PermutationOf(const Node& transpose) {
+IntVector PermutationOf(const Node& transpose) {
   const std::span<const int64_t> given = transpose.attrs.Ints("perm");
-  IntList permutation;
+  IntVector permutation;
   for (const int64_t axis : given) {
     permutation.push_back(NormalizeAxis(axis, static_cast<int>(given.size())));
   }
@@ -77,14 +77,14 @@ IntList PermutationOf(const Node& transpose) {
   return permutation;
 }
 
-IntList IdentityPermutation(int rank) {
-  IntList permutation(rank);
+IntVector IdentityPermutation(int rank) {
+  IntVector permutation(rank);
   std::iota(permutation.begin(), permutation.end(), 0);
   return permutation;
 }
 
-IntList LastTwoSwapped(int rank) {
-  IntList permutation = IdentityPermutation(rank);
+IntVector LastTwoSwapped(int rank) {
+  IntVector permutation = IdentityPermutation(rank);
   std::swap(permutation[rank - 1], permutation[rank - 2]);
   return permutation;
 }

@@ -8,7 +8,7 @@
 // What the passes share for matching and rewriting graphs.
 namespace lamina {
 
-using IntList = std::vector<int64_t>;
+using IntVector = std::vector<int64_t>;
 
 // The producer of `value` if it is an `op`, else null. `value` may be null.
 Node* ProducerIf(const Value* value, std::string_view op);
@@ -24,11 +24,11 @@ bool UsesOnlyFirstOutput(const Node& node);
 std::optional<double> ScalarOf(const Value* value);
 // A list that older opsets give as an attribute and newer ones as an input. It is empty if the
 // node has neither, and nothing if it is not constant.
-std::optional<IntList> ListOperand(const Node& node, std::string_view attribute, int input);
+std::optional<IntVector> ListOperand(const Node& node, std::string_view attribute, int input);
 // A Transpose's permutation, or an empty list if it depends on an unknown rank.
-IntList PermutationOf(const Node& transpose);
-IntList IdentityPermutation(int rank);
-IntList LastTwoSwapped(int rank);
+IntVector PermutationOf(const Node& transpose);
+IntVector IdentityPermutation(int rank);
+IntVector LastTwoSwapped(int rank);
 
 Value* IntsConstant(Model& model, std::string name, std::span<const int64_t> values);
 Value* FloatConstant(Model& model, std::string name, const Shape& shape, float fill);

@@ -7,7 +7,7 @@
 namespace lamina {
 namespace {
 
-using IntList = std::vector<int64_t>;
+using IntVector = std::vector<int64_t>;
 
 // Builds ResNet-18 with the nodes and names that PyTorch's exporter gives torchvision's.
 class ResNet18Builder {
@@ -20,7 +20,9 @@ class ResNet18Builder {
     model_.main.inputs = {x};
     x = Add("/relu/Relu", "Relu", {Conv("/conv1", x, 3, 64, 7, 2)});
     x = Add("/maxpool/MaxPool", "MaxPool", {x},
-            {{"kernel_shape", IntList{3, 3}}, {"strides", IntList{2, 2}}, {"pads", IntList(4, 1)}});
+            {{"kernel_shape", IntVector{3, 3}},
+             {"strides", IntVector{2, 2}},
+             {"pads", IntVector(4, 1)}});
     int64_t channels = 64;
     for (int stage = 1; stage <= 4; ++stage) {
       const int64_t width = int64_t{32} << stage;
@@ -53,7 +55,7 @@ class ResNet18Builder {
     const int64_t fan_in = inputs * kernel * kernel;
     Value* weights = Weight(path + "/weight", {outputs, inputs, kernel, kernel}, fan_in);
     return Add(path + "/Conv", "Conv", {x, weights, Weight(path + "/bias", {outputs}, fan_in)},
-               {{"strides", IntList(2, stride)}, {"pads", IntList(4, kernel / 2)}});
+               {{"strides", IntVector(2, stride)}, {"pads", IntVector(4, kernel / 2)}});
   }
 
   // Uniform with a variance of 1 / fan_in, which keeps activations near 1 through the residuals.

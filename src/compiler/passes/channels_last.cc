@@ -4,14 +4,14 @@
 
 namespace lamina {
 
-IntList ToChannelsLast(int rank) {
-  IntList permutation = IdentityPermutation(rank);
+IntVector ToChannelsLast(int rank) {
+  IntVector permutation = IdentityPermutation(rank);
   std::rotate(permutation.begin() + 1, permutation.begin() + 2, permutation.end());
   return permutation;
 }
 
-IntList ToChannelsFirst(int rank) {
-  IntList permutation = IdentityPermutation(rank);
+IntVector ToChannelsFirst(int rank) {
+  IntVector permutation = IdentityPermutation(rank);
   std::rotate(permutation.begin() + 1, permutation.end() - 1, permutation.end());
   return permutation;
 }

@@ -6,8 +6,8 @@
 // another they cancel, so only those at the edges of a channels-last region remain.
 namespace lamina {
 
-IntList ToChannelsLast(int rank);
-IntList ToChannelsFirst(int rank);
+IntVector ToChannelsLast(int rank);
+IntVector ToChannelsFirst(int rank);
 
 // The channels-last tensor that `value` is a transposed copy of, or null.
 Value* ChannelsLastSource(const Value* value);

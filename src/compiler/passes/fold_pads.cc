@@ -5,14 +5,14 @@ namespace lamina {
 namespace {
 
 // The spatial pads, as Conv lists them, of a Pad that adds zeros around an image and nothing else.
-std::optional<IntList> SpatialZeroPads(const Node& pad) {
-  const std::optional<IntList> pads = ListOperand(pad, "pads", 1);
+std::optional<IntVector> SpatialZeroPads(const Node& pad) {
+  const std::optional<IntVector> pads = ListOperand(pad, "pads", 1);
   const bool fills_zeros = pad.attrs.String("mode", "constant") == "constant" &&
                            pad.attrs.Float("value", 0) == 0 &&
                            (pad.input(2) == nullptr || ScalarOf(pad.input(2)) == 0);
   if (!pads || pads->size() < 6 || !fills_zeros || pad.input(3) != nullptr) return std::nullopt;
   const size_t rank = pads->size() / 2;
-  IntList spatial;
+  IntVector spatial;
   for (size_t index = 0; index < pads->size(); ++index) {
     const int64_t amount = (*pads)[index];
     const bool is_spatial = index % rank >= 2;
@@ -22,7 +22,7 @@ std::optional<IntList> SpatialZeroPads(const Node& pad) {
   return spatial;
 }
 
-bool PoolCanTakePads(const Node& pool, const Node& pad, const IntList& pads) {
+bool PoolCanTakePads(const Node& pool, const Node& pad, const IntVector& pads) {
   const std::span<const int64_t> kernel = pool.attrs.Ints("kernel_shape");
   for (size_t index = 0; index < pads.size(); ++index) {
     if (kernel.size() * 2 != pads.size() || pads[index] >= kernel[index % kernel.size()])
@@ -40,7 +40,7 @@ bool PoolCanTakePads(const Node& pool, const Node& pad, const IntList& pads) {
 void FoldPadInto(Model& model, Node& window) {
   Node* pad = ExclusiveProducerIf(window.input(0), "Pad", window);
   if (pad == nullptr || pad->output()->uses().size() != 1) return;
-  std::optional<IntList> pads = SpatialZeroPads(*pad);
+  std::optional<IntVector> pads = SpatialZeroPads(*pad);
   const std::string_view auto_pad = window.attrs.String("auto_pad", "NOTSET");
   if (!pads || auto_pad.starts_with("SAME")) return;
   if (window.op != "Conv" && !PoolCanTakePads(window, *pad, *pads)) return;

@@ -35,6 +35,8 @@ void LowerPower(Node& node) {
   Value* base = node.input(0);
   const std::optional<double> exponent = ScalarOf(node.input(1));
   if (node.input(1)->shape.rank() > base->shape.rank()) return;
+  if (exponent == -1) BecomeElementwise(node, {base}, {{StepKind::kReciprocal}});
+  if (exponent == 0.5) BecomeElementwise(node, {base}, {{StepKind::kSqrt}});
   if (exponent == 2) BecomeElementwise(node, {base}, {{StepKind::kMul, 0, 0}});
   if (exponent == 3)
     BecomeElementwise(node, {base}, {{StepKind::kMul, 0, 0}, {StepKind::kMul, 1, 0}});

@@ -39,7 +39,7 @@ bool LowerMatMul(Model& model, Node& product) {
   if (rank_a > 1 && rank_b > 1) return true;
   const int vector = rank_a == 1 ? 0 : 1;
   const std::string& name = product.output()->name;
-  Value* axis = IntsConstant(model, name + ":axes", IntList{vector - 2});
+  Value* axis = IntsConstant(model, name + ":axes", IntVector{vector - 2});
   product.SetInput(
       vector, Emit(model, product, name + ":matrix", "Unsqueeze", {product.input(vector), axis}));
   AppendStage(model, product, "Squeeze", {axis});

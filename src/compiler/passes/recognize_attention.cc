@@ -29,7 +29,7 @@ class AttentionMatcher {
       if (operand->tensor->shape.rank() != rank_) return;
     }
     Node* last = weighted;
-    IntList output_permutation = IdentityPermutation(rank_);
+    IntVector output_permutation = IdentityPermutation(rank_);
     if (Node* transpose = SoleUserIf(weighted->output(), "Transpose")) {
       last = nodes_.emplace_back(transpose);
       output_permutation = PermutationOf(*transpose);
@@ -40,7 +40,7 @@ class AttentionMatcher {
  private:
   struct Operand {
     Value* tensor;
-    IntList permutation;  // From the tensor to [batch, heads, length, depth].
+    IntVector permutation;  // From the tensor to [batch, heads, length, depth].
   };
 
   // Steps back over a multiplication or division by a scalar, and returns what was scaled.
@@ -105,11 +105,11 @@ class AttentionMatcher {
     return nodes_.emplace_back(product);
   }
 
-  Operand Trace(Value* tensor, const Node& reader, IntList permutation, bool through_scaling) {
+  Operand Trace(Value* tensor, const Node& reader, IntVector permutation, bool through_scaling) {
     for (const Node* user = &reader;; user = nodes_.back()) {
       Node* transpose = ExclusiveProducerIf(tensor, "Transpose", *user);
       if (transpose != nullptr && tensor->uses().size() == 1 && tensor->shape.rank() == rank_) {
-        const IntList earlier = PermutationOf(*transpose);
+        const IntVector earlier = PermutationOf(*transpose);
         for (int64_t& axis : permutation) axis = earlier[axis];
         tensor = nodes_.emplace_back(transpose)->input(0);
       } else if (Value* unscaled = through_scaling ? SkipScaling(tensor, *user) : nullptr) {
@@ -122,14 +122,14 @@ class AttentionMatcher {
 
   // With heads folded into the batch, the operands are viewed with a leading axis of 1.
   void Fuse(Node& last, const Operand& query, const Operand& key, const Operand& value,
-            const IntList& output_permutation) {
-    const auto widened = [this](IntList permutation) {
+            const IntVector& output_permutation) {
+    const auto widened = [this](IntVector permutation) {
       if (rank_ == 4) return permutation;
       for (int64_t& axis : permutation) ++axis;
       permutation.insert(permutation.begin(), 0);
       return permutation;
     };
-    Value* first_axis = IntsConstant(model_, softmax_.output()->name + ":axes", IntList{0});
+    Value* first_axis = IntsConstant(model_, softmax_.output()->name + ":axes", IntVector{0});
     std::vector<Value*> inputs;
     for (const Operand* operand : {&query, &key, &value}) {
       Value* tensor = operand->tensor;

@@ -34,7 +34,7 @@ void LowerNormOperator(Node& node) {
 Node* LastAxisMean(const Value* value) {
   Node* mean = ProducerIf(value, "ReduceMean");
   if (mean == nullptr || !mean->attrs.Flag("keepdims", true)) return nullptr;
-  const std::optional<IntList> axes = ListOperand(*mean, "axes", 1);
+  const std::optional<IntVector> axes = ListOperand(*mean, "axes", 1);
   return axes && axes->size() == 1 && IsLastAxis(axes->front(), *mean->input(0)) ? mean : nullptr;
 }
 

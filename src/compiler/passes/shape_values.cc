@@ -54,7 +54,7 @@ int64_t CombinePair(std::string_view op, int64_t a, int64_t b) {
 // The dimension that a -1 stands for, once the others are cancelled against the input's.
 int64_t RemainingDim(const Shape& input, const Shape& output, int open_axis) {
   if (!input.has_rank()) return kUnknownDim;
-  IntList symbols;
+  IntVector symbols;
   int64_t number = 1;
   for (const int64_t dim : input) {
     if (IsKnown(dim)) {

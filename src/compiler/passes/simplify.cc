@@ -115,7 +115,7 @@ class Simplifier {
 
   void ReplaceByFailure(Graph& branch, const Graph& other_branch, const Error& error) {
     branch.ForEachNode([this](Node& inner) { model_.Drop(&inner, "dead"); });
-    IntList dtypes;
+    IntVector dtypes;
     std::vector<Value*> outputs;
     for (const Value* result : other_branch.outputs()) {
       dtypes.push_back(static_cast<int64_t>(result->dtype));

@@ -13,26 +13,26 @@ void SkipProducer(Model& model, Node& node, Node& inner) {
 }
 
 // The target of a Reshape to `shape`, if that has at most one unknown dimension and no zero.
-std::optional<IntList> ReshapeTargetFor(const Shape& shape) {
-  IntList target;
+std::optional<IntVector> ReshapeTargetFor(const Shape& shape) {
+  IntVector target;
   for (const int64_t dim : shape) target.push_back(std::max(dim, kUnknownDim));
   const bool expressible = shape.has_rank() && std::count(target.begin(), target.end(), -1) <= 1 &&
                            std::count(target.begin(), target.end(), 0) == 0;
   return expressible ? std::optional(target) : std::nullopt;
 }
 
-bool MovesOnlyUnitAxes(const Shape& shape, const IntList& permutation) {
+bool MovesOnlyUnitAxes(const Shape& shape, const IntVector& permutation) {
   if (!shape.has_rank()) return false;
-  IntList moved = permutation;
+  IntVector moved = permutation;
   std::erase_if(moved, [&shape](int64_t axis) { return shape[static_cast<int>(axis)] == 1; });
   return std::is_sorted(moved.begin(), moved.end());
 }
 
 void SimplifyTranspose(Model& model, Node& node) {
-  IntList permutation = PermutationOf(node);
+  IntVector permutation = PermutationOf(node);
   if (permutation.empty()) return;
   if (Node* inner = ProducerIf(node.input(0), "Transpose")) {
-    const IntList first = PermutationOf(*inner);
+    const IntVector first = PermutationOf(*inner);
     if (first.size() == permutation.size()) {
       for (int64_t& axis : permutation) axis = first[axis];
       node.attrs.SetInts("perm", permutation);
@@ -42,7 +42,7 @@ void SimplifyTranspose(Model& model, Node& node) {
   if (std::is_sorted(permutation.begin(), permutation.end()))
     return Bypass(model, node, node.input(0));
   if (!MovesOnlyUnitAxes(node.input(0)->shape, permutation)) return;
-  if (const std::optional<IntList> target = ReshapeTargetFor(node.output()->shape)) {
+  if (const std::optional<IntVector> target = ReshapeTargetFor(node.output()->shape)) {
     node.SetOp("Reshape");
     node.SetInput(1, IntsConstant(model, node.output()->name + ":shape", *target));
   }
@@ -63,7 +63,7 @@ void RecognizeMatrixTranspose(Model& model, Node& split) {
       PermutationOf(*swap) != LastTwoSwapped(merge->output()->shape.rank())) {
     return;
   }
-  const IntList permutation = LastTwoSwapped(source->shape.rank());
+  const IntVector permutation = LastTwoSwapped(source->shape.rank());
   if (!ProvablyEqual(Permuted(source->shape, permutation), split.output()->shape)) return;
   FuseGroup(model, {merge, swap, &split}, split, *swap, "Transpose", {source},
             {{"perm", permutation}});
@@ -76,7 +76,7 @@ void SimplifyView(Model& model, Node& node) {
   if (ProvablyEqual(inner->input(0)->shape, node.output()->shape)) {
     return Bypass(model, node, inner->input(0));
   }
-  if (const std::optional<IntList> target = ReshapeTargetFor(node.output()->shape)) {
+  if (const std::optional<IntVector> target = ReshapeTargetFor(node.output()->shape)) {
     node.SetOp("Reshape");
     node.SetInputs({inner->input(0), IntsConstant(model, node.output()->name + ":shape", *target)});
   }

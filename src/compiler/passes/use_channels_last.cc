@@ -116,7 +116,7 @@ class LayoutRewriter {
   }
 
   void BecomeSpatialReduction(std::string_view op) {
-    const IntList axes = IdentityPermutation(node_.input(0)->shape.rank());
+    const IntVector axes = IdentityPermutation(node_.input(0)->shape.rank());
     if (axes.size() < 3) return;
     node_.SetOp(op);
     node_.SetInput(
@@ -164,7 +164,7 @@ class LayoutRewriter {
   void ShapeQuery() {
     const int64_t start = node_.attrs.Int("start", 0);
     const int64_t first = std::clamp<int64_t>(start < 0 ? start + rank_ : start, 0, rank_);
-    const IntList positions = ToChannelsFirst(rank_);
+    const IntVector positions = ToChannelsFirst(rank_);
     const std::string& name = node_.output()->name;
     Value* order = IntsConstant(model_, name + ":order",
                                 std::span(positions).subspan(first, node_.output()->shape[0]));
@@ -175,10 +175,10 @@ class LayoutRewriter {
   }
 
   void Reduction() {
-    const std::optional<IntList> axes = ListOperand(node_, "axes", 1);
+    const std::optional<IntVector> axes = ListOperand(node_, "axes", 1);
     if (!axes || axes->empty()) return;
     const bool keeps_dims = node_.attrs.Flag("keepdims", true);
-    IntList kept = ToChannelsLast(rank_);
+    IntVector kept = ToChannelsLast(rank_);
     for (const int64_t axis : *axes) std::erase(kept, NormalizeAxis(axis, rank_));
     if (!keeps_dims && !std::is_sorted(kept.begin(), kept.end())) return;
     SetAxes(*axes, 1, node_.input(1) == nullptr);
@@ -208,7 +208,7 @@ class LayoutRewriter {
     return true;
   }
 
-  void SetAxes(IntList axes, int input, bool as_attribute) {
+  void SetAxes(IntVector axes, int input, bool as_attribute) {
     for (int64_t& axis : axes) axis = MovedAxis(axis);
     if (as_attribute) return node_.attrs.SetInts("axes", axes);
     Value* list = IntsConstant(model_, node_.output()->name + ":axes", axes);
@@ -217,7 +217,7 @@ class LayoutRewriter {
 
   bool MapSlice() {
     const bool old_form = node_.input(1) == nullptr;
-    std::optional<IntList> axes = ListOperand(node_, "axes", 3);
+    std::optional<IntVector> axes = ListOperand(node_, "axes", 3);
     if (!axes || (!old_form &&
                   (!node_.input(1)->shape.is_static() || node_.input(1)->dtype != DType::kInt64)))
       return false;
@@ -230,7 +230,7 @@ class LayoutRewriter {
 
   // Reorders a list that has `repeats` runs of one entry for each axis.
   bool MapPerAxisList(std::string_view attribute, int input, int repeats) {
-    IntList order;
+    IntVector order;
     for (int run = 0; run < repeats; ++run) {
       for (const int64_t axis : ToChannelsLast(rank_)) order.push_back(run * rank_ + axis);
     }
