@@ -140,7 +140,7 @@ class Lowering {
     switch (ControlKindOf(node.op)) {
       case ControlKind::kNone:
         code.push_back({Opcode::kShape, {call}});
-        if (node.def->is_view) {
+        if (program_.calls[call].is_view()) {
           code.push_back({Opcode::kView, {call}});
         } else {
           code.push_back({Opcode::kAllocate, {call}});

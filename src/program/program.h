@@ -46,6 +46,10 @@ struct Call {
   std::vector<TensorId> outputs;
   FunctionId function = 0;
   Provenance provenance;
+
+  // Whether sharing its input's memory is all that there is to do. Dropout may have a mask to
+  // write.
+  bool is_view() const { return def != nullptr && def->is_view && outputs.size() == 1; }
 };
 
 // The model itself, a branch or loop body, or one call site's copy of a model-local function.

@@ -108,7 +108,7 @@ class CodeVerifier {
 
   void VerifyKernelGroup(Walk& walk, CallId id) const {
     Expect(walk, Opcode::kShape, {id});
-    if (program_.calls[id].def->is_view) return Expect(walk, Opcode::kView, {id});
+    if (program_.calls[id].is_view()) return Expect(walk, Opcode::kView, {id});
     Expect(walk, Opcode::kAllocate, {id});
     Expect(walk, Opcode::kInvoke, {id});
   }

@@ -91,7 +91,7 @@ void CallSite::InferShapes(PreparedCall& prepared, ShapeContext& context) const 
     prepared.output_bytes.push_back(output.size_bytes());
     if (def.bound != nullptr) prepared.bounds.push_back(output.shape);
   }
-  if (def.is_view && prepared.output_bytes[0] != prepared.inputs[0].size_bytes()) {
+  if (call_->is_view() && prepared.output_bytes[0] != prepared.inputs[0].size_bytes()) {
     ThrowInvalid("a view cannot change the size of its input");
   }
 }
@@ -121,7 +121,7 @@ void CallSite::CheckAgainstDeclared(const PreparedCall& prepared, ShapeContext& 
 
 void CallSite::PrepareKernel(PreparedCall& prepared, int threads) const {
   const Variant& variant = *call_->variant;
-  prepared.has_work = !call_->def->is_view && !AllOutputsEmpty(prepared.op);
+  prepared.has_work = !call_->is_view() && !AllOutputsEmpty(prepared.op);
   prepared.workspace_bytes = prepared.has_work ? WorkspaceBytes(variant, prepared.op, threads) : 0;
   // A reference kernel is the same for all shapes.
   const bool reusable = prepared.kernel != nullptr && &variant == &ReferenceVariant();

@@ -167,7 +167,12 @@ Shape LoopState::StackedShape(size_t index) const {
 // With no trip to look at, the slices' shape is the declared one, and 0 where that is unknown.
 Shape LoopState::EmptyStackShape(size_t index) const {
   const size_t result = signature_.first_carried_result() + signature_.carried + index;
-  Shape slice = registers_.program().tensors[body_.results()[result]].shape;
+  const std::vector<TensorDef>& tensors = registers_.program().tensors;
+  Shape slice = tensors[body_.results()[result]].shape;
+  const Shape& whole = tensors[stacked_output(index)].shape;
+  if (whole.rank() > 0) {
+    slice = WithAxisRemoved(whole, NormalizeAxis(signature_.stacked[index].axis, whole.rank()));
+  }
   if (!slice.has_rank()) return {0};
   for (int axis = 0; axis < slice.rank(); ++axis) {
     slice[axis] = std::max<int64_t>(registers_.input_symbols().Resolve(slice[axis]), 0);
