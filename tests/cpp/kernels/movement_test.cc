@@ -267,5 +267,41 @@ TEST(MovementVariants, GatherRefusesAnIndexOutsideTheAxis) {
   }
 }
 
+TEST(ResizeVariants, EveryFilterOnAnyAxes) {
+  CaseRandom random(11);
+  for (int round = 0; round < 60; ++round) {
+    const std::string mode = random.Pick({"nearest", "nearest", "linear", "linear", "cubic"});
+    // Channels last, channels first, then any axes at all.
+    const int layout = round % 3;
+    Shape shape = layout == 2 ? ShapeWithLongAxis(random, 1 + round / 3 % 4) : random.Dims(4, 1, 5);
+    if (layout < 2) shape[3] = random.Int(1, 20);
+    if (round < 2) shape = {1, 24, 25, 33};
+    std::vector<float> scales(shape.rank(), 1);
+    Ints sizes(shape.begin(), shape.end());
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (layout == 2 ? random.OneIn(2) : axis <= layout || axis > layout + 2) continue;
+      scales[axis] = round < 2 ? 1.2F : random.Pick({0.4F, 1.0F, 1.1F, 2.0F, 2.5F});
+      sizes[axis] = random.Int(1, 2 * shape[axis]);
+    }
+    VariantCase test = {
+        .op = "Resize",
+        .attributes = {{"mode", round < 2 ? "linear" : mode},
+                       {"coordinate_transformation_mode",
+                        random.Pick({"half_pixel", "align_corners", "asymmetric"})},
+                       {"antialias", int64_t{mode != "nearest" && random.OneIn(3)}}},
+        .inputs = {mode == "nearest" && round >= 2 ? TensorOfAnyType(random, shape)
+                                                   : random.Floats(shape),
+                   {},
+                   FloatList(scales)},
+        .needs_dynamic_variant = true};
+    if (round >= 2 && random.OneIn(3)) test.inputs = {test.inputs[0], {}, {}, Int64List(sizes)};
+    CheckVariants(test);
+  }
+  CheckExactly({.op = "Upsample",
+                .inputs = {random.Floats({1, 3, 4, 5}), FloatList({1, 1, 2, 2})},
+                .constants = {1},
+                .opset = 9});
+}
+
 }  // namespace
 }  // namespace lamina

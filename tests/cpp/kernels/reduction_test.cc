@@ -5,8 +5,9 @@
 
 #include "kernels/variant_check.h"
 #include "ops/fused.h"
+#include "ops/recurrent.h"
 
-// Kernels that combine values along an axis: reductions, softmax, norms and attention.
+// Kernels that combine values along an axis: reductions, softmax, norms, attention and recurrence.
 namespace lamina {
 namespace {
 
@@ -174,6 +175,41 @@ TEST(AttentionVariants, WorkspaceDoesNotGrowWithTheSequence) {
   };
   EXPECT_EQ(workspace(100000), workspace(256));
   EXPECT_LE(workspace(256), 64 << 10);
+}
+
+TEST(RecurrentVariants, DirectionsLayoutsAndLengths) {
+  CaseRandom random(5);
+  for (int round = 0; round < 48; ++round) {
+    const char* const ops[] = {"RNN", "GRU", "GRU", "LSTM"};
+    const int64_t gates = std::array{1, 3, 3, 4}[round % 4];
+    const std::string direction = random.Pick({"forward", "reverse", "bidirectional"});
+    const int64_t directions = direction == "bidirectional" ? 2 : 1;
+    const int64_t steps = random.Pick<int64_t>({0, 1, 3, 3, 19});
+    const int64_t batch = random.Pick<int64_t>({1, 3});
+    const int64_t depth = random.Int(1, 9);
+    const int64_t units = random.Pick<int64_t>({1, 5, 16, 21});
+    const bool batch_first = random.OneIn(3);
+    const Shape state =
+        batch_first ? Shape{batch, directions, units} : Shape{directions, batch, units};
+    const auto maybe = [&](const Tensor& tensor) { return random.OneIn(3) ? Tensor() : tensor; };
+    VariantCase test = {.op = ops[round % 4],
+                        .attributes = {{"direction", direction},
+                                       {"hidden_size", units},
+                                       {"layout", int64_t{batch_first}}},
+                        .inputs = {random.Floats(batch_first ? Shape{batch, steps, depth}
+                                                             : Shape{steps, batch, depth}),
+                                   random.Floats({directions, gates * units, depth}),
+                                   random.Floats({directions, gates * units, units}, -0.3F, 0.3F),
+                                   maybe(random.Floats({directions, 2 * gates * units})),
+                                   maybe(random.Integers(DType::kInt32, {batch}, steps / 2, steps)),
+                                   maybe(random.Floats(state))},
+                        .constants = {kRnnWeights, kRnnRecurrentWeights},
+                        .output_count = gates == 4 ? 3 : 2};
+    if (gates == 3) test.attributes.Set("linear_before_reset", int64_t{round % 2});
+    if (gates == 4) test.inputs.push_back(maybe(random.Floats(state)));
+    if (random.OneIn(5)) test.output_count = 1;
+    CheckWithAnyDimensions(test);
+  }
 }
 
 }  // namespace

@@ -1,7 +1,265 @@
+// RNN, GRU and LSTM. The input's part of the gates is one matrix product for many steps, which
+// leaves each step a product with the state, and the cell.
+
+#include <cmath>
+
 #include "kernels/cpu/families.h"
+#include "kernels/cpu/matmul/partition.h"
+#include "kernels/cpu/recurrent/cells.h"
+#include "ops/recurrent.h"
 
 namespace lamina::cpu {
+namespace {
 
-std::span<const Variant> RecurrentVariants() { return {}; }
+// Enough rows to make good use of W, and few enough that their gates stay in the cache.
+constexpr int64_t kProjectedRows = 48;
+
+// W or R is [directions, gates * units, depth]. Each direction is packed transposed.
+PackedLayout RecurrentLayout(const Operation& op, int input) {
+  return {.depth = op.input(input).shape[2], .columns = op.input(input).shape[1]};
+}
+
+void PackRecurrentWeights(const Operation& op, int input, std::span<std::byte> packed) {
+  const PackedLayout layout = RecurrentLayout(op, input);
+  for (int64_t direction = 0; direction < op.input(input).shape[0]; ++direction) {
+    const float* weights = op.input(input).as<float>() + direction * layout.depth * layout.columns;
+    SelectGemmRoutines(NativeTarget())
+        .pack({.data = weights, .row_pitch = 1, .column_pitch = layout.depth}, layout,
+              reinterpret_cast<float*>(packed.data()) + direction * layout.floats());
+  }
+}
+
+int64_t StepsPerProjection(const Recurrence& cell) {
+  return std::min(cell.steps, CeilDiv(kProjectedRows, std::max<int64_t>(cell.batch, 1)));
+}
+
+// The sizes of a pass's buffers, in floats.
+struct RecurrentBufferSizes {
+  explicit RecurrentBufferSizes(const Recurrence& cell)
+      : state(CheckedMul(cell.batch, cell.hidden)),
+        gates(CheckedMul(state, cell.gates)),
+        projected(CheckedMul(gates, StepsPerProjection(cell))),
+        second_product(cell.gates == 3 && !cell.linear_before_reset ? gates : 0) {}
+
+  int64_t Bytes() const {
+    int64_t bytes = 0;
+    for (const int64_t floats : {state, state, gates, projected, second_product}) {
+      bytes = CheckedAdd(bytes, Workspace::BytesFor<float>(floats));
+    }
+    return bytes;
+  }
+
+  int64_t state;
+  int64_t gates;
+  int64_t projected;
+  int64_t second_product;
+};
+
+struct RecurrentSetup {
+  Recurrence cell;
+  const GemmRoutines& products;
+  const CellRoutines& cells;
+};
+
+// All samples, through all steps, in one direction.
+class DirectionPass {
+ public:
+  DirectionPass(const RecurrentSetup& setup, const Operation& op, int direction,
+                const RunContext& context)
+      : setup_(setup),
+        cell_(setup.cell),
+        op_(op),
+        pool_(context.pool),
+        direction_(direction),
+        width_(cell_.gates * cell_.hidden) {
+    const RecurrentBufferSizes sizes(cell_);
+    Workspace workspace(context.workspace);
+    hidden_ = workspace.Take<float>(sizes.state).data();
+    second_state_ = workspace.Take<float>(sizes.state).data();
+    from_state_ = workspace.Take<float>(sizes.gates).data();
+    from_input_ = workspace.Take<float>(sizes.projected).data();
+    second_product_ = workspace.Take<float>(sizes.second_product).data();
+  }
+
+  void Run() {
+    LoadState(kRnnInitialHidden, hidden_);
+    if (cell_.gates == 4) LoadState(kRnnInitialCell, second_state_);
+    const bool backwards = cell_.RunsBackwards(direction_);
+    for (int64_t done = 0; done < cell_.steps;) {
+      const int64_t count = std::min(StepsPerProjection(cell_), cell_.steps - done);
+      const int64_t first = backwards ? cell_.steps - done - count : done;
+      ProjectInputs(first, count);
+      for (int64_t index = 0; index < count; ++index) {
+        const int64_t offset = backwards ? count - 1 - index : index;
+        Step(first + offset, from_input_ + offset * cell_.batch * width_);
+      }
+      done += count;
+    }
+    StoreState(hidden_, kRnnFinalHidden);
+    StoreState(second_state_, kRnnFinalCell);
+  }
+
+ private:
+  // Rows of `a` times W or R, plus its bias.
+  Gemm Product(int weights, const float* a, int64_t rows, float* c) const {
+    const PackedLayout layout = RecurrentLayout(op_, weights);
+    Gemm product = {.rows = rows,
+                    .a = a,
+                    .a_pitch = layout.depth,
+                    .b = op_.input(weights).as<float>() + direction_ * layout.floats(),
+                    .layout = layout,
+                    .c = c,
+                    .c_pitch = width_};
+    if (op_.has_input(kRnnBias)) {
+      product.bias =
+          op_.input(kRnnBias).as<float>() + (2 * direction_ + weights - kRnnWeights) * width_;
+    }
+    return product;
+  }
+
+  void ProjectInputs(int64_t first_step, int64_t steps) const {
+    const auto input_row = [&](int64_t sample) {
+      return op_.input(kRnnX).as<float>() + cell_.InputRow(first_step, sample) * cell_.input_size;
+    };
+    if (!cell_.batch_first) {
+      return MultiplyInParallel(
+          setup_.products, Product(kRnnWeights, input_row(0), steps * cell_.batch, from_input_),
+          pool_);
+    }
+    for (int64_t sample = 0; sample < cell_.batch; ++sample) {
+      Gemm product = Product(kRnnWeights, input_row(sample), steps, from_input_ + sample * width_);
+      product.c_pitch = cell_.batch * width_;
+      MultiplyInParallel(setup_.products, product, pool_);
+    }
+  }
+
+  GateSums SumsOf(const float* from_input, int64_t sample) const {
+    return {from_input + sample * width_, from_state_ + sample * width_, cell_.hidden};
+  }
+
+  // A GRU that resets its state before the product needs a second one, for the candidate alone.
+  void MultiplyState(const float* from_input) const {
+    Gemm product = Product(kRnnRecurrentWeights, hidden_, cell_.batch, from_state_);
+    if (cell_.gates != 3 || cell_.linear_before_reset)
+      return MultiplyInParallel(setup_.products, product, pool_);
+    product.column_end = RoundUp(2 * cell_.hidden, kPanelColumns);
+    setup_.products.multiply(product);
+    for (int64_t sample = 0; sample < cell_.batch; ++sample) {
+      const int64_t row = sample * cell_.hidden;
+      setup_.cells.apply_reset(SumsOf(from_input, sample), hidden_ + row, second_state_ + row);
+    }
+    product = Product(kRnnRecurrentWeights, second_state_, cell_.batch, second_product_);
+    product.column_begin = 2 * cell_.hidden / kPanelColumns * kPanelColumns;
+    setup_.products.multiply(product);
+  }
+
+  void Step(int64_t step, const float* from_input) const {
+    MultiplyState(from_input);
+    for (int64_t sample = 0; sample < cell_.batch; ++sample) {
+      float* y =
+          op_.output(kRnnY).as<float>() + cell_.OutputRow(step, direction_, sample) * cell_.hidden;
+      if (step >= cell_.LengthOf(op_, sample)) {
+        std::fill_n(y, cell_.hidden, 0.0F);
+        continue;
+      }
+      UpdateCell(SumsOf(from_input, sample), sample);
+      std::copy_n(hidden_ + sample * cell_.hidden, cell_.hidden, y);
+    }
+  }
+
+  void UpdateCell(const GateSums& sums, int64_t sample) const {
+    float* hidden = hidden_ + sample * cell_.hidden;
+    float* second = second_state_ + sample * cell_.hidden;
+    if (cell_.gates == 1) return setup_.cells.rnn(sums, hidden);
+    if (cell_.gates == 4) return setup_.cells.lstm(sums, hidden, second);
+    const int64_t candidate = 2 * cell_.hidden;
+    if (!cell_.linear_before_reset) {
+      return setup_.cells.gru(sums, second_product_ + sample * width_ + candidate, hidden);
+    }
+    setup_.cells.apply_reset(sums, sums.from_state + candidate, second);
+    setup_.cells.gru(sums, second, hidden);
+  }
+
+  // A sample with no steps ends in a state of zeros, so it starts in one.
+  void LoadState(int input, float* state) const {
+    for (int64_t sample = 0; sample < cell_.batch; ++sample, state += cell_.hidden) {
+      if (cell_.LengthOf(op_, sample) == 0 || !op_.has_input(input)) {
+        std::fill_n(state, cell_.hidden, 0.0F);
+      } else {
+        std::copy_n(
+            op_.input(input).as<float>() + cell_.StateRow(direction_, sample) * cell_.hidden,
+            cell_.hidden, state);
+      }
+    }
+  }
+
+  void StoreState(const float* state, int output) const {
+    for (int64_t sample = 0; sample < cell_.batch && op_.has_output(output); ++sample) {
+      std::copy_n(
+          state + sample * cell_.hidden, cell_.hidden,
+          op_.output(output).as<float>() + cell_.StateRow(direction_, sample) * cell_.hidden);
+    }
+  }
+
+  const RecurrentSetup& setup_;
+  const Recurrence& cell_;
+  const Operation& op_;
+  ThreadPool& pool_;
+  int direction_;
+  int64_t width_;  // Of a sample's gates.
+  float* hidden_;
+  float* second_state_;  // An LSTM's memory, or what a GRU's reset gate lets through.
+  float* from_state_;
+  float* from_input_;
+  float* second_product_;
+};
+
+class RecurrentKernel final : public Kernel {
+ public:
+  RecurrentKernel(const Operation& op, const PrepareOptions& options)
+      : setup_{Recurrence::Read(op), SelectGemmRoutines(options.isa),
+               SelectCellRoutines(options.isa)} {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    for (int direction = 0; direction < setup_.cell.directions; ++direction) {
+      DirectionPass(setup_, op, direction, context).Run();
+    }
+  }
+
+ private:
+  RecurrentSetup setup_;
+};
+
+bool IsOrdinaryCell(const Operation& op) {
+  const Recurrence cell = Recurrence::Read(op);
+  return op.input(kRnnX).dtype == DType::kFloat32 && op.constant_inputs.Has(kRnnWeights) &&
+         op.constant_inputs.Has(kRnnRecurrentWeights) && cell.input_size > 0 && cell.hidden > 0 &&
+         cell.default_functions && std::isinf(cell.clip) && !cell.input_forget &&
+         !op.has_input(kRnnPeepholes);
+}
+
+constexpr Variant RecurrentVariant(std::string_view id, std::string_view op) {
+  return {
+      .id = id,
+      .op = op,
+      .applies = IsOrdinaryCell,
+      .workspace_bytes = [](const Operation& cell,
+                            int) { return RecurrentBufferSizes(Recurrence::Read(cell)).Bytes(); },
+      .packed_inputs = {kRnnWeights, kRnnRecurrentWeights},
+      .packed_bytes =
+          [](const Operation& cell, int input) {
+            return CheckedMul(RecurrentLayout(cell, input).bytes(), cell.input(input).shape[0]);
+          },
+      .pack = PackRecurrentWeights,
+      .prepare = Prepare<RecurrentKernel>};
+}
+
+constexpr Variant kRecurrentVariants[] = {RecurrentVariant("recurrent.rnn", "RNN"),
+                                          RecurrentVariant("recurrent.gru", "GRU"),
+                                          RecurrentVariant("recurrent.lstm", "LSTM")};
+
+}  // namespace
+
+std::span<const Variant> RecurrentVariants() { return kRecurrentVariants; }
 
 }  // namespace lamina::cpu

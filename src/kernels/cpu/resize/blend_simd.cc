@@ -1,0 +1,40 @@
+#include "kernels/cpu/reduction/fold_inl.h"
+#include "kernels/cpu/resize/blend.h"
+
+LAMINA_SIMD_BEGIN
+namespace {
+
+LAMINA_INLINE void BlendItems(const float* from, const BlendTap* taps, int64_t tap_count,
+                              int64_t items, int64_t length, float* __restrict to, int64_t pitch) {
+  for (int64_t item = 0; item < items; ++item, taps += tap_count, to += pitch) {
+    if (length == 1) {
+      float sum = from[taps[0].offset] * taps[0].weight;
+      for (int64_t tap = 1; tap < tap_count; ++tap)
+        sum += from[taps[tap].offset] * taps[tap].weight;
+      *to = sum;
+      continue;
+    }
+    ForEachVector(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
+      Vec sum = Zero();
+      for (int64_t tap = 0; tap < tap_count; ++tap) {
+        sum =
+            MulAdd(LoadUpTo(from + taps[tap].offset + index, count), Splat(taps[tap].weight), sum);
+      }
+      StoreUpTo(sum, to + index, count);
+    });
+  }
+}
+
+void BlendRuns(const float* from, const BlendTap* taps, int64_t tap_count, int64_t items,
+               int64_t length, float* to, int64_t pitch) {
+  // Linear interpolation gets loops of its own, in which the number of taps is a constant.
+  if (tap_count == 2 && length == 1) return BlendItems(from, taps, 2, items, 1, to, pitch);
+  if (tap_count == 2) return BlendItems(from, taps, 2, items, length, to, pitch);
+  BlendItems(from, taps, tap_count, items, length, to, pitch);
+}
+
+}  // namespace
+
+const BlendRoutines kBlendRoutines = {.blend = BlendRuns};
+
+LAMINA_SIMD_END
