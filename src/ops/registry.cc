@@ -18,6 +18,7 @@ std::vector<const OpDef*> CollectOps() {
                                               SlicingOps(),
                                               PaddingOps(),
                                               FailureOps(),
+                                              DeviceOps(),
                                               IndexingOps(),
                                               GeneratorOps(),
                                               SearchOps(),

@@ -16,6 +16,7 @@ std::span<const OpDef> MovementOps();
 std::span<const OpDef> SlicingOps();
 std::span<const OpDef> PaddingOps();
 std::span<const OpDef> FailureOps();
+std::span<const OpDef> DeviceOps();
 std::span<const OpDef> IndexingOps();
 std::span<const OpDef> GeneratorOps();
 std::span<const OpDef> SearchOps();
