@@ -178,6 +178,48 @@ TEST(ConvVariants, Depthwise) {
   }
 }
 
+VariantCase TransposedConvCase(CaseRandom& random, ConvSizes sizes) {
+  std::vector<int64_t> output_padding;
+  for (WindowSide& side : sizes.sides) {
+    output_padding.push_back(random.Int(0, side.stride - 1));
+    const int64_t spare = (side.input - 1) * side.stride + (side.kernel - 1) * side.dilation;
+    side.pad_begin = std::min(side.pad_begin, spare);
+    side.pad_end = std::min(side.pad_end, spare - side.pad_begin);
+  }
+  const int64_t inputs = sizes.group_inputs * sizes.groups;
+  VariantCase test = {
+      .op = fused::kConvTranspose,
+      .attributes = WindowAttributes(sizes.sides),
+      .inputs = {random.Floats(ImageOfSides(sizes.batch, sizes.sides, inputs)),
+                 random.Floats(WithSides({inputs, sizes.group_outputs}, sizes.sides, &WindowSide::kernel), -0.3f, 0.3f),
+                 random.OneIn(2) ? random.Floats({sizes.group_outputs * sizes.groups}) : Tensor()},
+      .constants = {fused::kConvWeights, fused::kConvBias},
+      .needs_dynamic_variant = true};
+  test.attributes.Set("group", sizes.groups);
+  test.attributes.Set("output_padding", output_padding);
+  random.AnyActivation().Write(test.attributes);
+  return test;
+}
+
+TEST(ConvVariants, Transposed) {
+  CaseRandom random(7);
+  for (int round = 0; round < 60; ++round) {
+    ConvSizes sizes = {.sides = RandomSides(random), .batch = random.Pick({1, 1, 2}), .groups = random.Int(1, 20)};
+    if (round % 4 != 0) {
+      sizes.groups = random.Pick({1, 1, 2, 3});
+      sizes.group_inputs = random.Int(1, 12);
+      sizes.group_outputs = random.Int(1, 20);
+    }
+    CheckVariants(TransposedConvCase(random, sizes));
+  }
+  const std::vector<WindowSide> large[] = {{{20, 4, 2, 1, 1, 1}, {21, 4, 2, 1, 1, 1}},
+                                           {{2, 3, 2}, {300, 3, 2, 2, 1, 0}},
+                                           {{500, 8, 4, 1, 2, 2}}};
+  for (const std::vector<WindowSide>& sides : large) {
+    CheckVariants(TransposedConvCase(random, {.sides = sides, .group_inputs = 5, .group_outputs = 50}));
+  }
+}
+
 TEST(PoolVariants, AnyWindow) {
   CaseRandom random(5);
   for (int round = 0; round < 80; ++round) {

@@ -9,6 +9,9 @@ struct StagingRoutines {
   // Copies the first `channels` floats of `count` pixels, times `scale` unless that is null.
   void (*copy)(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
                const float* scale);
+  // The same, but adding to what is there.
+  void (*add)(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
+              const float* scale);
   void (*clear)(Pixels<float> to, int64_t count, int64_t channels);
 };
 LAMINA_DECLARE_SIMD(StagingRoutines)

@@ -24,6 +24,19 @@ void CopyPixels(Pixels<const float> from, Pixels<float> to, int64_t count, int64
   }
 }
 
+void AddPixels(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
+               const float* scale) {
+  for (int64_t pixel = 0; pixel < count; ++pixel) {
+    const float* in = from.at(pixel);
+    float* out = to.at(pixel);
+    for (int64_t i = 0; i < channels; i += kLanes) {
+      const int64_t rest = channels - i;
+      const Vec factor = scale != nullptr ? LoadFirst(scale + i, rest) : Splat(1);
+      StoreFirst(MulAdd(LoadFirst(in + i, rest), factor, LoadFirst(out + i, rest)), out + i, rest);
+    }
+  }
+}
+
 void ClearPixels(Pixels<float> to, int64_t count, int64_t channels) {
   if (to.pitch == channels) channels *= std::exchange(count, 1);
   for (int64_t pixel = 0; pixel < count; ++pixel) {
@@ -33,6 +46,6 @@ void ClearPixels(Pixels<float> to, int64_t count, int64_t channels) {
 
 }  // namespace
 
-const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .clear = ClearPixels};
+const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .add = AddPixels, .clear = ClearPixels};
 
 LAMINA_SIMD_END

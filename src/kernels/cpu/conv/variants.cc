@@ -1,12 +1,13 @@
 #include "kernels/cpu/conv/dense.h"
 #include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/conv/transposed.h"
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/families.h"
 
 namespace lamina::cpu {
 
 std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kWinograd2Conv, kWinograd4Conv, kUnpackedConv};
+  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kWinograd2Conv, kWinograd4Conv, kUnpackedConv, kTransposedConv};
   return kVariants;
 }
 
