@@ -6,7 +6,8 @@ namespace {
 // The most windows, up to the whole axis, whose staged size is at most `room`.
 int64_t WindowsThatFit(const StagedAxis& staged, int64_t room, int64_t least) {
   const int64_t spare = std::max<int64_t>(room - staged.Size(1), 0);
-  return std::min(std::max(spare / staged.window_step() + 1, least), staged.axis.output);
+  const int64_t whole_axis = std::max<int64_t>(staged.axis.output, 1);
+  return std::min(std::max(spare / staged.window_step() + 1, least), whole_axis);
 }
 
 // Copies the positions first, first + step, ... of an input row, with zeros for the padding.
