@@ -77,6 +77,10 @@ struct ProgramDef {
   DeviceKind device = DeviceKind::kCpu;
   ExecutorKind executor = ExecutorKind::kGraph;  // The compiler's choice.
   std::vector<std::string> symbols;              // Names of symbolic dimensions, by SymbolIndex.
+  bool half_textures = false;                    // Textures hold float16.
+  // The largest image that the program was compiled to need. 0: no limit was given.
+  int64_t image_width_limit = 0;
+  int64_t image_height_limit = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<TensorDef> tensors;

@@ -72,6 +72,9 @@ class ProgramReader {
     program.target = TableReader::EnumUpTo(Target::kAarch64, stored.target(), "target");
     program.device = TableReader::EnumUpTo(DeviceKind::kOpenCl, stored.device(), "device");
     program.executor = TableReader::EnumUpTo(ExecutorKind::kVm, stored.executor(), "executor");
+    program.half_textures = stored.half_textures();
+    program.image_width_limit = stored.image_width_limit();
+    program.image_height_limit = stored.image_height_limit();
     program.symbols = ReadAll(stored.symbols());
     program.inputs = ReadAll(stored.inputs());
     program.outputs = ReadAll(stored.outputs());

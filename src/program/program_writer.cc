@@ -54,7 +54,8 @@ class ProgramWriter {
                                  static_cast<uint8_t>(program.device),
                                  static_cast<uint8_t>(program.executor), symbols, inputs, outputs,
                                  tensors, calls, functions, plan, layers, removed_layers,
-                                 builder_.CreateVectorOfStructs(segments_));
+                                 builder_.CreateVectorOfStructs(segments_), program.half_textures,
+                                 program.image_width_limit, program.image_height_limit);
   }
 
   Offset<schema::Port> Describe(const Port& port) {

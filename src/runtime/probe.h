@@ -38,6 +38,9 @@ class Probe {
   // its results. Repeating a kernel that works in place changes the run's values.
   virtual void OnCall(const CallEvent& event, FunctionRef<void()> run) = 0;
 
+  // Whether it reads operands. Those on a device are then downloaded, and appear as host tensors.
+  virtual bool wants_values() const { return false; }
+
   // Once for everything that the run put in a device's queue, before the run returns.
   virtual void OnDeviceSpan(const DeviceSpan& /*span*/) {}
 

@@ -32,13 +32,16 @@ void SymbolTable::Clear() {
   bound_.clear();
 }
 
-Registers::Registers(const ProgramDef& program)
+Registers::Registers(const ProgramDef& program, std::span<void* const> device_handles)
     : program_(program),
       registers_(program.tensors.size()),
+      device_handles_(device_handles.begin(), device_handles.end()),
       leaves_model_(program.tensors.size()),
       input_symbols_(program.symbols.size()) {
+  device_handles_.resize(registers_.size());
   for (TensorId id = 0; id < std::ssize(registers_); ++id) {
     registers_[id].view = WithNonNullData(DeclaredView(program, id));
+    if (device_handles_[id] != nullptr) registers_[id].view.data = device_handles_[id];
   }
   for (const Port& output : program.outputs) leaves_model_[output.tensor] = true;
   MarkWhatLeaves(program.functions[0]);

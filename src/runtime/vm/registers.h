@@ -35,10 +35,13 @@ class SymbolTable {
 // A register's shape always fits the declared one, which is what kernels were chosen for.
 class Registers {
  public:
-  explicit Registers(const ProgramDef& program);
+  Registers(const ProgramDef& program, std::span<void* const> device_handles);
 
   const ProgramDef& program() const { return program_; }
   Register& operator[](TensorId id) { return registers_[id]; }
+
+  // Null for a tensor in the host's memory.
+  void* device_handle(TensorId id) const { return device_handles_[id]; }
 
   void SetInputs(std::span<const TensorView> inputs);
   // Throws if the value's shape contradicts the declared one.
@@ -61,6 +64,7 @@ class Registers {
   MemoryPool pool_;
   MemoryPool output_pool_;
   std::vector<Register> registers_;
+  std::vector<void*> device_handles_;
   std::vector<bool> leaves_model_;
   SymbolTable input_symbols_;
 };

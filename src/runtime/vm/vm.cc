@@ -11,11 +11,12 @@ namespace {
 
 class VirtualMachine final : public Executor {
  public:
-  VirtualMachine(std::shared_ptr<const VerifiedProgram> program, ThreadPool& threads)
+  VirtualMachine(std::shared_ptr<const VerifiedProgram> program, ThreadPool& threads,
+                 std::span<void* const> device_handles)
       : verified_(std::move(program)),
         program_(verified_->def()),
         threads_(threads),
-        registers_(program_),
+        registers_(program_, device_handles),
         shapes_{registers_, threads.threads(), SymbolTable(program_.symbols.size())},
         sites_(program_.calls.size()),
         owners_(program_.tensors.size(), -1),
@@ -166,8 +167,12 @@ class VirtualMachine final : public Executor {
     for (size_t index = 0; index < call.outputs.size(); ++index) {
       const TensorId id = call.outputs[index];
       Register& output = registers_[id];
-      output.memory = registers_.PoolFor(id).Allocate(prepared_->output_bytes[index]);
-      prepared_->outputs[index].data = output.memory.data();
+      void* data = registers_.device_handle(id);
+      if (data == nullptr) {
+        output.memory = registers_.PoolFor(id).Allocate(prepared_->output_bytes[index]);
+        data = output.memory.data();
+      }
+      prepared_->outputs[index].data = data;
       output.view = prepared_->outputs[index];
     }
     workspace_memory_ = registers_.pool().Allocate(prepared_->workspace_bytes);
@@ -301,8 +306,9 @@ class VirtualMachine final : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> MakeVirtualMachine(std::shared_ptr<const VerifiedProgram> program,
-                                             ThreadPool& pool) {
-  return std::make_unique<VirtualMachine>(std::move(program), pool);
+                                             ThreadPool& pool,
+                                             std::span<void* const> device_handles) {
+  return std::make_unique<VirtualMachine>(std::move(program), pool, device_handles);
 }
 
 }  // namespace lamina

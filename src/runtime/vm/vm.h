@@ -6,7 +6,11 @@ namespace lamina {
 
 // Runs any program's bytecode. A kernel's outputs never share memory with its inputs, so a probe
 // may repeat kernels without changing the run.
+//
+// `device_handles` is empty, or has an entry for each tensor. One that is not null stands in for
+// the tensor's data when kernels run, and the VM allocates nothing for that tensor.
 std::unique_ptr<Executor> MakeVirtualMachine(std::shared_ptr<const VerifiedProgram> program,
-                                             ThreadPool& pool);
+                                             ThreadPool& pool,
+                                             std::span<void* const> device_handles = {});
 
 }  // namespace lamina
