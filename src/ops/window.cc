@@ -103,6 +103,15 @@ void VisitTapsFrom(const Window& window, const Shape& position, int index, int64
   }
 }
 
+ImageWindow GlobalImageWindow(ImageWindow image, const Shape& spatial) {
+  const auto whole = [](int64_t size) {
+    return WindowAxis{.input = size, .kernel = size != 0 ? size : 1};
+  };
+  if (spatial.rank() == 2) image.height = whole(spatial[0]);
+  image.width = whole(spatial.has_rank() ? spatial.back() : kUnknownDim);
+  return image;
+}
+
 }  // namespace
 
 RowRange WindowAxis::InputsOf(RowRange positions) const {
@@ -212,6 +221,7 @@ ImageWindow ReadImageWindow(const Operation& op) {
   ImageWindow image{input.batch, input.channels, input.channels};
   Window window;
   if (!op.has_input(fused::kConvWeights)) {
+    if (!attributes.Has("kernel_shape")) return GlobalImageWindow(image, input.spatial);
     window = ReadWindow(attributes, input.spatial, Shape(attributes.Ints("kernel_shape")));
   } else {
     const ImageShape weights =

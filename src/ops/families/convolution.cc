@@ -81,10 +81,6 @@ void RunConv(const Operation& op, Workspace workspace) {
 int64_t ConvWorkspace(const Operation& op) { return ReadConv(op).workspace_bytes(); }
 double ConvFlops(const Operation& op) { return ReadConv(op).flops(); }
 
-std::optional<RowRange> ConvInputRows(const Operation& op, int input, RowRange rows) {
-  return input == kConvResidual ? rows : WindowInputRows(op, input, rows);
-}
-
 // One channel of one image of a transposed convolution, without its bias.
 template <typename T>
 void ScatterChannel(const Operation& op, const Convolution& convolution, ImagePoint plane,

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/families/layer_rules.h"
+#include "ops/fused.h"
 
 namespace lamina {
 namespace {
@@ -80,6 +81,10 @@ void RequireFusedWindow(const Window& window) {
   if (window.rank < 1 || window.rank > 2 || !window.Sizes(&WindowAxis::kernel).is_static()) {
     ThrowInvalid("it needs a kernel of known size, with one or two spatial axes");
   }
+}
+
+std::optional<RowRange> ConvInputRows(const Operation& op, int input, RowRange rows) {
+  return input == fused::kConvResidual ? rows : WindowInputRows(op, input, rows);
 }
 
 void ConvolvePatches(const Convolution& convolution, const TensorView& weights, Workspace workspace,

@@ -37,6 +37,9 @@ struct Convolution {
 // The fused operators have one or two spatial axes, and a window that is known before run time.
 void RequireFusedWindow(const Window& window);
 
+// OpDef::input_rows for the fused convolutions.
+std::optional<RowRange> ConvInputRows(const Operation& op, int input, RowRange rows);
+
 struct PatchSums {
   double products = 0;
   double inputs = 0;  // What a weight's zero point multiplies.

@@ -12,7 +12,8 @@ Pooling Pooling::Read(const Operation& op, ChannelOrder order) {
   return {input, order, ReadWindow(*op.attrs, input.spatial, kernel)};
 }
 
-Pooling Pooling::Global(const Operation& op, ChannelOrder order) {
+Pooling Pooling::ReadOrGlobal(const Operation& op, ChannelOrder order) {
+  if (op.attrs->Has("kernel_shape")) return Read(op, order);
   const TensorView& x = op.input(0);
   Pooling pooling{.order = order};
   pooling.input =

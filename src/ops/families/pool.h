@@ -12,8 +12,8 @@ struct Pooling {
   Window window;
 
   static Pooling Read(const Operation& op, ChannelOrder order);
-  // One window over the whole of input 0, whose shape must be static.
-  static Pooling Global(const Operation& op, ChannelOrder order);
+  // Without kernel_shape, one window covers the whole of input 0, whose shape must then be static.
+  static Pooling ReadOrGlobal(const Operation& op, ChannelOrder order);
 
   Shape OutputShape() const;
   double flops() const;

@@ -8,12 +8,13 @@
 #include "ops/families/layer_rules.h"
 #include "ops/families/pool.h"
 #include "ops/fused.h"
+#include "ops/quantized.h"
 
 namespace lamina {
 namespace {
 
 Pooling ReadPooling(const Operation& op) {
-  if (op.def->name.starts_with("Global")) return Pooling::Global(op, ChannelOrder::kFirst);
+  if (op.def->name.starts_with("Global")) return Pooling::ReadOrGlobal(op, ChannelOrder::kFirst);
   const bool is_fused = op.def->name.starts_with("lamina.");
   return Pooling::Read(op, is_fused ? ChannelOrder::kLast : ChannelOrder::kFirst);
 }
@@ -30,19 +31,15 @@ void InferGlobalPool(const Operation& op) {
   SetOutput(op, 0, RequireFloats(op), GloballyPooled(op.input(0).shape, ChannelOrder::kFirst));
 }
 
-bool IsByteImage(const TensorView& x) {
-  return x.dtype == DType::kInt8 || x.dtype == DType::kUint8;
-}
-
 void InferMaxPool(const Operation& op) {
-  if (!IsByteImage(op.input(0))) RequireFloats(op);
+  if (!IsByte(op.input(0).dtype)) RequireFloats(op);
   const Shape shape = ReadPooling(op).OutputShape();
   SetOutput(op, 0, op.input(0).dtype, shape);
   SetOutput(op, 1, DType::kInt64, shape);
 }
 
 void InferFusedMaxPool(const Operation& op) {
-  if (!IsByteImage(op.input(0))) RequireFloat32s(op);
+  if (!IsByte(op.input(0).dtype)) RequireFloat32s(op);
   RequireFusedWindow(ReadPooling(op).window);
   InferMaxPool(op);
 }
