@@ -109,6 +109,7 @@ struct ProfileReport {
   Summary total;
   Summary unprofiled;
   double probe_ns_per_call = 0;
+  double probe_slowdown_percent = 0;  // The median over pairs of runs with and without the probe.
   double device_build_us = 0;
 
   std::vector<ProfileRow> kernels;  // In the program's order.

@@ -1,0 +1,160 @@
+#include "measure/stage.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "base/cpu_limits.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "kernels/cpu/simd/peak.h"
+#include "measure/clock.h"
+
+namespace lamina {
+namespace {
+
+// Profiles from all releases are compared through this amount of work, so it never changes.
+constexpr int64_t kCalibrationInstructions = 96'000;
+constexpr int64_t kFirstCalibrationIntervalNs = 2'000'000;
+constexpr size_t kMostCalibrations = 2048;
+constexpr int64_t kProgressIntervalNs = 100'000'000;
+constexpr int64_t kLongestSleepNs = 50'000'000;  // So that an interrupt is soon noticed.
+
+// The number after `label` in `text`, or 0.
+double NumberAfter(const std::string& text, std::string_view label) {
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return 0;
+  return static_cast<double>(std::strtoll(text.c_str() + at + label.size(), nullptr, 10));
+}
+
+// ARM boards count no events, but show which of their cooling measures are in force.
+int64_t ActiveCpuCoolers() {
+  int64_t active = 0;
+  for (int device = 0; device < 64; ++device) {
+    const std::string folder = fmt::format("/sys/class/thermal/cooling_device{}/", device);
+    const std::string type = ReadSystemFile(folder + "type");
+    if (type.empty()) break;
+    const bool slows_cpu = type.find("cpufreq") != std::string::npos;
+    if (slows_cpu && NumberAfter(ReadSystemFile(folder + "cur_state"), "") > 0) ++active;
+  }
+  return active;
+}
+
+}  // namespace
+
+void CheckMeasureOption(std::string_view name, double value, double least, double most) {
+  if (value > most) ThrowOverLimit("{} is {}, but may be at most {}", name, value, most);
+  if (!(value >= least)) ThrowInvalid("{} is {}, but must be at least {}", name, value, least);
+}
+
+MeasureStage::MeasureStage(const Workload& workload, double period_ms)
+    : workload_(workload),
+      last_progress_ns_(SteadyNanoseconds()),
+      calibration_interval_ns_(kFirstCalibrationIntervalNs) {
+  CheckMeasureOption("period_ms", period_ms, 0, kLongestWaitMs);
+  period_ns_ = static_cast<int64_t>(period_ms * 1e6);
+  calibration_us_.reserve(kMostCalibrations);
+  workload.feed.Rewind();
+  if (workload.cores.empty()) return;
+  callers_cores_ = AllowedCores();
+  PinThread(std::span(workload.cores).first(1));
+}
+
+MeasureStage::~MeasureStage() {
+  try {
+    if (!callers_cores_.empty()) PinThread(callers_cores_);
+  } catch (const Error&) {
+    // The cores were taken away meanwhile, and then the kernel has chosen others.
+  }
+}
+
+void MeasureStage::RunUntimed(Probe* probe) const {
+  workload_.stop.Check();
+  workload_.executor.Run(workload_.feed.inputs(), probe, workload_.stop);
+  workload_.feed.Advance(workload_.executor.outputs());
+}
+
+MeasureStage::Hindrances MeasureStage::ReadHindrances() {
+  Hindrances hindrances;
+  for (const std::string& folder : CpuCgroupFolders()) {
+    const std::string stat = ReadSystemFile(folder + "/cpu.stat");
+    hindrances.throttled_us +=
+        NumberAfter(stat, "throttled_usec ") + NumberAfter(stat, "throttled_time ") / 1e3;
+  }
+  hindrances.waited_us = NumberAfter(ReadSystemFile("/proc/thread-self/schedstat"), " ") / 1e3;
+  for (const int core : AllowedCores()) {
+    const std::string path =
+        fmt::format("/sys/devices/system/cpu/cpu{}/thermal_throttle/core_throttle_count", core);
+    hindrances.thermal_events += static_cast<int64_t>(NumberAfter(ReadSystemFile(path), ""));
+  }
+  return hindrances;
+}
+
+void MeasureStage::Open() {
+  hindrances_ = ReadHindrances();
+  opened_ns_ = SteadyNanoseconds();
+  deadline_ns_ = opened_ns_ + period_ns_;  // Even the first paced run follows a pause.
+}
+
+Conditions MeasureStage::Close() {
+  Conditions conditions;
+  conditions.elapsed_us = static_cast<double>(SteadyNanoseconds() - opened_ns_) / 1e3;
+  const Hindrances now = ReadHindrances();
+  conditions.threads = workload_.pool.threads();
+  conditions.pinned_cores = workload_.cores;
+  conditions.throttled_us = std::max(0.0, now.throttled_us - hindrances_.throttled_us);
+  conditions.waited_us = std::max(0.0, now.waited_us - hindrances_.waited_us);
+  conditions.thermal_events = now.thermal_events - hindrances_.thermal_events + ActiveCpuCoolers();
+  conditions.calibration_us = std::move(calibration_us_);
+  return conditions;
+}
+
+void MeasureStage::BeforeSpan() {
+  workload_.stop.Check();
+  if (period_ns_ == 0) return;
+  // A late run delays the later ones. Catching up would run them back to back, with warm caches.
+  const int64_t start = std::max(deadline_ns_, SteadyNanoseconds());
+  SleepUntil(start);
+  deadline_ns_ = start + period_ns_;
+}
+
+bool MeasureStage::AfterSpan() {
+  const int64_t now = SteadyNanoseconds();
+  if (now - last_calibration_ns_ >= calibration_interval_ns_) Calibrate();
+  return period_ns_ != 0 && now > deadline_ns_;
+}
+
+// The loop stays in registers, so it leaves the model's data in the caches.
+void MeasureStage::Calibrate() {
+  if (calibration_us_.size() == kMostCalibrations) {
+    for (size_t i = 0; i < kMostCalibrations / 2; ++i) calibration_us_[i] = calibration_us_[2 * i];
+    calibration_us_.resize(kMostCalibrations / 2);
+    calibration_interval_ns_ *= 2;
+  }
+  const auto work = cpu::SelectPeakRoutines(NativeTarget()).float_arithmetic;
+  work(kCalibrationInstructions);  // Wakes the vector units.
+  const int64_t start = SteadyNanoseconds();
+  work(kCalibrationInstructions);
+  last_calibration_ns_ = SteadyNanoseconds();
+  calibration_us_.push_back(static_cast<float>(last_calibration_ns_ - start) / 1e3F);
+}
+
+void MeasureStage::Sleep(double milliseconds) const {
+  SleepUntil(SteadyNanoseconds() + static_cast<int64_t>(milliseconds * 1e6));
+}
+
+void MeasureStage::SleepUntil(int64_t nanoseconds) const {
+  for (int64_t now = SteadyNanoseconds(); now < nanoseconds; now = SteadyNanoseconds()) {
+    workload_.stop.Check();
+    std::this_thread::sleep_for(
+        std::chrono::nanoseconds(std::min(nanoseconds - now, kLongestSleepNs)));
+  }
+}
+
+void MeasureStage::ShowProgress(std::string_view what, int64_t done, int64_t total) {
+  if (!workload_.progress || SteadyNanoseconds() - last_progress_ns_ < kProgressIntervalNs) return;
+  workload_.progress(what, done, total);
+  last_progress_ns_ = SteadyNanoseconds();
+}
+
+}  // namespace lamina
