@@ -1,1 +1,1 @@
-lamina_library(report DEPENDS base program measure USES deps::json)
+lamina_library(report DEPENDS base program measure session USES deps::json)

@@ -27,16 +27,13 @@ struct SessionOptions {
 };
 
 struct CaptureOptions {
-  bool with_inputs = false;
   std::vector<CallId> calls;  // Empty: all.
   bool advance = true;        // Whether the feed moves on, as after any other run.
 };
 
-// One execution of one call, with copies of its operands: whole, dense, and in the stored layout.
+// One execution of one call, with copies of its outputs: whole, dense, and in the stored layout.
 struct CapturedCall {
   CallId call = 0;
-  // Only `with_inputs`, as they were before the call. Constant and omitted ones are undefined.
-  std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
 };
 
@@ -67,6 +64,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const MachineInfo& info() = 0;
+  virtual Target target() { return info().target; }
   // As many threads as the machine can keep running.
   virtual int default_threads() = 0;
 

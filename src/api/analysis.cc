@@ -1,0 +1,79 @@
+// The reports that need no run.
+
+#include "api/plans.h"
+#include "api/shared_report.h"
+#include "api/source_impl.h"
+#include "base/error.h"
+#include "program/disassemble.h"
+#include "report/diff.h"
+#include "report/inspect_report.h"
+#include "report/memory_report.h"
+#include "report/report.h"
+#include "report/tvm_formats.h"
+#include "session/program_impl.h"
+
+namespace lamina {
+namespace {
+
+ProfileReport ReadOneProfile(std::string_view json, std::string_view which) {
+  try {
+    return ReadProfileReport(json);
+  } catch (const Error& error) {
+    RethrowWithContext(error, fmt::format("the {} profile", which));
+  }
+}
+
+}  // namespace
+
+Report PlannedMemory(const Program& program, int threads) {
+  const ProgramDef& stored = StaticDef(program, "a memory plan");
+  auto planned = std::make_shared<const ProgramDef>(
+      WithPlanFor(stored, threads == 0 ? stored.plan->threads : threads));
+  return WithHtml(ShareAsReport(ReportPlannedMemory(*planned, *planned->plan)),
+                  Report([planned](const RenderOptions&) { return RenderMemoryPage(*planned); }));
+}
+
+std::vector<FunctionInfo> FunctionMetadata(const Program& program) {
+  const ProgramDef& def = program.impl().def();
+  const MemoryReport memory =
+      def.plan ? ReportPlannedMemory(def, *def.plan) : ReportDeclaredMemory(def);
+  std::vector<FunctionInfo> functions;
+  for (const std::vector<MemoryRow>* rows : {&memory.devices, &memory.calls}) {
+    for (const MemoryRow& row : *rows) {
+      functions.push_back({row.name, std::string(DeviceName(row.device)), row.kernel, row.layers,
+                           row.workspace_bytes, row.io_bytes, row.constant_bytes, row.live_bytes});
+    }
+  }
+  return functions;
+}
+
+Report Inspect(const Source& source, const BuildOptions& options) {
+  try {
+    return ShareAsReport(InspectProgram(Build(source, options)));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnsupported) throw;
+    return ShareAsReport(
+        InspectReport{.model = source.impl().path, .blockers = {{.reason = error.what()}}},
+        error.what());
+  }
+}
+
+std::string GraphJson(const Program& program) {
+  return TvmGraphJson(StaticDef(program, "graph JSON"));
+}
+
+std::string MetadataJson(const Program& program) {
+  return TvmMetadataJson(StaticDef(program, "metadata.json"));
+}
+
+std::string Bytecode(const Program& program) { return Disassemble(program.impl().def()); }
+
+Report Diff(std::string_view old_json, std::string_view new_json,
+            std::optional<double> fail_above) {
+  const ProfileReport before = ReadOneProfile(old_json, "old");
+  ProfileDiff diff = DiffProfiles(before, ReadOneProfile(new_json, "new"), {fail_above});
+  std::string failure = Join(diff.failures, "; ");
+  return ShareAsReport(std::move(diff), std::move(failure));
+}
+
+}  // namespace lamina

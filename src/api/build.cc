@@ -1,0 +1,102 @@
+#include "api/source_impl.h"
+#include "base/cpu_limits.h"
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "compiler/compile.h"
+#include "program/plan_arena.h"
+#include "session/module_impl.h"
+
+namespace lamina {
+namespace {
+
+DeviceKind ParseDeviceKind(std::string_view name) {
+  for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kOpenCl}) {
+    if (name == DeviceName(device)) return device;
+  }
+  ThrowInvalid("unknown device '{}'; choose cpu or opencl", name);
+}
+
+CompileOptions ToCompileOptions(const BuildOptions& options) {
+  CompileOptions compile;
+  if (!options.target.empty()) compile.target = ParseTarget(options.target);
+  if (!options.device.empty()) compile.device = ParseDeviceKind(options.device);
+  if (!options.executor.empty()) compile.executor = ParseExecutor(options.executor);
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    ThrowInvalid("the thread count is {}; it must be from 1 to {}", options.threads, kMaxThreads);
+  }
+  if (options.memory_budget_bytes.value_or(0) < 0) ThrowInvalid("the memory budget is negative");
+  if (options.float16_storage && compile.device != DeviceKind::kOpenCl) {
+    ThrowInvalid("float16 storage needs the device opencl");
+  }
+  compile.half_textures = options.float16_storage;
+  compile.shapes = options.shapes;
+  compile.threads = options.threads > 0 ? options.threads : DefaultThreadCount();
+  compile.memory_budget_bytes = options.memory_budget_bytes;
+  return compile;
+}
+
+Program CompileSource(const Source& source, const CompileOptions& options) {
+  const auto build_twin = [source, options](Twin twin) {
+    CompileOptions changed = options;
+    changed.memory_budget_bytes.reset();
+    changed.fuse = options.fuse && twin != Twin::kUnfused;
+    changed.reference_kernels = twin == Twin::kReference;
+    if (changed.reference_kernels) {
+      changed.device = DeviceKind::kCpu;
+      changed.half_textures = false;
+    }
+    return CompileSource(source, changed);
+  };
+  return MakeProgram(Compile(source.impl().TakeGraph(), options), build_twin);
+}
+
+void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) {
+  const ProgramDef& def = program.impl().def();
+  if (!def.plan) ThrowInvalid("a memory budget needs a static program, but this one needs the VM");
+  const int threads = options.threads > 0 ? options.threads : def.plan->threads;
+  const int64_t arena_bytes = PlanForThreads(def, threads).arena_bytes;
+  if (arena_bytes <= *options.memory_budget_bytes) return;
+  throw BudgetError(fmt::format(
+      "the program's arena is {} ({} bytes), over the budget of {}; compile the ONNX model with "
+      "that budget to make it fit",
+      FormatBytes(arena_bytes), arena_bytes, FormatBytes(*options.memory_budget_bytes)));
+}
+
+void CheckOptionsOfCompiled(const Program& program, const BuildOptions& options) {
+  const CompileOptions asked = ToCompileOptions(options);
+  const ProgramDef& def = program.impl().def();
+  const auto refuse = [](std::string_view compiled, std::string_view wanted) {
+    ThrowInvalid("the program was compiled for {}; for {}, compile the ONNX model again", compiled,
+                 wanted);
+  };
+  if (!options.target.empty() && asked.target != def.target) {
+    refuse(program.target(), TargetName(asked.target));
+  }
+  if (!options.device.empty() && asked.device != def.device)
+    refuse(program.device(), options.device);
+  if (asked.executor == ExecutorKind::kGraph && !def.plan) refuse("the VM", "the graph executor");
+  for (const auto& [name, shape] : options.shapes) {
+    const PortInfo& input = program.inputs()[FindPort(program.inputs(), name, "input")];
+    if (MayBeEqual(input.shape, shape)) continue;
+    refuse(fmt::format("input '{}' of shape {}", name, DeclaredShape(input)), shape.ToString());
+  }
+  if (options.memory_budget_bytes) CheckBudgetOfCompiled(program, options);
+}
+
+}  // namespace
+
+Program Build(const Source& source, const BuildOptions& options) {
+  const std::optional<Program>& compiled = source.impl().program;
+  if (!compiled) return CompileSource(source, ToCompileOptions(options));
+  CheckOptionsOfCompiled(*compiled, options);
+  return *compiled;
+}
+
+Program BuildUnfused(const Source& source, const BuildOptions& options) {
+  if (source.is_compiled()) return Build(source, options);
+  CompileOptions compile = ToCompileOptions(options);
+  compile.fuse = false;
+  return CompileSource(source, compile);
+}
+
+}  // namespace lamina

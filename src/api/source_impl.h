@@ -1,0 +1,29 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/file.h"
+#include "graph/graph.h"
+#include "lamina/compiler.h"
+
+namespace lamina {
+
+struct Source::Impl {
+  // A graph for the compiler to consume.
+  std::unique_ptr<Model> TakeGraph() const;
+  std::unique_ptr<Model> Import() const;
+
+  std::string path;  // Empty for bytes.
+  SharedBytes file;
+  std::optional<Program> program;  // If the source is compiled.
+
+  // Asking for the inputs imports the model, and the first build should not have to do so again.
+  mutable std::mutex mutex;
+  mutable std::unique_ptr<Model> spare_graph;
+};
+
+// As Build, but every ONNX tensor that depends on an input is some call's output. A source that is
+// already compiled stays as it is.
+Program BuildUnfused(const Source& source, const BuildOptions& options);
+
+}  // namespace lamina

@@ -1,0 +1,227 @@
+// Every command and option, with its help.
+
+#include "cli/commands.h"
+
+namespace lamina::cli {
+namespace {
+
+constexpr OptionSpec kModelArgument{"MODEL", "", "An .onnx file, a .lam file, or demo:resnet18"};
+constexpr OptionSpec kShapeOption{"--shape", "NAME=1x3x224x224",
+                                  "The shape of an input that the model leaves open", true};
+constexpr OptionSpec kInputOption{
+    "--input", "NAME=FILE", "A .npy file, an ONNX .pb tensor, or a number (default: seeded data)",
+    true};
+constexpr OptionSpec kOutputOption{
+    "-o,--output", "FILE", "Write here, whole or not at all; .json, .csv and .html set the format"};
+constexpr OptionSpec kPeriodOption{"--period-ms", "N",
+                                   "Start a run every N ms, as a live stream would"};
+
+OptionGroup InputOptions() {
+  return {
+      "Inputs",
+      {kShapeOption,
+       kInputOption,
+       {"--input-sequence", "NAME=FILE", "Each run takes the next slice of the first axis", true},
+       {"--carry", "OUTPUT=INPUT", "Feed an output back as the next run's input", true}}};
+}
+
+OptionGroup CompilerOptions() {
+  return {"Compiling",
+          {{"--threads", "N", "Threads to plan for and run on (default: as many as can run)"},
+           {"--memory-budget", "SIZE", "The largest arena allowed, such as 1.5MiB"},
+           {"--executor", "graph|vm", "With vm, shapes stay open (default: graph where it can)"},
+           {"--device", "cpu|opencl", "Where kernels run (default: cpu)"},
+           {"--float16", "", "Store textures as float16, with --device opencl"},
+           {"--target", "NAME", "native (the default), x86-64-v3, x86-64-v4, aarch64 or generic"}}};
+}
+
+OptionGroup MachineOptions() {
+  return {"Machine",
+          {{"--remote", "ADDRESS",
+            "ssh://[USER@]HOST[:PORT], adb://[SERIAL], tcp://HOST:PORT or exec:COMMAND"},
+           {"--key-file", "FILE", "The agent's key, for tcp://"},
+           {"--cores", "LIST", "Pin the threads to these cores, such as 4-7"},
+           {"--timeout", "SECONDS", "Give up after this long, with exit status 4"}}};
+}
+
+OptionGroup FormatOptions(std::string_view formats) {
+  return {"Output", {{"--format", "FORMAT", formats}, kOutputOption}};
+}
+
+std::vector<OptionGroup> ModelOptions(std::vector<OptionSpec> own, std::string_view formats) {
+  return {{"Options", std::move(own)},
+          FormatOptions(formats),
+          InputOptions(),
+          CompilerOptions(),
+          MachineOptions()};
+}
+
+CommandSpec ProfileSpec() {
+  return {"profile",
+          "Time and memory, layer by layer",
+          {kModelArgument},
+          ModelOptions(
+              {{"--by", "GROUP", "kernel (the default), op, module, function or instruction"},
+               {"--top", "N", "Show the N slowest rows, and sum up the rest"},
+               {"--module-depth", "N", "Parts of a layer's path that name its module"},
+               {"--runs", "N", "Runs to profile (default: about two seconds' worth)"},
+               {"--isolated", "", "Repeat each kernel alone, with warm caches"},
+               {"--counters", "", "Add cycles, instructions, cache misses and other perf events"},
+               kPeriodOption},
+              "table (the default), json, csv, trace or html"),
+          R"(Examples:
+  lamina profile demo:resnet18
+  lamina profile bert.onnx --shape input_ids=1x128 --by op
+  lamina profile model.onnx --remote ssh://pi@board -o profile.html)"};
+}
+
+CommandSpec BenchSpec() {
+  return {
+      "bench",
+      "Whole-model latency",
+      {kModelArgument},
+      ModelOptions({{"--repeat", "N", "Samples to take (default: 10)"},
+                    {"--number", "N", "Runs timed together for one sample (default: 10)"},
+                    {"--min-repeat-ms", "N", "Raise --number until a sample lasts this long"},
+                    {"--limit-zero-time-iterations", "N", "Accept a sample after N spans of 0 ns"},
+                    {"--end-to-end", "", "Also time copying the inputs in and the outputs out"},
+                    {"--cooldown-interval-ms", "N", "Sleep this long after a sample"},
+                    {"--repeats-to-cooldown", "N", "Sleep only after every Nth sample"},
+                    kPeriodOption},
+                   "table (the default), json or csv"),
+      R"(Examples:
+  lamina bench model.lam --threads 1 --min-repeat-ms 200
+  lamina bench vad.onnx --input-sequence input=frames.npy --carry stateN=state --period-ms 32)"};
+}
+
+CommandSpec MemorySpec() {
+  return {
+      "memory",
+      "The memory plan, without running",
+      {kModelArgument},
+      ModelOptions({{"--top", "N", "Show only the N kernels with the most live bytes"}},
+                   "table (the default), json, csv or html"),
+      R"(A model with control flow or data-dependent shapes has no plan, so one run is measured instead.
+
+Examples:
+  lamina memory model.onnx --threads 1 --top 10
+  lamina memory model.onnx --memory-budget 1.5MiB -o plan.html)"};
+}
+
+CommandSpec InferenceSpec() {
+  return {
+      "run",
+      "One inference, or one for each slice of a sequence",
+      {kModelArgument},
+      ModelOptions({{"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here"},
+                    {"--dump-root", "DIR", "Write every kernel's outputs here, with index.json"},
+                    {"--tvm-dump", "", "Add the three files of TVM's debug executor to the dump"},
+                    kPeriodOption},
+                   "table (the default), json or csv"),
+      R"(Over a sequence, each output file holds all the runs, stacked on a new first axis.
+
+Examples:
+  lamina run model.onnx --input data=image.npy --output-dir results
+  lamina run vad.onnx --input-sequence input=frames.npy --input sr=16000 --carry stateN=state)"};
+}
+
+CommandSpec CompileSpec() {
+  return {
+      "compile",
+      "Compile to a .lam file",
+      {kModelArgument},
+      {{"Options", {{"-o,--output", "FILE", "The .lam file to write"}}},
+       InputOptions(),
+       CompilerOptions(),
+       MachineOptions()},
+      R"(Inputs give only their shapes. With --remote, the agent's machine gives the target and threads.
+
+Examples:
+  lamina compile model.onnx -o model.lam
+  lamina compile model.onnx --target aarch64 --threads 4 --shape data=1x3x224x224 -o model.lam)"};
+}
+
+CommandSpec InspectSpec() {
+  return {
+      "inspect",
+      "Inputs, outputs, kernels, and what blocks compiling",
+      {kModelArgument},
+      ModelOptions({{"--graph-json", "", "Write TVM's graph JSON instead"},
+                    {"--metadata", "", "Write the memory section of TVM's metadata.json instead"},
+                    {"--bytecode", "", "Write the VM's bytecode instead"}},
+                   "table (the default) or json"),
+      R"(Examples:
+  lamina inspect model.onnx
+  lamina inspect model.lam --graph-json -o graph.json)"};
+}
+
+CommandSpec CompareSpec() {
+  return {"compare",
+          "Error layer by layer, against the reference kernels or another model",
+          {kModelArgument},
+          ModelOptions(
+              {{"--against", "PATH", "Another model or a dump folder (needed for a .lam)"},
+               {"--tolerance", "X", "Largest error over largest value that passes (default: 1e-3)"},
+               {"--top", "N", "Show only the N layers with the most error of their own"}},
+              "table (the default), json or csv"),
+          R"(Examples:
+  lamina compare model.onnx --input data=image.npy
+  lamina compare int8.onnx --against float.onnx --input-sequence data=images.npy
+  lamina compare model.lam --against dump/ --remote ssh://pi@board)"};
+}
+
+CommandSpec DiffSpec() {
+  return {"diff",
+          "What changed between two profiles",
+          {{"OLD", "", "A profile written with --format json"}, {"NEW", "", "The one to judge"}},
+          {{"Options",
+            {{"--fail-above", "5%", "Exit with 1 if time or memory grew by more, beyond noise"},
+             {"--top", "N", "Show only the N largest changes"}}},
+           FormatOptions("table (the default), json or csv")},
+          R"(Example:
+  lamina diff before.json after.json --fail-above 5%)"};
+}
+
+CommandSpec PlanSpec() {
+  return {"plan",
+          "Pack buffers with known lifetimes into one arena",
+          {{"BUFFERS", "", "A CSV file with the columns id, lower, upper and size"}},
+          {{"Options", {{"--capacity", "SIZE", "Exit with 1 unless the buffers fit in this much"}}},
+           FormatOptions("csv (the default), table or json")},
+          R"(Example:
+  lamina plan buffers.csv --capacity 1048576 -o packed.csv)"};
+}
+
+CommandSpec KeygenSpec() {
+  return {"keygen",
+          "Make a key for an agent that listens on a network",
+          {{"FILE", "", "The key file to create"}},
+          {},
+          R"(Example:
+  lamina keygen board.key
+  lamina-agent --listen 0.0.0.0:9190 --key-file board.key      (on the board)
+  lamina profile model.onnx --remote tcp://board:9190 --key-file board.key)"};
+}
+
+}  // namespace
+
+CommandSpec ToolSpec() {
+  return {
+      .name = "lamina",
+      .summary = "Compiles and runs ONNX models, and accounts for time and memory by layer",
+      .footer =
+          R"(Start with 'lamina profile demo:resnet18'. 'lamina COMMAND --help' lists a command's options.
+
+Exit status: 0 success; 1 a check failed; 2 invalid usage or input, or over a limit;
+3 valid but unsupported; 4 device or connection failure, or time-out.)"};
+}
+
+std::vector<Command> AllCommands() {
+  return {{ProfileSpec(), ProfileCommand}, {BenchSpec(), BenchCommand},
+          {MemorySpec(), MemoryCommand},   {InferenceSpec(), InferenceCommand},
+          {CompileSpec(), CompileCommand}, {InspectSpec(), InspectCommand},
+          {CompareSpec(), CompareCommand}, {DiffSpec(), DiffCommand},
+          {PlanSpec(), PlanCommand},       {KeygenSpec(), KeygenCommand}};
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,151 @@
+// Every command but `run`. Each turns options into one call of the public API.
+
+#include "cli/commands.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "cli/model_job.h"
+#include "cli/output.h"
+#include "lamina/debug.h"
+
+namespace lamina::cli {
+namespace {
+
+std::string TvmOrBytecodeText(const Arguments& arguments, const Program& program) {
+  if (arguments.Has("--graph-json")) return GraphJson(program);
+  return arguments.Has("--metadata") ? MetadataJson(program) : Bytecode(program);
+}
+
+// The inputs of a model with unsupported operators cannot be read, but it still gets a report.
+Report InspectModel(const Invocation& invocation) {
+  try {
+    const ModelJob job(invocation);
+    return Inspect(job.source(), job.build_options());
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnsupported) throw;
+    Report report = Inspect(Source::Open(invocation.arguments.Text("MODEL")),
+                            ReadBuildOptions(invocation.arguments));
+    if (report.failure().empty()) throw;
+    return report;
+  }
+}
+
+}  // namespace
+
+ExitStatus ProfileCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output(invocation,
+                      {Format::kTable, Format::kJson, Format::kCsv, Format::kTrace, Format::kHtml});
+  const ProfileOptions options{.runs = arguments.Integer("--runs", 1).value_or(0),
+                               .period_ms = arguments.Amount("--period-ms").value_or(0),
+                               .counters = arguments.Has("--counters"),
+                               .instructions = output.options().by == GroupBy::kInstruction,
+                               .isolated = arguments.Has("--isolated")};
+  if (options.instructions && arguments.Text("--executor") == "graph") {
+    ThrowInvalid("--by instruction needs the VM, but --executor is graph");
+  }
+  const ModelJob job(invocation);
+  Module module = job.Load(job.Build(), options.instructions ? "vm" : "");
+  return output.Write(Profile(module, options));
+}
+
+ExitStatus BenchCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
+  BenchOptions options;
+  const auto read_count = [&](std::string_view option, int64_t min, int64_t& count) {
+    count = arguments.Integer(option, min).value_or(count);
+  };
+  read_count("--repeat", 1, options.repeat);
+  read_count("--number", 1, options.number);
+  read_count("--limit-zero-time-iterations", 0, options.limit_zero_time_iterations);
+  read_count("--repeats-to-cooldown", 1, options.repeats_to_cooldown);
+  options.min_repeat_ms = arguments.Amount("--min-repeat-ms").value_or(0);
+  options.cooldown_interval_ms = arguments.Amount("--cooldown-interval-ms").value_or(0);
+  options.period_ms = arguments.Amount("--period-ms").value_or(0);
+  options.end_to_end = arguments.Has("--end-to-end");
+  const ModelJob job(invocation);
+  Module module = job.Load(job.Build());
+  return output.Write(Bench(module, options));
+}
+
+ExitStatus MemoryCommand(const Invocation& invocation) {
+  const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv, Format::kHtml});
+  const ModelJob job(invocation);
+  const Program program = job.Build();
+  const std::string& asked = job.build_options().executor;
+  if ((asked.empty() ? program.executor() : asked) == "graph") {
+    return output.Write(PlannedMemory(program, job.build_options().threads));
+  }
+  Module module = job.Load(program);
+  invocation.console.Note("the VM has no memory plan, so these figures are measured by running");
+  return output.Write(MeasuredMemory(module));
+}
+
+ExitStatus CompileCommand(const Invocation& invocation) {
+  const std::string path = invocation.arguments.Text("--output");
+  if (path.empty()) ThrowInvalid("compile needs a file to write, as in -o model.lam");
+  CheckOutputPath(invocation.arguments);
+  const Program program = ModelJob(invocation).Build();
+  program.Save(path);
+  invocation.console.Note(fmt::format("wrote {}, for {} and the {}", path, program.target(),
+                                      program.executor() == "vm" ? "VM" : "graph executor"));
+  return kExitSuccess;
+}
+
+ExitStatus InspectCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output(invocation, {Format::kTable, Format::kJson});
+  int other_views = 0;
+  for (const std::string_view option : {"--graph-json", "--metadata", "--bytecode"}) {
+    other_views += arguments.Has(option) ? 1 : 0;
+  }
+  if (other_views > 1) ThrowInvalid("choose one of --graph-json, --metadata and --bytecode");
+  if (other_views == 1) {
+    output.Write(TvmOrBytecodeText(arguments, ModelJob(invocation).Build()));
+    return kExitSuccess;
+  }
+  return output.Write(InspectModel(invocation)) == kExitSuccess ? kExitSuccess : kExitUnsupported;
+}
+
+ExitStatus CompareCommand(const Invocation& invocation) {
+  const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
+  const CompareOptions options{invocation.arguments.Text("--against"),
+                               invocation.arguments.Amount("--tolerance")};
+  const ModelJob job(invocation);
+  Module module = job.Load(job.Build());
+  return output.Write(Compare(module, options));
+}
+
+ExitStatus DiffCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
+  const std::optional<double> fail_above = arguments.Percent("--fail-above");
+  const SharedBytes before = MapFile(arguments.Text("OLD"));
+  const SharedBytes after = MapFile(arguments.Text("NEW"));
+  return output.Write(Diff(before.text(), after.text(), fail_above));
+}
+
+ExitStatus PlanCommand(const Invocation& invocation) {
+  const Output output(invocation, {Format::kCsv, Format::kTable, Format::kJson});
+  const std::optional<int64_t> capacity = invocation.arguments.Bytes("--capacity");
+  const SharedBytes buffers = MapFile(invocation.arguments.Text("BUFFERS"));
+  const Report report = PlanBuffers(buffers.text(), capacity);
+  if (output.options().format != Format::kCsv) return output.Write(report);
+  if (!report.failure().empty()) {  // Offsets that do not fit must not be mistaken for an answer.
+    invocation.console.Failure(report.failure());
+    return kExitCheckFailed;
+  }
+  invocation.console.Note(report.Render());
+  return output.Write(report);
+}
+
+ExitStatus KeygenCommand(const Invocation& invocation) {
+  const std::string path = invocation.arguments.Text("FILE");
+  WriteNewKey(path);
+  invocation.console.Note(
+      fmt::format("wrote {}; give it to both lamina and lamina-agent as --key-file", path));
+  return kExitSuccess;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,105 @@
+#include "cli/console.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "report/text.h"
+
+namespace lamina::cli {
+namespace {
+
+constexpr int kTableWidth = 120;
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+std::string_view EnvironmentValue(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+bool IsCapableTerminal(int descriptor) {
+  return isatty(descriptor) != 0 && EnvironmentValue("TERM") != "dumb";
+}
+
+bool TakesColor(int descriptor) {
+  return IsCapableTerminal(descriptor) && EnvironmentValue("NO_COLOR").empty();
+}
+
+int TerminalColumns(int descriptor) {
+  winsize size{};
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kTableWidth;
+}
+
+bool WriteToStream(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(descriptor, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(written);
+    } else if (errno == EAGAIN) {  // Some parents leave a shared pipe non-blocking.
+      pollfd writable{descriptor, POLLOUT, 0};
+      poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Console::Console()
+    : shows_progress_(IsCapableTerminal(STDERR_FILENO)),
+      next_progress_(std::chrono::steady_clock::now() + std::chrono::milliseconds(300)) {}
+
+void Console::Print(std::string_view text) {
+  ClearProgress();
+  if (!WriteToStream(STDOUT_FILENO, text) && errno != EPIPE) {
+    ThrowInvalid("cannot write to standard output: {}", SystemErrorText());
+  }
+}
+
+bool Console::prints_color() const { return TakesColor(STDOUT_FILENO); }
+
+int Console::table_width() const {
+  return std::clamp(TerminalColumns(STDOUT_FILENO), 60, kTableWidth);
+}
+
+void Console::Say(std::string_view label, std::string_view text) {
+  ClearProgress();
+  Style style = label == "warning" ? Style::kYellow : Style::kRed;
+  if (label == "note") style = Style::kDim;
+  std::string lines = Styled(fmt::format("{}:", label), style, TakesColor(STDERR_FILENO)) + " ";
+  do {
+    const size_t end = std::min(text.find('\n'), text.size());
+    lines += TerminalText(text.substr(0, end)) + "\n";
+    text.remove_prefix(std::min(end + 1, text.size()));
+  } while (!text.empty());
+  WriteToStream(STDERR_FILENO, lines);
+}
+
+void Console::Progress(std::string_view what, int64_t done, int64_t total) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!shows_progress_ || now < next_progress_) return;
+  next_progress_ = now + std::chrono::milliseconds(80);
+  std::string line = TerminalText(what);
+  if (total > 0) {
+    line += fmt::format(" {:.0f}%", 100 * static_cast<double>(done) / static_cast<double>(total));
+  } else if (done > 0) {
+    line += fmt::format(" {}", done);
+  }
+  WriteToStream(STDERR_FILENO, std::string(kEraseLine) +
+                                   Elide(line, std::max(TerminalColumns(STDERR_FILENO) - 1, 10)));
+  progress_is_shown_ = true;
+}
+
+void Console::ClearProgress() {
+  if (progress_is_shown_) WriteToStream(STDERR_FILENO, kEraseLine);
+  progress_is_shown_ = false;
+}
+
+}  // namespace lamina::cli

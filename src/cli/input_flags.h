@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+
+#include "cli/commands.h"
+#include "lamina/runtime.h"
+
+namespace lamina::cli {
+
+// What --shape, --input, --input-sequence and --carry say about a model's inputs.
+class InputFlags {
+ public:
+  // Reads the files. `inputs` are as the model declares them.
+  InputFlags(const Invocation& invocation, const std::vector<PortInfo>& inputs);
+
+  // For each input whose shape is open in the model and follows from the options.
+  const std::map<std::string, Shape>& shapes() const { return shapes_; }
+
+  // Whether a carried output has another shape than its input, as a growing cache does.
+  bool CarriesChangeShape(const Program& program) const;
+
+  // Sets the inputs and carries, and gives seeded data to the inputs that are left.
+  void ApplyTo(Module& module) const;
+
+ private:
+  struct Data {
+    Tensor tensor;
+    bool is_sequence = false;
+  };
+
+  void ReadShape(const std::string& text, const std::vector<PortInfo>& inputs);
+  void ReadData(std::string_view option, const std::string& text,
+                const std::vector<PortInfo>& inputs);
+  void ReadCarry(const std::string& text, const std::vector<PortInfo>& inputs);
+  void InferOtherShapes(const std::vector<PortInfo>& inputs, Console& console);
+
+  std::map<std::string, Shape> shapes_;
+  std::map<std::string, Data> data_;
+  std::map<std::string, std::string> carries_;  // The output, by input.
+};
+
+}  // namespace lamina::cli

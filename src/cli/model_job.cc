@@ -1,0 +1,77 @@
+#include "cli/model_job.h"
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+
+namespace lamina::cli {
+namespace {
+
+ModuleOptions ReadModuleOptions(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  Console& console = invocation.console;
+  ModuleOptions options;
+  options.executor = arguments.Text("--executor");
+  options.threads = static_cast<int>(arguments.Integer("--threads", 1, kMaxThreads).value_or(0));
+  options.cores = arguments.Cores("--cores");
+  options.control.timeout_seconds = arguments.Amount("--timeout").value_or(0);
+  options.control.note = [&console](std::string_view text) { console.Note(text); };
+  options.control.progress = [&console](std::string_view what, int64_t done, int64_t total) {
+    console.Progress(what, done, total);
+  };
+  if (arguments.Has("--remote")) {
+    options.machine = Connect(arguments.Text("--remote"), {.key_file = arguments.Text("--key-file"),
+                                                           .control = options.control});
+  } else if (arguments.Has("--key-file")) {
+    ThrowInvalid("--key-file needs --remote tcp://HOST:PORT");
+  }
+  return options;
+}
+
+}  // namespace
+
+BuildOptions ReadBuildOptions(const Arguments& arguments) {
+  return {.target = arguments.Text("--target"),
+          .device = arguments.Text("--device"),
+          .float16_storage = arguments.Has("--float16"),
+          .executor = arguments.Text("--executor"),
+          .threads = static_cast<int>(arguments.Integer("--threads", 1, kMaxThreads).value_or(0)),
+          .memory_budget_bytes = arguments.Bytes("--memory-budget")};
+}
+
+ModelJob::ModelJob(const Invocation& invocation)
+    : console_(invocation.console),
+      source_(Source::Open(invocation.arguments.Text("MODEL"))),
+      inputs_(invocation, source_.inputs()),
+      module_options_(ReadModuleOptions(invocation)),
+      build_options_(ReadBuildOptions(invocation.arguments)) {
+  if (build_options_.executor != "vm") build_options_.shapes = inputs_.shapes();
+  if (build_options_.threads == 0) {
+    build_options_.threads = static_cast<int>(module_options_.cores.size());
+  }
+  if (source_.is_compiled()) return;
+  const Machine& machine = module_options_.machine;
+  if (build_options_.threads == 0) build_options_.threads = machine.threads();
+  if (build_options_.target.empty() || build_options_.target == "native") {
+    build_options_.target = machine.target();
+  }
+}
+
+Program ModelJob::Build() const {
+  console_.Progress("Compiling", 0, 0);
+  Program program = lamina::Build(source_, build_options_);
+  if (!build_options_.executor.empty() || !inputs_.CarriesChangeShape(program)) return program;
+  console_.Note("a carried state changes its shape from run to run, so the model runs on the VM");
+  BuildOptions open_shapes = build_options_;
+  open_shapes.shapes.clear();
+  return lamina::Build(source_, open_shapes);
+}
+
+Module ModelJob::Load(const Program& program, const std::string& executor) const {
+  ModuleOptions options = module_options_;
+  if (!executor.empty()) options.executor = executor;
+  Module module(program, options);
+  inputs_.ApplyTo(module);
+  return module;
+}
+
+}  // namespace lamina::cli

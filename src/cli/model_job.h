@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cli/input_flags.h"
+#include "lamina/compiler.h"
+
+namespace lamina::cli {
+
+// The model and everything that the options shared by the model commands say about it.
+class ModelJob {
+ public:
+  // Reads the model and its inputs, and connects to the machine.
+  explicit ModelJob(const Invocation& invocation);
+
+  const Source& source() const { return source_; }
+  const BuildOptions& build_options() const { return build_options_; }
+
+  Program Build() const;
+  // With all inputs set. `executor`, if given, wins over the program's own.
+  Module Load(const Program& program, const std::string& executor = "") const;
+
+ private:
+  Console& console_;
+  Source source_;
+  InputFlags inputs_;
+  ModuleOptions module_options_;
+  BuildOptions build_options_;
+};
+
+// What the options say to the compiler, apart from shapes and the machine.
+BuildOptions ReadBuildOptions(const Arguments& arguments);
+
+}  // namespace lamina::cli

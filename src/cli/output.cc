@@ -1,0 +1,74 @@
+#include "cli/output.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace lamina::cli {
+namespace {
+
+Format ChooseFormat(const Arguments& arguments, std::initializer_list<Format> formats) {
+  std::vector<std::string> names;
+  for (const Format format : formats) names.emplace_back(FormatName(format));
+  const bool asked = arguments.Has("--format");
+  const std::string path = arguments.Text("--output");
+  for (const Format format : formats) {
+    const std::string name(FormatName(format));
+    if (asked ? arguments.Text("--format") == name : path.ends_with("." + name)) return format;
+  }
+  if (asked) {
+    ThrowInvalid("--format is '{}', but this command writes {}", arguments.Text("--format"),
+                 Join(names, ", "));
+  }
+  return *formats.begin();
+}
+
+}  // namespace
+
+void CheckOutputPath(const Arguments& arguments) {
+  const std::string path = arguments.Text("--output");
+  struct stat output {};
+  if (stat(path.c_str(), &output) == 0) {
+    if (S_ISDIR(output.st_mode)) ThrowInvalid("cannot write {}: it is a folder", path);
+    if (!S_ISREG(output.st_mode)) return;  // Opening a pipe for a trial would end its reader.
+    struct stat model {};
+    if (stat(arguments.Text("MODEL").c_str(), &model) == 0 && model.st_dev == output.st_dev &&
+        model.st_ino == output.st_ino) {
+      ThrowInvalid("-o {} would overwrite the model itself", path);
+    }
+  }
+  const AtomicFile trial(path);
+}
+
+Output::Output(const Invocation& invocation, std::initializer_list<Format> formats)
+    : console_(invocation.console), path_(invocation.arguments.Text("--output")) {
+  const Arguments& arguments = invocation.arguments;
+  options_.format = ChooseFormat(arguments, formats);
+  if (arguments.Has("--by")) options_.by = ParseGroupBy(arguments.Text("--by"));
+  options_.top = static_cast<int>(arguments.Integer("--top", 0).value_or(0));
+  options_.module_depth = static_cast<int>(arguments.Integer("--module-depth", 1).value_or(0));
+  if (path_ == "-") path_.clear();
+  if (path_.empty()) {
+    options_.color = console_.prints_color();
+    options_.width = console_.table_width();
+  } else {
+    CheckOutputPath(arguments);
+  }
+}
+
+void Output::Write(std::string_view text) const {
+  if (path_.empty()) return console_.Print(text);
+  WriteFile(path_, text);
+}
+
+ExitStatus Output::Write(const Report& report) const {
+  Write(report.Render(options_));
+  if (report.failure().empty()) return kExitSuccess;
+  console_.Failure(report.failure());
+  return kExitCheckFailed;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "cli/commands.h"
+#include "lamina/report.h"
+
+namespace lamina::cli {
+
+// Where a command's result goes, and in what form. It is made before the work, so that a wrong
+// format or an unwritable path costs the user no waiting.
+class Output {
+ public:
+  // The first of `formats` is the default.
+  Output(const Invocation& invocation, std::initializer_list<Format> formats);
+
+  const RenderOptions& options() const { return options_; }
+
+  void Write(std::string_view text) const;
+  // Writes the report, and says on standard error what failed, if anything did.
+  ExitStatus Write(const Report& report) const;
+
+ private:
+  Console& console_;
+  std::string path_;  // Empty for standard output.
+  RenderOptions options_;
+};
+
+// Throws unless -o names a file that can be written and is not the model itself.
+void CheckOutputPath(const Arguments& arguments);
+
+}  // namespace lamina::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+
+namespace lamina::cli {
+
+// How signals behave while a command runs. The earlier behaviour returns afterwards, since the
+// command may be part of a Python process.
+//
+// Ctrl-C ends the process at once, which is safe because files get their names only when complete.
+// A closed pipe or a file size limit becomes a write error.
+class CommandSignals {
+ public:
+  // Work is expected to stop itself after `timeout_seconds`. If it has not shortly afterwards, as
+  // inside one endless kernel, the process exits with the status for a time-out. 0: no limit.
+  explicit CommandSignals(double timeout_seconds);
+  ~CommandSignals();
+  CommandSignals(const CommandSignals&) = delete;
+  CommandSignals& operator=(const CommandSignals&) = delete;
+
+ private:
+  static constexpr std::array kSignals = {SIGINT, SIGPIPE, SIGXFSZ, SIGALRM};
+
+  std::array<struct sigaction, kSignals.size()> saved_{};
+  bool has_alarm_;
+};
+
+}  // namespace lamina::cli

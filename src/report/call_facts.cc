@@ -1,0 +1,55 @@
+#include "report/call_facts.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "session/tensor_conversion.h"
+
+namespace lamina {
+
+std::vector<std::string> DistinctCallNames(const ProgramDef& program) {
+  std::unordered_map<std::string, int> uses{{std::string(kWholeModelName), 1}};
+  std::vector<std::string> names;
+  names.reserve(program.calls.size());
+  for (const Call& call : program.calls) {
+    std::string name = call.provenance.name;
+    for (int count = ++uses[name]; count > 1; count = ++uses[name]) {
+      name += fmt::format("#{}", count);
+    }
+    names.push_back(std::move(name));
+  }
+  return names;
+}
+
+std::string KernelLabel(const Call& call, bool is_alias) {
+  if (is_alias) return "alias";
+  return call.variant != nullptr ? std::string(call.variant->id) : call.op;
+}
+
+DeviceKind DeviceOfCall(const Call& call) {
+  return call.variant != nullptr ? call.variant->device : DeviceKind::kCpu;
+}
+
+std::string OutputShapeText(const ProgramDef& program, const Call& call) {
+  if (call.outputs.empty()) return "";
+  const TensorDef& output = program.tensors[call.outputs.front()];
+  return OnnxShape(output.shape, output.layout).ToString();
+}
+
+std::vector<size_t> TopPositions(const std::vector<double>& keys, int top) {
+  std::vector<size_t> positions(keys.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  if (top <= 0) return positions;
+  std::stable_sort(positions.begin(), positions.end(),
+                   [&](size_t a, size_t b) { return keys[a] > keys[b]; });
+  positions.resize(std::min<size_t>(top, positions.size()));
+  return positions;
+}
+
+void ThrowNoSuchFormat(std::string_view report, Format format) {
+  ThrowInvalid("{} cannot be written as {}", report, FormatName(format));
+}
+
+}  // namespace lamina

@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "base/cpu_limits.h"
+#include "base/error.h"
+#include "measure/measure.h"
+#include "session/capture.h"
+#include "session/session.h"
+#include "session/tensor_conversion.h"
+
+namespace lamina {
+namespace {
+
+StopSignal StopSignalFor(const Control& control) {
+  return StopSignal(control.timeout_seconds, control.interrupted);
+}
+
+const std::vector<int>& CheckedCores(const std::vector<int>& cores) {
+  if (cores.empty()) return cores;
+  const std::vector<int> allowed = AllowedCores();
+  for (const int core : cores) {
+    if (std::find(allowed.begin(), allowed.end(), core) != allowed.end()) continue;
+    std::vector<std::string> names(allowed.size());
+    std::transform(allowed.begin(), allowed.end(), names.begin(),
+                   [](int id) { return std::to_string(id); });
+    ThrowInvalid("core {} is not available; the choice is {}", core, Join(names, ","));
+  }
+  return cores;
+}
+
+class LocalSession final : public Session {
+ public:
+  LocalSession(std::shared_ptr<const VerifiedProgram> program, const SessionOptions& options)
+      : cores_(CheckedCores(options.cores)),
+        pool_(options.threads, cores_),
+        executor_(MakeExecutor(std::move(program), options.executor, pool_)) {}
+
+  void SetFeed(FeedSpec spec, const Control& /*control*/) override {
+    feed_.reset();
+    advance_pending_ = false;
+    for (Tensor& input : spec.inputs) input = WithValidBools(input);
+    feed_.emplace(executor_->program(), std::move(spec));
+  }
+
+  std::span<const TensorView> Run(const Control& control) override {
+    executor_->Run(CurrentFeed().inputs(), nullptr, StopSignalFor(control));
+    advance_pending_ = true;
+    return executor_->outputs();
+  }
+
+  std::span<const TensorView> Capture(const CaptureOptions& options, CaptureSink sink,
+                                      const Control& control) override {
+    RunAndCapture(*executor_, CurrentFeed().inputs(), options, sink, StopSignalFor(control));
+    advance_pending_ = options.advance;
+    return executor_->outputs();
+  }
+
+  BenchSamples Benchmark(const BenchOptions& options, const Control& control) override {
+    return Measure(MeasureLatency, options, control);
+  }
+
+  ProfileSamples Profile(const ProfileOptions& options, const Control& control) override {
+    return Measure(MeasureProfile, options, control);
+  }
+
+ private:
+  // The feed advances only when it is next needed, since an output may be a view of its state.
+  Feed& CurrentFeed() {
+    if (!feed_) ThrowInvalid("the inputs have not been set");
+    if (std::exchange(advance_pending_, false)) feed_->Advance(executor_->outputs());
+    return *feed_;
+  }
+
+  template <typename Samples, typename Options>
+  Samples Measure(Samples (*measure)(const Workload&, const Options&), const Options& options,
+                  const Control& control) {
+    advance_pending_ = false;
+    Feed& feed = CurrentFeed();
+    const StopSignal stop = StopSignalFor(control);
+    Samples samples = measure({*executor_, pool_, feed, stop, control.progress, cores_}, options);
+    feed.Rewind();
+    return samples;
+  }
+
+  std::vector<int> cores_;
+  ThreadPool pool_;
+  std::unique_ptr<Executor> executor_;
+  std::optional<Feed> feed_;
+  bool advance_pending_ = false;
+};
+
+class LocalBackend final : public Backend {
+ public:
+  const MachineInfo& info() override {
+    std::call_once(described_, [this] { info_ = DescribeMachine(); });
+    return info_;
+  }
+  Target target() override { return NativeTarget(); }
+  int default_threads() override { return DefaultThreadCount(); }
+
+  std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,
+                                const SessionOptions& options,
+                                const Control& /*control*/) override {
+    return std::make_unique<LocalSession>(std::move(program), options);
+  }
+
+ private:
+  // Describing the machine reads many small files, which a plain run has no need to wait for.
+  std::once_flag described_;
+  MachineInfo info_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> MakeLocalBackend() { return std::make_shared<LocalBackend>(); }
+
+}  // namespace lamina

@@ -1,0 +1,203 @@
+#include "session/model_inputs.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/executor.h"
+#include "session/program_impl.h"
+#include "session/tensor_conversion.h"
+
+namespace lamina {
+namespace {
+
+// SplitMix64, which gives the same numbers on every machine and standard library.
+uint64_t NextSeededBits(uint64_t& state) {
+  uint64_t bits = state += 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+double SeededValue(DType dtype, int64_t index_limit, uint64_t bits) {
+  if (IsFloat(dtype)) return static_cast<double>(bits >> 40) / (1 << 24);
+  if (index_limit > 0) return static_cast<double>(bits % index_limit);
+  if (dtype == DType::kUint8) return static_cast<uint8_t>(bits);
+  if (dtype == DType::kInt8) return static_cast<int8_t>(bits);
+  return 1;
+}
+
+Tensor ConvertedForInput(const PortInfo& input, const Tensor& value, const Control& control) {
+  const DType given = value.dtype();
+  if (given == input.dtype) return value;
+  const bool same_kind =
+      (IsFloat(given) && IsFloat(input.dtype)) || (IsInteger(given) && IsInteger(input.dtype));
+  if (!same_kind) {
+    ThrowInvalid("input '{}' must be {}, but the data is {}", input.name, DTypeName(input.dtype),
+                 DTypeName(given));
+  }
+  Tensor converted;
+  try {
+    converted = Converted(value, input.dtype);
+  } catch (const Error& error) {
+    RethrowWithContext(error, fmt::format("input '{}'", input.name));
+  }
+  if (control.note) {
+    control.note(fmt::format("input '{}' was converted from {} to {}", input.name, DTypeName(given),
+                             DTypeName(input.dtype)));
+  }
+  return converted;
+}
+
+}  // namespace
+
+ModelInputs::ModelInputs(Program program)
+    : program_(std::move(program)), slots_(program_.inputs().size()) {}
+
+void ModelInputs::Set(std::string_view name, const Tensor& value, bool is_sequence,
+                      const Control& control) {
+  const int index = FindPort(program_.inputs(), name, "input");
+  const PortInfo& input = program_.inputs()[index];
+  if (!value.defined()) ThrowInvalid("the tensor for input '{}' is undefined", name);
+  const Shape shape = is_sequence ? SliceShape(name, value.shape()) : value.shape();
+  CheckInput(program_.impl().def(), index, {input.dtype, shape, const_cast<void*>(value.data())});
+  slots_[index] = {ConvertedForInput(input, value, control), is_sequence};
+}
+
+void ModelInputs::AddCarry(std::string_view output_name, std::string_view input_name) {
+  const Carry carry{FindPort(program_.outputs(), output_name, "output"),
+                    FindPort(program_.inputs(), input_name, "input")};
+  const PortInfo& output = program_.outputs()[carry.output];
+  const PortInfo& input = program_.inputs()[carry.input];
+  if (output.dtype != input.dtype || !MayBeEqual(output.shape, input.shape)) {
+    ThrowInvalid("output '{}' ({}) cannot be carried to input '{}' ({})", output.name,
+                 TypeAndShape(output.dtype, output.shape), input.name,
+                 TypeAndShape(input.dtype, input.shape));
+  }
+  std::erase_if(carries_, [&](const Carry& old) { return old.input == carry.input; });
+  carries_.push_back(carry);
+  if (slots_[carry.input].is_seeded) slots_[carry.input] = {};
+}
+
+bool ModelInputs::IsCarried(int input) const {
+  return std::any_of(carries_.begin(), carries_.end(),
+                     [input](const Carry& carry) { return carry.input == input; });
+}
+
+std::map<std::string, int64_t> ModelInputs::NamedDims(
+    const std::map<std::string, Shape>& shapes) const {
+  const std::vector<PortInfo>& inputs = program_.inputs();
+  std::map<std::string, int64_t> dims;
+  for (const auto& [name, shape] : shapes) {
+    LearnNamedDims(inputs[FindPort(inputs, name, "input")], shape, dims);
+  }
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = slots_[i];
+    if (!slot.value.defined()) continue;
+    const Shape& shape = slot.value.shape();
+    LearnNamedDims(inputs[i], slot.is_sequence ? SliceShape(inputs[i].name, shape) : shape, dims);
+  }
+  return dims;
+}
+
+std::vector<std::string> ModelInputs::Complete(bool seed,
+                                               const std::map<std::string, Shape>& shapes) {
+  const ProgramDef& def = program_.impl().def();
+  const std::map<std::string, int64_t> dims = NamedDims(shapes);
+  std::vector<std::string> seeded;
+  std::vector<PortInfo> open;
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    if (slots_[i].value.defined()) continue;
+    PortInfo input = program_.inputs()[i];
+    if (!seed && !IsCarried(i)) ThrowInvalid("input '{}' has not been set", input.name);
+    const auto given = shapes.find(input.name);
+    input.shape = given != shapes.end() ? given->second : WithNamedDims(input, dims);
+    if (!input.shape.is_static()) {
+      open.push_back(program_.inputs()[i]);
+      open.back().shape = input.shape;
+      continue;
+    }
+    Tensor value = IsCarried(i)
+                       ? Tensor::Zeros(input.dtype, input.shape)
+                       : SeededTensor(input.dtype, input.shape, def.inputs[i].index_limit, i);
+    CheckInput(def, i, ViewOf(value));
+    slots_[i] = {std::move(value), false, !IsCarried(i)};
+    if (slots_[i].is_seeded) seeded.push_back(input.name);
+  }
+  if (!open.empty()) ThrowShapesNeeded(open, ", or give the data itself");
+  return seeded;
+}
+
+void ModelInputs::KeepState(std::span<const TensorView> outputs) {
+  const auto is_sequence = [](const Slot& slot) { return slot.is_sequence; };
+  if (outputs.empty() || std::any_of(slots_.begin(), slots_.end(), is_sequence)) return;
+  for (const Carry& carry : carries_) slots_[carry.input] = {DenseCopy(outputs[carry.output])};
+}
+
+FeedSpec ModelInputs::feed() const {
+  FeedSpec spec{.carries = carries_};
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    spec.inputs.push_back(slots_[i].value);
+    if (slots_[i].is_sequence) spec.sequences.push_back(i);
+  }
+  return spec;
+}
+
+std::vector<Tensor> ModelInputs::first_frame() const {
+  std::vector<Tensor> frame;
+  for (const auto& [value, is_sequence, is_seeded] : slots_) {
+    const Shape shape = SubShape(value.shape(), is_sequence ? 1 : 0, value.shape().rank());
+    frame.push_back(Tensor::Borrow(value.dtype(), shape, value.data()));
+  }
+  return frame;
+}
+
+int64_t ModelInputs::sequence_length() const {
+  for (const Slot& slot : slots_) {
+    if (slot.is_sequence) return slot.value.shape()[0];
+  }
+  return 1;
+}
+
+std::vector<int> ModelInputs::seeded_inputs() const {
+  std::vector<int> seeded;
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    if (slots_[i].is_seeded) seeded.push_back(i);
+  }
+  return seeded;
+}
+
+Shape SliceShape(std::string_view input, const Shape& sequence) {
+  if (sequence.rank() == 0 || sequence[0] == 0) {
+    ThrowInvalid("the sequence for input '{}' has the shape {}, with no slices along a first axis",
+                 input, sequence.ToString());
+  }
+  return SubShape(sequence, 1, sequence.rank());
+}
+
+Shape WithNamedDims(const PortInfo& port, const std::map<std::string, int64_t>& dims) {
+  Shape shape = port.shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const auto named = dims.find(port.dim_names[axis]);
+    if (named != dims.end()) shape[axis] = named->second;
+  }
+  return shape;
+}
+
+void LearnNamedDims(const PortInfo& port, const Shape& shape,
+                    std::map<std::string, int64_t>& dims) {
+  if (shape.rank() != port.shape.rank()) return;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!port.dim_names[axis].empty()) dims.emplace(port.dim_names[axis], shape[axis]);
+  }
+}
+
+Tensor SeededTensor(DType dtype, const Shape& shape, int64_t index_limit, uint64_t seed) {
+  Tensor tensor = Tensor::Uninitialized(dtype, shape);
+  const int64_t count = shape.element_count();
+  for (int64_t i = 0; i < count; ++i) {
+    StoreFromDouble(dtype, tensor.data(), i, SeededValue(dtype, index_limit, NextSeededBits(seed)));
+  }
+  return tensor;
+}
+
+}  // namespace lamina

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lamina/control.h"
+#include "lamina/program.h"
+#include "measure/feed.h"
+
+namespace lamina {
+
+// What a module's user has said about its inputs, checked as it is said.
+class ModelInputs {
+ public:
+  explicit ModelInputs(Program program);
+
+  void Set(std::string_view name, const Tensor& value, bool is_sequence, const Control& control);
+  void AddCarry(std::string_view output, std::string_view input);
+  // Gives zeros to carried inputs that have no value, and with `seed`, seeded data to the others.
+  // Returns the names of those. Throws if an input is left without a value or a shape.
+  std::vector<std::string> Complete(bool seed, const std::map<std::string, Shape>& shapes);
+  // Makes the carried outputs of a finished run the state to start from, so that it survives a
+  // change of the other inputs. Sequences start again instead.
+  void KeepState(std::span<const TensorView> outputs);
+
+  FeedSpec feed() const;
+  std::vector<Tensor> first_frame() const;  // What the first run reads.
+  int64_t sequence_length() const;
+  std::vector<int> seeded_inputs() const;
+
+ private:
+  struct Slot {
+    Tensor value;
+    bool is_sequence = false;
+    bool is_seeded = false;
+  };
+
+  bool IsCarried(int input) const;
+  std::map<std::string, int64_t> NamedDims(const std::map<std::string, Shape>& shapes) const;
+
+  Program program_;
+  std::vector<Slot> slots_;
+  std::vector<Carry> carries_;
+};
+
+// The shape of one slice of a sequence. Throws, naming the input, unless there is a slice.
+Shape SliceShape(std::string_view input, const Shape& sequence);
+
+// `port`'s shape, with the named dimensions that `dims` has filled in.
+Shape WithNamedDims(const PortInfo& port, const std::map<std::string, int64_t>& dims);
+// Adds to `dims` the sizes that `shape` gives to `port`'s named dimensions.
+void LearnNamedDims(const PortInfo& port, const Shape& shape, std::map<std::string, int64_t>& dims);
+
+// Data that is valid wherever the type allows a guess: floats in [0, 1), indices below
+// `index_limit`, any byte, and otherwise ones, which suit masks, counts and divisors.
+Tensor SeededTensor(DType dtype, const Shape& shape, int64_t index_limit, uint64_t seed);
+
+}  // namespace lamina

@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "session/module_impl.h"
+#include "session/tensor_conversion.h"
+
+namespace lamina {
+namespace {
+
+int ChooseThreads(const ProgramDef& program, const ModuleOptions& options) {
+  if (options.threads != 0) return options.threads;
+  if (!options.cores.empty()) return static_cast<int>(options.cores.size());
+  // More threads need more workspace, which could break a budget that the plan just meets.
+  const int available = options.machine.threads();
+  const bool has_budget = program.plan && program.plan->budget_bytes;
+  return has_budget ? std::min(available, program.plan->threads) : available;
+}
+
+BenchResult SummarizeBench(BenchSamples samples) {
+  BenchResult result{std::move(samples.samples_us), samples.number};
+  std::vector<double> sorted = result.samples_us;
+  if (sorted.empty()) ThrowDevice("the benchmark returned no samples");
+  std::sort(sorted.begin(), sorted.end());
+  const auto count = static_cast<double>(sorted.size());
+  result.min_us = sorted.front();
+  result.max_us = sorted.back();
+  result.median_us = (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+  result.mean_us = std::accumulate(sorted.begin(), sorted.end(), 0.0) / count;
+  double squares = 0;
+  for (const double sample : sorted) squares += std::pow(sample - result.mean_us, 2);
+  result.std_us = std::sqrt(squares / count);
+  return result;
+}
+
+}  // namespace
+
+ExecutorKind ParseExecutor(std::string_view name) {
+  for (const ExecutorKind kind : {ExecutorKind::kGraph, ExecutorKind::kVm}) {
+    if (name == ExecutorName(kind)) return kind;
+  }
+  ThrowInvalid("unknown executor '{}'; choose graph or vm", name);
+}
+
+Machine::Machine() : backend_(MakeLocalBackend()) {}
+std::string_view Machine::target() const { return TargetName(backend_->target()); }
+int Machine::threads() const { return backend_->default_threads(); }
+
+Module::Impl::Impl(const Program& program, const ModuleOptions& options)
+    : program_(program), options_(options), inputs_(program) {
+  if (options_.executor.empty()) options_.executor = program.executor();
+  options_.threads = ChooseThreads(def(), options);
+  const SessionOptions session_options{ParseExecutor(options_.executor), options_.threads,
+                                       options_.cores};
+  session_ = options_.machine.backend().Load(program.impl().verified, session_options, control());
+}
+
+ModelInputs& Module::Impl::ChangeInputs() {
+  if (feed_is_current_ && runs_ > 0 && has_outputs_) inputs_.KeepState(outputs_);
+  feed_is_current_ = false;
+  return inputs_;
+}
+
+Module Module::Impl::Clone(const Program& twin) {
+  ModuleOptions options = options_;
+  if (!twin.is_static()) options.executor.clear();
+  Module clone(twin, options);
+  clone.impl().inputs_ = inputs_;
+  if (runs_ > 0 && feed_is_current_ && has_outputs_) clone.impl().inputs_.KeepState(outputs_);
+  return clone;
+}
+
+Session& Module::Impl::FedSession() {
+  if (!feed_is_current_) {
+    inputs_.Complete(/*seed=*/false, {});
+    session_->SetFeed(inputs_.feed(), control());
+    feed_is_current_ = true;
+    runs_ = 0;
+  }
+  return *session_;
+}
+
+void Module::Impl::DetachOutputs() {
+  if (!has_outputs_ || outputs_.data() == detached_views_.data()) return;
+  detached_.clear();
+  detached_views_.clear();
+  for (const TensorView& output : outputs_) {
+    detached_.push_back(DenseCopy(output));
+    detached_views_.push_back(ViewOf(detached_.back()));
+  }
+  outputs_ = detached_views_;
+}
+
+void Module::Impl::FinishRun(std::span<const TensorView> outputs) {
+  outputs_ = outputs;
+  has_outputs_ = true;
+  ++runs_;
+}
+
+void Module::Impl::Run() {
+  has_outputs_ = false;
+  FinishRun(FedSession().Run(control()));
+}
+
+void Module::Impl::Capture(const CaptureOptions& options, CaptureSink sink) {
+  if (options.advance) has_outputs_ = false;
+  DetachOutputs();
+  const std::span<const TensorView> outputs = FedSession().Capture(options, sink, control());
+  if (options.advance) FinishRun(outputs);
+}
+
+Session& Module::Impl::SessionForMeasuring() {
+  DetachOutputs();
+  ChangeInputs().Complete(/*seed=*/true, {});
+  return FedSession();
+}
+
+BenchSamples Module::Impl::Benchmark(const BenchOptions& options) {
+  return SessionForMeasuring().Benchmark(options, control());
+}
+
+ProfileSamples Module::Impl::Profile(const ProfileOptions& options) {
+  return SessionForMeasuring().Profile(options, control());
+}
+
+std::span<const TensorView> Module::Impl::outputs() const {
+  if (!has_outputs_) ThrowInvalid("there are no outputs until the module has run");
+  return outputs_;
+}
+
+Module::Module(const Program& program, const ModuleOptions& options)
+    : impl_(std::make_unique<Impl>(program, options)) {}
+Module::Module(Module&& other) noexcept = default;
+Module& Module::operator=(Module&& other) noexcept = default;
+Module::~Module() = default;
+
+const Program& Module::program() const { return impl_->program(); }
+Control& Module::control() { return impl_->control(); }
+
+void Module::SetInput(std::string_view name, const Tensor& value) {
+  impl_->ChangeInputs().Set(name, value, /*is_sequence=*/false, control());
+}
+
+void Module::SetInputSequence(std::string_view name, const Tensor& slices) {
+  impl_->ChangeInputs().Set(name, slices, /*is_sequence=*/true, control());
+}
+
+void Module::Carry(std::string_view output, std::string_view input) {
+  impl_->ChangeInputs().AddCarry(output, input);
+}
+
+std::vector<std::string> Module::SeedMissingInputs(const std::map<std::string, Shape>& shapes) {
+  return impl_->ChangeInputs().Complete(/*seed=*/true, shapes);
+}
+
+int64_t Module::sequence_length() const { return impl_->inputs().sequence_length(); }
+
+void Module::Run() { impl_->Run(); }
+
+Tensor Module::GetOutput(int index) const {
+  const int64_t count = std::ssize(program().outputs());
+  if (index < 0 || index >= count) {
+    ThrowInvalid("there is no output {}; the model has {}", index, count);
+  }
+  return DenseCopy(impl_->outputs()[index]);
+}
+
+Tensor Module::GetOutput(std::string_view name) const {
+  return GetOutput(FindPort(program().outputs(), name, "output"));
+}
+
+BenchResult Module::Benchmark(const BenchOptions& options) {
+  return SummarizeBench(impl_->Benchmark(options));
+}
+
+}  // namespace lamina

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "lamina/runtime.h"
+#include "session/model_inputs.h"
+#include "session/program_impl.h"
+#include "session/session.h"
+
+namespace lamina {
+
+class Module::Impl {
+ public:
+  Impl(const Program& program, const ModuleOptions& options);
+
+  const Program& program() const { return program_; }
+  const ProgramDef& def() const { return program_.impl().def(); }
+  // As given, but with the executor and thread count that were chosen.
+  const ModuleOptions& options() const { return options_; }
+  Control& control() { return options_.control; }
+
+  const ModelInputs& inputs() const { return inputs_; }
+  // The next run starts from the first frame, but a carried state goes on from where it is.
+  ModelInputs& ChangeInputs();
+  // A module of `twin`, which has the same inputs and outputs, with this one's options and inputs.
+  // It starts from the first frame.
+  Module Clone(const Program& twin);
+
+  void Run();
+  // A capture that does not advance leaves the outputs of the last run as they are.
+  void Capture(const CaptureOptions& options, CaptureSink sink);
+  BenchSamples Benchmark(const BenchOptions& options);
+  ProfileSamples Profile(const ProfileOptions& options);
+
+  // Of the last run. Throws if there was none.
+  std::span<const TensorView> outputs() const;
+  // The position in the input sequences that the next run will take.
+  int64_t frame() const { return feed_is_current_ ? runs_ % inputs_.sequence_length() : 0; }
+
+ private:
+  Session& FedSession();
+  Session& SessionForMeasuring();
+  void DetachOutputs();
+  void FinishRun(std::span<const TensorView> outputs);
+
+  Program program_;
+  ModuleOptions options_;
+  std::unique_ptr<Session> session_;
+  ModelInputs inputs_;
+  bool feed_is_current_ = false;
+  int64_t runs_ = 0;  // Since the feed was set.
+
+  bool has_outputs_ = false;
+  std::span<const TensorView> outputs_;  // The session's, or else views of `detached_`.
+  std::vector<Tensor> detached_;
+  std::vector<TensorView> detached_views_;
+};
+
+ExecutorKind ParseExecutor(std::string_view name);
+
+}  // namespace lamina

@@ -1,0 +1,101 @@
+#include "session/tensor_conversion.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "ops/iteration.h"
+
+namespace lamina {
+namespace {
+
+Shape OnnxAxisOrder(int rank) {
+  Shape order{0, rank - 1};
+  for (int axis = 1; axis < rank - 1; ++axis) order.push_back(axis);
+  return order;
+}
+
+bool IsPermuted(const Shape& stored, Layout layout) {
+  return layout == Layout::kChannelsLast && stored.rank() > 2;
+}
+
+void ConvertIntegers(const Tensor& from, Tensor& to) {
+  const TensorView source = ViewOf(from);
+  const int64_t count = source.count();
+  DispatchInteger(to.dtype(), [&](auto zero) {
+    using T = decltype(zero);
+    T* converted = static_cast<T*>(to.data());
+    for (int64_t i = 0; i < count; ++i) {
+      const bool huge = from.dtype() == DType::kUint64 && source.as<uint64_t>()[i] > INT64_MAX;
+      if (huge || !std::in_range<T>(source.IntAt(i))) {
+        ThrowInvalid("the value {} does not fit in {}", source.DoubleAt(i), DTypeName(to.dtype()));
+      }
+      converted[i] = static_cast<T>(source.IntAt(i));
+    }
+  });
+}
+
+}  // namespace
+
+std::string TypeAndShape(DType dtype, const Shape& shape) {
+  return fmt::format("{} {}", DTypeName(dtype), shape.ToString());
+}
+
+Tensor DenseCopy(const TensorView& view) {
+  if (view.pitch == 0 || view.count() == 0) return Tensor::Copy(view.dtype, view.shape, view.data);
+  Tensor copy = Tensor::Uninitialized(view.dtype, view.shape);
+  const int64_t length = view.shape.back();
+  const int64_t runs = view.count() / length;
+  CopyStrided({runs, length}, ElementSize(view.dtype), view.data, {view.pitch, 1}, copy.data(),
+              {length, 1});
+  return copy;
+}
+
+Tensor Transposed(const Tensor& tensor, std::span<const int64_t> permutation) {
+  const Shape shape = Permuted(tensor.shape(), permutation);
+  Tensor result = Tensor::Uninitialized(tensor.dtype(), shape);
+  if (result.size_bytes() == 0) return result;
+  CopyStrided(shape, ElementSize(tensor.dtype()), tensor.data(),
+              Permuted(DenseStrides(tensor.shape()), permutation), result.data(),
+              DenseStrides(shape));
+  return result;
+}
+
+Shape OnnxShape(const Shape& stored, Layout layout) {
+  if (!IsPermuted(stored, layout)) return stored;
+  return Permuted(stored, OnnxAxisOrder(stored.rank()).dims());
+}
+
+Tensor InOnnxLayout(const Tensor& stored, Layout layout) {
+  if (!IsPermuted(stored.shape(), layout)) return stored;
+  return Transposed(stored, OnnxAxisOrder(stored.shape().rank()).dims());
+}
+
+Tensor Converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  Tensor result = Tensor::Uninitialized(dtype, tensor.shape());
+  if (IsInteger(tensor.dtype()) && IsInteger(dtype)) {
+    ConvertIntegers(tensor, result);
+    return result;
+  }
+  const int64_t count = tensor.shape().element_count();
+  for (int64_t i = 0; i < count; ++i) {
+    StoreFromDouble(dtype, result.data(), i, LoadAsDouble(tensor.dtype(), tensor.data(), i));
+  }
+  return result;
+}
+
+Tensor WithValidBools(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return tensor;
+  const std::span<const uint8_t> bytes = tensor.values<uint8_t>();
+  if (std::all_of(bytes.begin(), bytes.end(), [](uint8_t byte) { return byte <= 1; })) {
+    return tensor;
+  }
+  Tensor valid = Tensor::Uninitialized(DType::kBool, tensor.shape());
+  std::transform(bytes.begin(), bytes.end(), valid.values<uint8_t>().begin(),
+                 [](uint8_t byte) { return byte != 0; });
+  return valid;
+}
+
+}  // namespace lamina
