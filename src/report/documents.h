@@ -84,9 +84,10 @@ struct ProfileRow {
 
   double flops = 0;
   double moved_bytes = 0;
-  // The least times that the measured ceilings allow. Both are 0 where there is no ceiling.
+  // The least times that the measured ceilings allow. All are 0 where there is no ceiling.
   double compute_floor_us = 0;
   double memory_floor_us = 0;
+  double floor_us = 0;  // The larger of the two; for a group, the sum of that over its kernels.
   std::array<double, kCounterCount> counters{};
 
   std::vector<float> samples_us;  // One for each run. Files do not keep these.
@@ -125,8 +126,8 @@ struct ProfileReport {
   int64_t peak_bytes = 0;
   int64_t constant_bytes = 0;
   int64_t io_bytes = 0;
-  std::vector<PlannedBuffer> buffers;
-  std::vector<int32_t> steps;  // The row that each step of the plan runs.
+  int64_t texture_bytes = 0;
+  std::vector<PlannedBuffer> buffers;  // Step i runs kernel i.
 
   std::vector<TimelineSpan> timeline;  // Ids are positions in `kernels` or `functions`.
   double timeline_us = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -46,6 +47,12 @@ class JsonWriter {
   template <typename T>
   JsonWriter& Field(std::string_view key, const T& value) {
     return Key(key).Value(value);
+  }
+
+  // A field without a value is left out.
+  template <typename T>
+  JsonWriter& Field(std::string_view key, const std::optional<T>& value) {
+    return value ? Field(key, *value) : *this;
   }
 
   // Ends whatever is still open, and returns the text with a final line break.

@@ -13,7 +13,6 @@ namespace lamina {
 // Samples may come from another machine: these throw unless they fit the program.
 BenchReport MakeBenchReport(const BenchSamples& samples, const BenchOptions& options,
                             ReportContext context);
-// `program` is the one that ran, with its plan for the thread count that it ran with.
 ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples& samples,
                                 const ProfileOptions& options, ReportContext context);
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lamina/render_options.h"
+#include "report/documents.h"
+
+namespace lamina {
+
+// Times, work and stored bytes add up; workspace and live bytes are the largest. Text that the
+// rows do not agree on is left empty.
+ProfileRow MergeRows(std::string name, std::span<const ProfileRow* const> rows);
+
+// The module of each row. `depth` is RenderOptions::module_depth.
+std::vector<std::string> RowModules(const std::vector<ProfileRow>& kernels, int depth);
+
+// The rows that `options.by` and `options.top` ask for. Their times have the same sum either way.
+std::vector<ProfileRow> SelectRows(const ProfileReport& report, const RenderOptions& options);
+
+// What `rows` leave of the total.
+double OverheadUs(const ProfileReport& report, const std::vector<ProfileRow>& rows);
+
+// The share of the roofline that a row reached, if it has one.
+std::optional<double> RooflineFraction(const ProfileRow& row);
+std::string_view RooflineBound(const ProfileRow& row);  // "compute", "memory" or "".
+
+// The first kernel that ran with the most bytes alive, or null.
+const ProfileRow* PeakRow(const std::vector<ProfileRow>& rows);
+
+}  // namespace lamina

@@ -1,0 +1,90 @@
+// The heading and the key figures, and then everything else in turn.
+
+function drawHeading() {
+  byId("model").textContent = profile.model;
+  const { machine } = profile;
+  const threads = plural(profile.threads, "thread");
+  const parts = timed
+    ? [
+        `${threads} on ${machine.cpu} (${machine.target})`,
+        ...machine.devices,
+        profile.executor === "vm" ? "VM" : "graph executor",
+        `${profile.isolated ? "each kernel alone in" : "mean of"} ${plural(profile.runs, "run")}`,
+        `Lamina ${profile.version}`,
+      ]
+    : [`The memory plan for ${threads}`, "nothing was run"];
+  byId("setting").textContent = parts.join(" · ");
+  for (const note of profile.notes) addElement(byId("remarks"), "li", { class: "quiet" }, `Note: ${note}`);
+  for (const warning of profile.warnings) {
+    addElement(byId("remarks"), "li", { class: "warning" }, `Warning: ${warning}`);
+  }
+}
+
+function addFigure(title, value, detail) {
+  const figure = addElement(byId("figures"), "div", { class: "figure" });
+  addElement(figure, "span", { class: "quiet" }, title);
+  addElement(figure, "strong", {}, value);
+  addElement(figure, "span", { class: "quiet", title: detail }, detail);
+}
+
+function drawFigures() {
+  if (timed) {
+    const spread = `median ${formatTime(profile.total_median_us)}, p90 ${formatTime(profile.total_p90_us)}`;
+    addFigure("Time", formatTime(profile.total_us), spread);
+  }
+  if (timed && !profile.isolated) {
+    const cost = `the probe costs ${profile.probe_ns_per_call.toFixed(0)} ns a call`;
+    addFigure("Unprofiled", formatTime(profile.unprofiled_us), cost);
+  }
+  if (profile.period_ms > 0) {
+    const pace = `every ${formatTime(profile.period_ms * 1e3)}, p99 ${formatTime(profile.total_p99_us)}`;
+    addFigure("Missed deadlines", `${profile.missed_deadlines} of ${profile.runs}`, pace);
+  }
+  addFigure("Peak memory", formatBytes(profile.peak_bytes), peakKernel ? `at ${peakKernel.label}` : "");
+  const waste = `${formatBytes(Math.max(profile.arena_bytes - profile.peak_bytes, 0))} above the peak`;
+  addFigure(profile.executor === "vm" ? "Pool" : "Arena", formatBytes(profile.arena_bytes), waste);
+  if (profile.texture_bytes > 0) addFigure("Textures", formatBytes(profile.texture_bytes), "on the GPU");
+  const layers = sum(kernels, (row) => row.layers.length) + profile.removed_layers.length;
+  const size = `${plural(layers, "layer")} in ${plural(kernels.length, "kernel")}`;
+  addFigure("Weights", formatBytes(profile.constant_bytes), size);
+}
+
+function drawLegend(parent) {
+  const entries = [...opColors];
+  if (ranKernels.some((row) => !opColors.has(row.op))) entries.push(["other", OTHER_COLOR]);
+  for (const [op, color] of entries) {
+    const entry = addElement(parent, "span");
+    addSwatch(entry, color);
+    entry.append(op);
+  }
+}
+
+function drawRemovedLayers() {
+  const details = byId("removed");
+  const layers = profile.removed_layers;
+  details.hidden = layers.length === 0;
+  details.firstChild.textContent = `${plural(layers.length, "layer")} with no kernel`;
+  for (const { name, reason } of layers) addElement(details.lastChild, "li", {}, `${name}: ${reason}`);
+}
+
+function drawCharts() {
+  if (!byId("timeline-section").hidden) drawTimeline();
+  if (!byId("roofline-section").hidden) drawRoofline();
+  drawMemory();
+}
+
+byId("timeline-section").hidden = timeline.spans.length === 0;
+byId("roofline-section").hidden = rooflinePoints.length === 0 || profile.ceilings.bandwidth.length === 0;
+byId("timeline-hint").textContent =
+  `${profile.timeline_truncated ? "The start of one" : "One"} typical run. Drag to zoom in, double-click to zoom out.`;
+byId("memory-hint").textContent =
+  profile.buffers.length > 0 ? "Each buffer's place in the arena, kernel by kernel." : "The most bytes alive during each kernel.";
+if (byId("timeline-section").hidden) byId("memory-hint").after(byId("legend"));
+drawHeading();
+drawFigures();
+drawLegend(byId("legend"));
+drawRemovedLayers();
+setUpTable();
+setUpTimelineZoom();
+drawCharts();
+addEventListener("resize", drawCharts);
