@@ -23,6 +23,8 @@ struct MachineInfo {
   double quota_cores = 0;   // The cgroup's CPU quota. 0: none.
   int64_t memory_bytes = 0;
   std::vector<std::string> devices;  // Accelerators, by name. Whoever opens one adds it.
+  int64_t image_width_limit = 0;     // Of the GPU's textures, in texels. 0: no GPU is known.
+  int64_t image_height_limit = 0;
 };
 
 MachineInfo DescribeMachine();

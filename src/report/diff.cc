@@ -26,7 +26,8 @@ std::string_view LayerKey(std::string_view id) {
 }
 
 bool IsConversion(const ProfileRow& row) {
-  return row.op.ends_with("uantizeLinear") || row.op == "Cast" || !row.cause.empty();
+  return row.op.ends_with("uantizeLinear") || row.op == "Cast" ||
+         (row.layers.empty() && !row.cause.empty());
 }
 
 bool ComputesInInt8(const ProfileRow& row) {

@@ -53,7 +53,7 @@ size_t FindObjectStart(const std::string& text) {
        at = text.find_first_not_of(" \t\r\n", text.find_first_of("\r\n", at))) {
     if (text[at] == '{') return at;
   }
-  ThrowInvalid(text.empty() ? "the file is empty" : "it holds no JSON object");
+  ThrowInvalid("{}", text.empty() ? "the file is empty" : "it holds no JSON object");
 }
 
 // Blanks out each comma that comes just before a closing bracket.

@@ -14,6 +14,8 @@ namespace {
 constexpr std::string_view kPeakMark = "◀";
 constexpr int kBarColumns = 6;
 constexpr double kHotShare = 0.10;
+constexpr size_t kMostCauses = 3;
+constexpr size_t kMostDeviceCauses = 10;
 constexpr size_t kLongTableRows = 30;  // Past a screenful, the slowest rows are also named below.
 
 std::string ShareBar(double fraction) {
@@ -86,8 +88,8 @@ class ProfileTableWriter {
                                      : "mean of " + Plural(report_.runs, "run"));
     std::string text = TableHeading(report_.setting, method, options_) + MainTable() + '\n';
     if (report_.has_counters && options_.by != GroupBy::kInstruction) text += CounterTable() + '\n';
-    return text + SlowestFact() + TimeFact() + DeviceFact() + MemoryFact() + RooflineFact() +
-           TableRemarks(report_.setting, report_.total, report_.runs, options_);
+    return text + SlowestFact() + TimeFact() + DeviceFact() + CauseFacts() + MemoryFact() +
+           RooflineFact() + TableRemarks(report_.setting, report_.total, report_.runs, options_);
   }
 
  private:
@@ -270,6 +272,25 @@ class ProfileTableWriter {
                     FormatDuration(queueing_us), FormatDuration(longest_wait_us),
                     FormatDuration(report_.device_build_us)),
         options_);
+  }
+
+  // Why rows exist that the user did not write, or did not run where the user asked.
+  std::string CauseFacts() const {
+    std::vector<size_t> caused;
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (!rows_[i].cause.empty()) caused.push_back(i);
+    }
+    std::stable_sort(caused.begin(), caused.end(),
+                     [this](size_t a, size_t b) { return rows_[a].time_us > rows_[b].time_us; });
+    const size_t shown = std::min(caused.size(), on_device_ ? kMostDeviceCauses : kMostCauses);
+    std::string text;
+    for (const size_t i : std::span(caused).first(shown)) {
+      text += TableFact(text.empty() ? "Causes" : "", labels_[i] + ": " + rows_[i].cause, options_);
+    }
+    if (shown == caused.size()) return text;
+    return text +
+           TableFact("", fmt::format("and {} more, which JSON and CSV list", caused.size() - shown),
+                     options_);
   }
 
   std::string MemoryFact() const {
