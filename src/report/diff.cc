@@ -57,9 +57,9 @@ double ChangeBeyondDrift(double before, double after, double drift) {
   return std::clamp(0.0, std::min(raw, corrected), std::max(raw, corrected));
 }
 
-Verdict Judge(double change, double threshold) {
-  if (change > threshold) return Verdict::kSlower;
-  return 1 + change < 1 / (1 + threshold) ? Verdict::kFaster : Verdict::kSame;
+DiffVerdict Judge(double change, double threshold) {
+  if (change > threshold) return DiffVerdict::kSlower;
+  return 1 + change < 1 / (1 + threshold) ? DiffVerdict::kFaster : DiffVerdict::kSame;
 }
 
 // Rows of the old and the new profile.
@@ -174,11 +174,12 @@ DiffGroup MakeGroup(const RowPair& pair, std::optional<size_t> quantised_side) {
   return group;
 }
 
-Verdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const ProfileDiff& diff) {
+DiffVerdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const ProfileDiff& diff) {
   const double before = group.before.time_us;
   const double after = group.after.time_us;
-  if (std::abs(after - before) < kLeastRowShare * diff.before.time_us) return Verdict::kSame;
-  if (before <= 0 || after <= 0) return after > before ? Verdict::kSlower : Verdict::kFaster;
+  if (std::abs(after - before) < kLeastRowShare * diff.before.time_us) return DiffVerdict::kSame;
+  if (before <= 0 || after <= 0)
+    return after > before ? DiffVerdict::kSlower : DiffVerdict::kFaster;
   double noise = std::max(kLeastRowChange, diff.noise);
   for (const std::vector<const ProfileRow*>& rows : pair) {
     double spread_us = 0;
@@ -216,9 +217,9 @@ void WarnOfUnlikeSettings(const ProfileReport& before, const ProfileReport& afte
 }
 
 void CheckLimit(double limit, ProfileDiff& diff) {
-  if (diff.verdict == Verdict::kSlower && diff.change > limit) {
+  if (diff.verdict == DiffVerdict::kSlower && diff.change > limit) {
     const auto worst = std::find_if(diff.groups.begin(), diff.groups.end(), [](const auto& group) {
-      return group.verdict == Verdict::kSlower;
+      return group.verdict == DiffVerdict::kSlower;
     });
     diff.failures.push_back(fmt::format(
         "time grew by {}, which is over {:.3g}%{}", FormatPercent(diff.change), 100 * limit,
@@ -268,7 +269,7 @@ ProfileDiff DiffProfiles(const ProfileReport& before, const ProfileReport& after
   }
   std::stable_sort(diff.groups.begin(), diff.groups.end(), [](const auto& a, const auto& b) {
     const auto rank = [](const DiffGroup& group) {
-      return std::pair(group.verdict != Verdict::kSame,
+      return std::pair(group.verdict != DiffVerdict::kSame,
                        std::abs(group.after.time_us - group.before.time_us));
     };
     return rank(a) > rank(b);

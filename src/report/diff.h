@@ -15,7 +15,7 @@ struct DiffOptions {
   std::optional<double> fail_above;
 };
 
-enum class Verdict : uint8_t { kSame, kSlower, kFaster };
+enum class DiffVerdict : uint8_t { kSame, kSlower, kFaster };
 
 // The rows of both profiles that compute the same source layers.
 struct DiffGroup {
@@ -36,7 +36,7 @@ struct DiffGroup {
   std::vector<std::string> layers;
   Side before;
   Side after;
-  Verdict verdict = Verdict::kSame;
+  DiffVerdict verdict = DiffVerdict::kSame;
 };
 
 struct ProfileDiff {
@@ -55,7 +55,7 @@ struct ProfileDiff {
   double machine_drift = 0;
   double change = 0;  // What is left of the measured change once drift is allowed for.
   double noise = 0;   // Changes smaller than this cannot be told from chance.
-  Verdict verdict = Verdict::kSame;
+  DiffVerdict verdict = DiffVerdict::kSame;
   std::vector<DiffGroup> groups;  // Real changes first, the largest of them first.
   std::vector<std::string> warnings;
   std::optional<double> fail_above;

@@ -12,7 +12,7 @@ namespace {
 
 using GroupKind = DiffGroup::Kind;
 
-std::string_view VerdictName(Verdict verdict) {
+std::string_view VerdictName(DiffVerdict verdict) {
   constexpr std::array kNames = {"same", "slower", "faster"};
   return kNames[static_cast<size_t>(verdict)];
 }
@@ -22,7 +22,7 @@ std::string_view GroupKindName(GroupKind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
-Style VerdictStyle(Verdict verdict) {
+Style VerdictStyle(DiffVerdict verdict) {
   constexpr std::array kStyles = {Style::kPlain, Style::kRed, Style::kGreen};
   return kStyles[static_cast<size_t>(verdict)];
 }
@@ -48,14 +48,15 @@ std::string GroupRemark(const DiffGroup& group) {
   return "";
 }
 
-std::vector<Cell> DiffTimeCells(std::string label, double before, double after, Verdict verdict) {
+std::vector<Cell> DiffTimeCells(std::string label, double before, double after,
+                                DiffVerdict verdict) {
   const Style style = VerdictStyle(verdict);
   return {std::move(label),
           before > 0 ? FormatDuration(before) : "-",
           after > 0 ? FormatDuration(after) : "-",
           {(after > before ? "+" : "") + FormatDuration(after - before), style},
           {ChangeText(before, after), style},
-          {verdict == Verdict::kSame ? "" : std::string(VerdictName(verdict)), style}};
+          {verdict == DiffVerdict::kSame ? "" : std::string(VerdictName(verdict)), style}};
 }
 
 // The groups of one section. Those that did not change, and those past `top`, share a line.
@@ -71,7 +72,7 @@ void AddDiffSection(const ProfileDiff& diff, const std::vector<std::string>& lab
     const DiffGroup& group = diff.groups[i];
     if (std::find(kinds.begin(), kinds.end(), group.kind) == kinds.end()) continue;
     all_us = {all_us[0] + group.before.time_us, all_us[1] + group.after.time_us};
-    const bool differs = group.verdict != Verdict::kSame || !GroupRemark(group).empty() ||
+    const bool differs = group.verdict != DiffVerdict::kSame || !GroupRemark(group).empty() ||
                          group.kind == GroupKind::kFloatFallback;
     if (differs && (top <= 0 || std::ssize(shown) < top)) {
       shown.push_back(i);
@@ -86,7 +87,7 @@ void AddDiffSection(const ProfileDiff& diff, const std::vector<std::string>& lab
   const std::string indent = title.empty() ? "" : "  ";
   if (!title.empty()) {
     std::vector<Cell> cells =
-        DiffTimeCells(std::string(title), all_us[0], all_us[1], Verdict::kSame);
+        DiffTimeCells(std::string(title), all_us[0], all_us[1], DiffVerdict::kSame);
     cells[0].style = Style::kBold;
     table.AddRow(std::move(cells));
   }
@@ -104,13 +105,13 @@ void AddDiffSection(const ProfileDiff& diff, const std::vector<std::string>& lab
     const std::string label = others_differ
                                   ? fmt::format("({})", Plural(others, "other"))
                                   : fmt::format("({} within noise)", Plural(others, "row"));
-    table.AddRow(DiffTimeCells(indent + label, others_us[0], others_us[1], Verdict::kSame));
+    table.AddRow(DiffTimeCells(indent + label, others_us[0], others_us[1], DiffVerdict::kSame));
   }
   table.AddRule();
 }
 
 std::string DiffTimeFact(const ProfileDiff& diff) {
-  std::string text = diff.verdict == Verdict::kSame
+  std::string text = diff.verdict == DiffVerdict::kSame
                          ? "no change that can be told from noise"
                          : fmt::format("{} {}", FormatPercent(std::abs(diff.change)),
                                        diff.change > 0 ? "more" : "less");
