@@ -9,12 +9,9 @@ class StripScheduler {
  public:
   StripScheduler(const ProgramDef& program, std::span<const Call> calls, int64_t strip_rows) {
     const auto height = [&](const Call& call) { return program.tensors[call.outputs[0]].shape[1]; };
-    const int64_t strips = CeilDiv(height(calls.back()), strip_rows);
     for (const Call& call : calls) {
       Stage stage{.operands = CallOperands(program, call), .height = height(call)};
-      // Stages before a stride take proportionally more rows, so that all keep the same pace.
-      const int64_t scale = std::max<int64_t>(CeilDiv(stage.height, height(calls.back())), 1);
-      stage.rows_per_strip = strips == 1 ? stage.height : CheckedMul(strip_rows, scale);
+      stage.rows_per_strip = StageRows(stage.height, height(calls.back()), strip_rows);
       for (int input = 0; input < std::ssize(call.inputs); ++input) {
         for (int32_t source = 0; source < std::ssize(stages_); ++source) {
           if (calls[source].outputs[0] == call.inputs[input])
@@ -103,6 +100,11 @@ bool HasRowRule(const ProgramDef& program, const Call& call) {
 }
 
 int64_t RowBytes(const TensorDef& image) { return TensorBytes(image) / image.shape[1]; }
+
+int64_t StageRows(int64_t height, int64_t last_height, int64_t strip_rows) {
+  const int64_t scale = std::max<int64_t>(CheckedAdd(height, last_height / 2) / last_height, 1);
+  return std::min(CheckedMul(strip_rows, scale), height);
+}
 
 std::optional<StripSchedule> ScheduleStrips(const ProgramDef& program, std::span<const Call> stages,
                                             int64_t strip_rows) {

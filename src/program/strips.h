@@ -28,9 +28,14 @@ bool HasRowRule(const ProgramDef& program, const Call& call);
 // Bytes in one row of a dense [1, H, W, C] image.
 int64_t RowBytes(const TensorDef& image);
 
+// The most rows that a stage takes at a time. Stages before a stride take proportionally more than
+// the last one does, so that all keep the same pace.
+int64_t StageRows(int64_t height, int64_t last_height, int64_t strip_rows);
+
 // Orders the strips of `stages`, consecutive calls that have row rules. The last stage takes
 // `strip_rows` at a time, and pulls from the earlier ones only the rows that it is about to read.
 // Nothing if a stage needs the whole of another's output, or if the limits above are exceeded.
+// Stored programs have windows sized for this order, so no change to it may need larger ones.
 std::optional<StripSchedule> ScheduleStrips(const ProgramDef& program, std::span<const Call> stages,
                                             int64_t strip_rows);
 

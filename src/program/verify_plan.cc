@@ -23,7 +23,7 @@ class PlanReplay {
         plan_(plan),
         lifetimes_(TensorLifetimes(program)),
         defined_(program.tensors.size()),
-        residents_(plan.buffers.size() + program.outputs.size() + plan.textures.size()) {}
+        residents_(plan.buffers.size() + program.outputs.size()) {}
 
   void Run() {
     for (const Port& input : program_.inputs) defined_[input.tensor] = true;
@@ -68,12 +68,13 @@ class PlanReplay {
     const TensorDef& tensor = program_.tensors[id];
     if (tensor.is_constant) return;
     if (!defined_[id]) ThrowInvalid("'{}' is read before it is written", Name(id));
-    if (plan_.placements[id].region == Region::kNone && TensorBytes(tensor) > 0) {
+    if (plan_.placements[id].region == Region::kNone && TensorBytes(tensor) > 0 &&
+        tensor.device == DeviceKind::kCpu) {
       ThrowInvalid("'{}' has no place", Name(id));
     }
   }
 
-  // Null for the storages that nothing writes.
+  // Null for inputs, which nothing writes, and for textures, which have their own checks.
   std::vector<TensorId>* ResidentsAt(const Placement& placement) {
     const size_t index = placement.index;
     switch (placement.region) {
@@ -81,8 +82,6 @@ class PlanReplay {
         return &residents_[index];
       case Region::kOutput:
         return &residents_[plan_.buffers.size() + index];
-      case Region::kTexture:
-        return &residents_[plan_.buffers.size() + program_.outputs.size() + index];
       default:
         return nullptr;
     }
@@ -108,7 +107,8 @@ class PlanReplay {
     const Placement& whole = plan_.placements[nesting->whole];
     for (const Nesting::Part& part : nesting->parts) {
       const std::optional<Placement> expected = PlacePart(program_, *nesting, part, whole);
-      if (whole.region == Region::kNone || whole.window_rows != 0 || !expected ||
+      if (whole.region == Region::kNone || whole.region == Region::kTexture ||
+          whole.window_rows != 0 || !expected ||
           !SamePlace(*expected, plan_.placements[part.tensor])) {
         ThrowInvalid("it never runs, but '{}' does not lie inside '{}'", Name(part.tensor),
                      Name(nesting->whole));
@@ -221,7 +221,7 @@ class PlanReplay {
   const StaticPlan& plan_;
   std::vector<Lifetime> lifetimes_;
   std::vector<bool> defined_;
-  std::vector<std::vector<TensorId>> residents_;  // By buffer, then model output, then texture.
+  std::vector<std::vector<TensorId>> residents_;  // By buffer, then by model output.
 };
 
 }  // namespace

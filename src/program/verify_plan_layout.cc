@@ -105,9 +105,13 @@ void CheckPlacement(const ProgramDef& program, const StaticPlan& plan, TensorId 
   const TensorDef& tensor = program.tensors[id];
   const Placement& placement = plan.placements[id];
   const Shape& shape = tensor.shape;
-  if (placement.region == Region::kNone) {
+  const bool on_device = tensor.device != DeviceKind::kCpu;
+  if (placement.region != Region::kNone && on_device != (placement.region == Region::kTexture)) {
+    ThrowInvalid("'{}' is placed in another device's memory", tensor.name);
+  }
+  if (placement.region == Region::kNone || on_device) {
     if (placement.pitch == 0 && placement.window_rows == 0) return;
-    ThrowInvalid("'{}' has a pitch or a window, but no place", tensor.name);
+    ThrowInvalid("'{}' has a pitch or a window, but no place in the host's memory", tensor.name);
   }
   if (tensor.is_constant || !shape.is_static() || TensorBytes(tensor) == 0) {
     ThrowInvalid("'{}' has a place, although it is constant, empty or dynamic", tensor.name);

@@ -13,7 +13,8 @@ namespace {
 
 class GraphExecutor final : public Executor {
  public:
-  GraphExecutor(std::shared_ptr<const VerifiedProgram> program, ThreadPool& pool)
+  GraphExecutor(std::shared_ptr<const VerifiedProgram> program, ThreadPool& pool,
+                std::span<void* const> device_handles)
       : verified_(std::move(program)),
         program_(verified_->def()),
         pool_(pool),
@@ -23,7 +24,8 @@ class GraphExecutor final : public Executor {
     const MemoryAccount account = AccountMemory(program_, plan_);
     peak_bytes_ = account.lower_bound_bytes;
     calls_.reserve(plan_.steps.size());  // Views point into these, so they must not move.
-    for (const Step& step : plan_.steps) PrepareCall(step, account.calls[step.call]);
+    for (const Step& step : plan_.steps)
+      PrepareCall(step, account.calls[step.call], device_handles);
     PrepareOutputs();
     auto chain = plan_.chains.begin();
     for (int32_t step = 0; step < std::ssize(calls_);) {
@@ -117,7 +119,6 @@ class GraphExecutor final : public Executor {
   }
 
   void Locate(TensorId id, TensorView& view) {
-    if (id == kNoTensor) return;
     const Placement& placement = plan_.placements[id];
     view.pitch = placement.pitch;
     if (placement.region == Region::kArena) {
@@ -131,7 +132,8 @@ class GraphExecutor final : public Executor {
     }
   }
 
-  void PrepareCall(const Step& step, const CallMemory& memory) {
+  void PrepareCall(const Step& step, const CallMemory& memory,
+                   std::span<void* const> device_handles) {
     const Call& call = program_.calls[step.call];
     calls_.push_back({.id = step.call, .operands = CallOperands(program_, call)});
     PreparedCall& prepared = calls_.back();
@@ -160,7 +162,13 @@ class GraphExecutor final : public Executor {
     } catch (const Error& error) {
       RethrowWithContext(error, fmt::format("layer '{}'", call.provenance.name));
     }
-    for_each_operand([&](TensorId id, TensorView& view) { Locate(id, view); });
+    for_each_operand([&](TensorId id, TensorView& view) {
+      if (program_.tensors[id].device == DeviceKind::kCpu) return Locate(id, view);
+      if (id >= std::ssize(device_handles)) {
+        ThrowDevice("'{}' lives on a device that is not open", program_.tensors[id].name);
+      }
+      view.data = device_handles[id];
+    });
   }
 
   void PrepareOutputs() {
@@ -285,8 +293,9 @@ class GraphExecutor final : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgram> program,
-                                            ThreadPool& pool) {
-  return std::make_unique<GraphExecutor>(std::move(program), pool);
+                                            ThreadPool& pool,
+                                            std::span<void* const> device_handles) {
+  return std::make_unique<GraphExecutor>(std::move(program), pool, device_handles);
 }
 
 }  // namespace lamina

@@ -7,7 +7,11 @@ namespace lamina {
 // Runs a static program as a flat list of prepared kernel calls over one arena. Calls that the plan
 // has made aliases do not run, and the probe hears nothing of them. Throws if the program has no
 // plan, or if a plan for the pool's thread count breaks the stored budget.
+//
+// A tensor on another device is opaque: its view points at its entry in `device_handles`, which
+// is indexed by TensorId.
 std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgram> program,
-                                            ThreadPool& pool);
+                                            ThreadPool& pool,
+                                            std::span<void* const> device_handles = {});
 
 }  // namespace lamina

@@ -92,7 +92,7 @@ class StorageAssigner {
       const int64_t window_rows = plan_.placements[id].window_rows;
       Storage& storage = storages_[id];
       storage.bytes = window_rows != 0 ? window_rows * RowBytes(Def(id)) : TensorBytes(Def(id));
-      if (storage.bytes == 0) return;
+      if (storage.bytes == 0 || Def(id).device != DeviceKind::kCpu) return;
       storage.tensors = {id};
       storage.first_write = storage.last_write = lifetimes_[id].producer;
       storage.last_use = lifetimes_[id].last_use;
@@ -302,7 +302,7 @@ class StorageAssigner {
   std::vector<bool> is_alias_;
   std::vector<int> dense_uses_;  // By tensor, like the next two.
   std::vector<Storage> storages_;
-  std::vector<Storage*> storage_of_;  // Null for constants and empty tensors.
+  std::vector<Storage*> storage_of_;  // Null for constants, empty tensors and those on a GPU.
   LoadProfile profile_;
   StaticPlan plan_;
 };
