@@ -58,7 +58,7 @@ std::string Render(const BenchReport& report, const RenderOptions& options) {
   if (options.format == Format::kTable) return BenchTable(report, options);
   if (options.format == Format::kJson) return BenchJson(report);
   if (options.format == Format::kCsv) return BenchCsv(report);
-  ThrowNoSuchFormat("a benchmark", options.format);
+  ThrowNotTabular("a benchmark", options.format);
 }
 
 }  // namespace lamina

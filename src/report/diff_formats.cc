@@ -239,7 +239,7 @@ std::string Render(const ProfileDiff& diff, const RenderOptions& options) {
   if (options.format == Format::kTable) return DiffTable(diff, options);
   if (options.format == Format::kJson) return DiffJson(diff);
   if (options.format == Format::kCsv) return DiffCsv(diff);
-  ThrowNoSuchFormat("a diff", options.format);
+  ThrowNotTabular("a diff", options.format);
 }
 
 }  // namespace lamina

@@ -31,6 +31,6 @@ std::string TableRemarks(const Setting& setting, const Summary& time, int64_t ru
 void WriteSetting(std::string_view kind, const Setting& setting, JsonWriter& json);
 void WriteSummary(std::string_view prefix, const Summary& summary, JsonWriter& json);
 
-[[noreturn]] void ThrowNoSuchFormat(std::string_view report, Format format);
+[[noreturn]] void ThrowNotTabular(std::string_view report, Format format);
 
 }  // namespace lamina

@@ -21,7 +21,7 @@ std::string Render(const ProfileReport& report, const RenderOptions& options) {
   return ProfileTable(report, options);
 }
 
-void ThrowNoSuchFormat(std::string_view report, Format format) {
+void ThrowNotTabular(std::string_view report, Format format) {
   ThrowInvalid("{} has no {} format: choose table, json or csv", report, FormatName(format));
 }
 
