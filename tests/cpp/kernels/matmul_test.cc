@@ -47,7 +47,7 @@ TEST(MatMulVariants, EveryTileShape) {
   CaseRandom random(1);
   for (int64_t rows = 1; rows <= 9; ++rows) {
     for (int64_t columns = 1; columns <= 100; columns += random.Int(3, 12)) {
-      CheckVariants(MatMulCase(random, {rows, random.Int(1, 20), columns}));
+      CheckVariants(MatMulCase(random, {rows, random.Int(1, 50), columns}));
     }
   }
 }

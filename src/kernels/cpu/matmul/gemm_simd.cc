@@ -1,5 +1,5 @@
 #include "kernels/cpu/matmul/gemm.h"
-#include "kernels/cpu/matmul/gemm_tile.h"
+#include "kernels/cpu/matmul/gemm_paired_tile.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN
@@ -16,6 +16,11 @@ constexpr int kTilesPerActivation = 8;
 
 constexpr float kNoBias[kMaxTileVectors * kLanes] = {};
 
+struct Strip {
+  int vectors;
+  const TileFamily* tiles;
+};
+
 // How many vectors the next strip takes, of those that are left. It takes whole panels unless it
 // is the last, and avoids leaving a lone vector, whose tile is bound by loads.
 int StripVectors(int64_t vectors_left, int64_t rows) {
@@ -24,17 +29,36 @@ int StripVectors(int64_t vectors_left, int64_t rows) {
   return static_cast<int>(std::min<int64_t>(vectors_left, kMaxTileVectors));
 }
 
+// Which columns are paired depends on B alone, so that no division of the work changes a result.
+int64_t FirstPairedColumn(const PackedLayout& layout) {
+  const int64_t tail = layout.columns % kPanelColumns;
+  if (kPairedTileRows == 0 || tail == 0 || tail > kPanelColumns / 2) return layout.columns;
+  // Adding up the pairs is repaid only by a long enough sum.
+  if (layout.depth < 2 || layout.rows() < (layout.columns < kPanelColumns ? 8 : 24)) return layout.columns;
+  return layout.columns < 2 * kPanelColumns ? 0 : layout.columns - tail;
+}
+
+Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_t rows) {
+  if (column >= first_paired) {
+    const auto vectors = static_cast<int>(CeilDiv(column_end - column, kLanes));
+    return {vectors, &kPairedTileFamilies[vectors - 1]};
+  }
+  const int vectors = StripVectors(CeilDiv(std::min(column_end, first_paired) - column, kLanes), rows);
+  return {vectors, &kTileFamilies[vectors - 1]};
+}
+
 // Computes one strip, in tiles whose heights differ by at most one.
-void MultiplyStrip(TileCursor& cursor, int rows, int vectors, int64_t prefetch_bytes,
+void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_bytes,
                    const Activation* activation) {
-  const int tiles = (rows + MaxTileRows(vectors) - 1) / MaxTileRows(vectors);
+  const int vectors = strip.vectors;
+  const int tiles = (rows + strip.tiles->max_rows - 1) / strip.tiles->max_rows;
   const auto steps = static_cast<int>(tiles * cursor.segments * cursor.depth);
   cursor.prefetch_step = std::min<int64_t>((static_cast<int>(prefetch_bytes) + steps - 1) / steps,
                                            PrefetchesPerStep(vectors) * kAlignment);
 
   const auto run = [&](int height, int count) {
     if (count == 0) return;
-    const TileFunction multiply = kTileFunctions[vectors - 1][height - 1];
+    const TileFunction multiply = strip.tiles->functions[height - 1];
     if (activation == nullptr) return multiply(cursor, count);
     for (; count > 0; count -= kTilesPerActivation) {
       const int piece = std::min(count, kTilesPerActivation);
@@ -80,8 +104,11 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   cursor.low = gemm.activation.alpha;
   cursor.high = gemm.activation.beta;
 
+  // A caller that takes only the first panel of 24 columns gets the ordinary tile.
+  const int64_t first_paired = column_end == layout.columns ? FirstPairedColumn(layout) : column_end;
   for (int64_t column = gemm.column_begin; column < column_end;) {
-    const int vectors = StripVectors(CeilDiv(column_end - column, kLanes), rows);
+    const Strip strip = NextStrip(column, column_end, first_paired, rows);
+    const int vectors = strip.vectors;
     const int64_t next_column = column + vectors * kLanes;
     cursor.a = a;
     cursor.rows_left_in_line = gemm.line_rows - row_in_line;
@@ -100,7 +127,7 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
     }
     cursor.prefetch = reinterpret_cast<uintptr_t>(upcoming);
     const int64_t strip_bytes = vectors * kLanes * slice_rows * sizeof(float);
-    MultiplyStrip(cursor, rows, vectors, first_row == 0 || rows > kShortBlockRows ? strip_bytes : 0,
+    MultiplyStrip(cursor, rows, strip, first_row == 0 || rows > kShortBlockRows ? strip_bytes : 0,
                   activates ? &gemm.activation : nullptr);
     column = next_column;
   }

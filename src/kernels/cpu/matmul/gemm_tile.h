@@ -58,23 +58,36 @@ LAMINA_INLINE Vec LoadOfStrip(const float* row, int vector, int64_t last_lanes) 
   return vector + 1 < kVectors ? Load(from) : LoadFirst(from, last_lanes);
 }
 
-template <int kRows, int kVectors>
-LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
-  const float* a[kRows];
+template <int kRows>
+LAMINA_INLINE void TakeRowsOfA(TileCursor& cursor, const float* (&a)[kRows]) {
   int64_t advance = 0;
   int64_t rows_left = cursor.rows_left_in_line;
   LAMINA_UNROLL
   for (int row = 0; row < kRows; ++row) {
     a[row] = cursor.a + advance;
     advance += cursor.a_pitch;
-    if (--rows_left == 0) {
+    if (--rows_left == 0) [[unlikely]] {
       advance += cursor.line_gap;
       rows_left = cursor.line_rows;
     }
   }
   cursor.a += advance;
   cursor.rows_left_in_line = rows_left;
+}
 
+template <int kRows, int kVectors>
+LAMINA_INLINE void AddProducts(int row, Vec value, const Vec (&weights)[kVectors],
+                               Vec (&sums)[kRows][kVectors]) {
+  LAMINA_UNROLL
+  for (int vector = 0; vector < kVectors; ++vector) {
+    sums[row][vector] = MulAdd(value, weights[vector], sums[row][vector]);
+  }
+}
+
+template <int kRows, int kVectors>
+LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
+  const float* a[kRows];
+  TakeRowsOfA(cursor, a);
   const float* b = cursor.b;
   const int64_t panel_pitch = cursor.panel_pitch;
   uintptr_t prefetch = cursor.prefetch;
@@ -96,13 +109,7 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
       }
       prefetch += prefetch_step;
       LAMINA_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        const Vec value = Splat(a[row][k]);
-        LAMINA_UNROLL
-        for (int vector = 0; vector < kVectors; ++vector) {
-          sums[row][vector] = MulAdd(value, weights[vector], sums[row][vector]);
-        }
-      }
+      for (int row = 0; row < kRows; ++row) AddProducts(row, Splat(a[row][k]), weights, sums);
     } while (++k != end);
   }
   cursor.prefetch = prefetch;
@@ -111,15 +118,16 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
 template <int kRows, int kVectors>
 LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
   const int64_t last_lanes = cursor.last_lanes;
-  if (cursor.addend != nullptr) {
+  if (const float* addend = cursor.addend; addend != nullptr) {
     LAMINA_UNROLL
     for (int row = 0; row < kRows; ++row) {
       LAMINA_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        sums[row][vector] += LoadOfStrip<kVectors>(cursor.addend, vector, last_lanes);
+        sums[row][vector] += LoadOfStrip<kVectors>(addend, vector, last_lanes);
       }
-      cursor.addend += cursor.addend_pitch;
+      addend += cursor.addend_pitch;
     }
+    cursor.addend = addend;
   }
   if (cursor.clips) {
     const Vec low = Splat(cursor.low);
@@ -164,17 +172,23 @@ void MultiplyTiles(TileCursor& cursor, int64_t tiles) {
 
 using TileFunction = void (*)(TileCursor& cursor, int64_t tiles);
 
+// The tiles of one width, by height - 1.
+struct TileFamily {
+  int max_rows;
+  std::array<TileFunction, kMaxTileRows> functions;
+};
+
 template <int kVectors, int... kIndex>
-constexpr std::array<TileFunction, kMaxTileRows> TilesOfWidth(std::integer_sequence<int, kIndex...>) {
-  return {MultiplyTiles<std::min(kIndex + 1, MaxTileRows(kVectors)), kVectors>...};
+constexpr TileFamily TilesOfWidth(std::integer_sequence<int, kIndex...>) {
+  return {sizeof...(kIndex), {MultiplyTiles<kIndex + 1, kVectors>...}};
 }
 
-// Indexed by vectors - 1, then rows - 1.
-inline constexpr std::array<TileFunction, kMaxTileRows> kTileFunctions[kMaxTileVectors] = {
-    TilesOfWidth<1>(std::make_integer_sequence<int, kMaxTileRows>()),
-    TilesOfWidth<2>(std::make_integer_sequence<int, kMaxTileRows>()),
-    TilesOfWidth<3>(std::make_integer_sequence<int, kMaxTileRows>()),
-    TilesOfWidth<4>(std::make_integer_sequence<int, kMaxTileRows>()),
+// By vectors - 1.
+inline constexpr TileFamily kTileFamilies[kMaxTileVectors] = {
+    TilesOfWidth<1>(std::make_integer_sequence<int, MaxTileRows(1)>()),
+    TilesOfWidth<2>(std::make_integer_sequence<int, MaxTileRows(2)>()),
+    TilesOfWidth<3>(std::make_integer_sequence<int, MaxTileRows(3)>()),
+    TilesOfWidth<4>(std::make_integer_sequence<int, MaxTileRows(4)>()),
 };
 
 LAMINA_SIMD_END

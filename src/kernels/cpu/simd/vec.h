@@ -17,6 +17,9 @@
 //   SumOfLanes, MaxOfLanes, MinOfLanes             These give a float. The last two may drop a NaN.
 //   Ldexp(x, n)               x * 2^n for whole n in [-126, 127]. With n = 128 or -127 the result
 //                             may be infinity or zero instead.
+//   SplatPair(p), SplatWithZeros(x)                p[0] p[1] p[0] p[1] ..., and x 0 x 0 ...
+//   ZipLower(a, b), ZipUpper(a, b)                 a[i] b[i] a[i+1] b[i+1] ..., from either half.
+//   SumPairs(a, b)            The sums of neighbouring lanes: those of a, then those of b.
 //   Transpose(rows)           Of a square array of kLanes vectors, in place.
 //
 // Outside the portable build, `hn` names Highway's operations, for other lane types.

@@ -19,6 +19,7 @@
 
 #include <hwy/highway.h>
 
+#include <cstring>
 #include <utility>
 
 #define LAMINA_SIMD_BEGIN \
@@ -50,7 +51,8 @@ LAMINA_INLINE Vec Load(const float* from) { return hn::LoadU(FloatTag(), from).r
 LAMINA_INLINE void Store(Vec v, float* to) { hn::StoreU(ToHighway(v), FloatTag(), to); }
 
 LAMINA_INLINE Mask FirstLanes(int64_t count) {
-  return hn::FirstN(FloatTag(), count < kLanes ? count : kLanes);
+  const auto lanes = static_cast<uint8_t>(count < kLanes ? count : kLanes);
+  return hn::FirstN(FloatTag(), lanes);
 }
 
 LAMINA_INLINE Vec LoadFirst(const float* from, int64_t count) {
@@ -140,6 +142,33 @@ LAMINA_INLINE Vec Ldexp(Vec x, Vec exponent) {
 #endif
 }
 
+LAMINA_INLINE Vec SplatPair(const float* from) {
+  double pair = 0;
+  std::memcpy(&pair, from, sizeof(pair));
+  return hn::BitCast(FloatTag(), hn::Set(hn::ScalableTag<double>(), pair)).raw;
+}
+
+LAMINA_INLINE Vec SplatWithZeros(float x) {
+  return hn::OddEven(ToHighway(Zero()), ToHighway(Splat(x))).raw;
+}
+
+// Highway's versions of these stay within 128-bit blocks.
+template <int kFirst, int... kLane>
+LAMINA_INLINE Vec ZipFrom(Vec a, Vec b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanes)...);
+}
+template <int kFirst, int... kLane>
+LAMINA_INLINE Vec EveryOtherLane(Vec a, Vec b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b, (kFirst + 2 * kLane)...);
+}
+
+using AllLanes = std::make_integer_sequence<int, kLanes>;
+LAMINA_INLINE Vec ZipLower(Vec a, Vec b) { return ZipFrom<0>(a, b, AllLanes()); }
+LAMINA_INLINE Vec ZipUpper(Vec a, Vec b) { return ZipFrom<kLanes / 2>(a, b, AllLanes()); }
+LAMINA_INLINE Vec SumPairs(Vec a, Vec b) {
+  return EveryOtherLane<0>(a, b, AllLanes()) + EveryOtherLane<1>(a, b, AllLanes());
+}
+
 // One step of a transposition: swaps the off-diagonal blocks of every square of side 2 * kSide.
 template <int kSide, int... kLane>
 LAMINA_INLINE void SwapBlocks(Vec (&rows)[kLanes], std::integer_sequence<int, kLane...> lanes) {
@@ -157,7 +186,7 @@ LAMINA_INLINE void SwapBlocks(Vec (&rows)[kLanes], std::integer_sequence<int, kL
 }
 
 LAMINA_INLINE void Transpose(Vec (&rows)[kLanes]) {
-  SwapBlocks<kLanes / 2>(rows, std::make_integer_sequence<int, kLanes>());
+  SwapBlocks<kLanes / 2>(rows, AllLanes());
 }
 
 LAMINA_SIMD_END
