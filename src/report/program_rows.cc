@@ -5,6 +5,7 @@
 
 #include "measure/ceilings.h"
 #include "program/plan_account.h"
+#include "report/call_facts.h"
 
 namespace lamina {
 namespace {
@@ -24,9 +25,8 @@ std::string RowOp(const Call& call, const OpTypesByLayer& op_types) {
 
 ProfileRow RowOfCall(const ProgramDef& program, const Call& call, const OpTypesByLayer& op_types) {
   ProfileRow row;
-  row.name = call.provenance.name;
   row.op = RowOp(call, op_types);
-  row.kernel = call.variant != nullptr ? call.variant->id : "control";
+  row.kernel = KernelLabel(call, /*is_alias=*/false);
   if (call.def != nullptr && call.def->is_view && row.kernel == "reference") row.kernel = "view";
   row.device = DeviceName(CallDevice(call));
   row.compute_dtype = DTypeName(ComputeDType(program, call));
@@ -99,6 +99,7 @@ std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan
   const MemoryAccount account = plan != nullptr ? AccountMemory(program, *plan) : MemoryAccount();
 
   report.removed_layers = program.removed_layers;
+  const std::vector<std::string> names = DistinctCallNames(program);
   std::vector<int32_t> row_of_call(program.calls.size(), -1);
   for (size_t id = 0; id < program.calls.size(); ++id) {
     const Call& call = program.calls[id];
@@ -110,6 +111,7 @@ std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan
     }
     row_of_call[id] = static_cast<int32_t>(report.kernels.size());
     report.kernels.push_back(RowOfCall(program, call, op_types));
+    report.kernels.back().name = names[id];
   }
 
   for (const TensorDef& tensor : program.tensors) {
