@@ -45,6 +45,7 @@ struct BuildOptions {
   std::map<std::string, Shape> shapes;  // By input name. They are compiled in.
   int threads = 0;                      // To plan memory for. A module may use another count.
   std::optional<int64_t> memory_budget_bytes;  // For the arena. Missing it throws BudgetError.
+  Machine machine;  // Where it will run, which gives the default target, threads and GPU limits.
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

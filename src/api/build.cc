@@ -1,5 +1,4 @@
 #include "api/source_impl.h"
-#include "base/cpu_limits.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "compiler/compile.h"
@@ -18,7 +17,9 @@ DeviceKind ParseDeviceKind(std::string_view name) {
 
 CompileOptions ToCompileOptions(const BuildOptions& options) {
   CompileOptions compile;
-  if (!options.target.empty()) compile.target = ParseTarget(options.target);
+  Backend& machine = options.machine.backend();
+  const bool is_native = options.target.empty() || options.target == "native";
+  compile.target = is_native ? machine.target() : ParseTarget(options.target);
   if (!options.device.empty()) compile.device = ParseDeviceKind(options.device);
   if (!options.executor.empty()) compile.executor = ParseExecutor(options.executor);
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -28,9 +29,12 @@ CompileOptions ToCompileOptions(const BuildOptions& options) {
   if (options.float16_storage && compile.device != DeviceKind::kOpenCl) {
     ThrowInvalid("float16 storage needs the device opencl");
   }
+  if (compile.device == DeviceKind::kOpenCl && machine.info().image_width_limit > 0) {
+    compile.image_limits = {machine.info().image_width_limit, machine.info().image_height_limit};
+  }
   compile.half_textures = options.float16_storage;
   compile.shapes = options.shapes;
-  compile.threads = options.threads > 0 ? options.threads : DefaultThreadCount();
+  compile.threads = options.threads > 0 ? options.threads : machine.default_threads();
   compile.memory_budget_bytes = options.memory_budget_bytes;
   return compile;
 }

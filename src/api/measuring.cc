@@ -21,7 +21,7 @@ int64_t MeasureIoBytes(Module& module) {
   module.Run();
   int64_t bytes = 0;
   for (const TensorView& output : module.impl().outputs()) bytes += output.size_bytes();
-  for (const Tensor& input : module.impl().inputs().first_frame()) bytes += input.size_bytes();
+  for (const Tensor& input : module.impl().inputs().at_frame(0)) bytes += input.size_bytes();
   return bytes;
 }
 

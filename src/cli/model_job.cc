@@ -48,12 +48,7 @@ ModelJob::ModelJob(const Invocation& invocation)
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());
   }
-  if (source_.is_compiled()) return;
-  const Machine& machine = module_options_.machine;
-  if (build_options_.threads == 0) build_options_.threads = machine.threads();
-  if (build_options_.target.empty() || build_options_.target == "native") {
-    build_options_.target = machine.target();
-  }
+  build_options_.machine = module_options_.machine;
 }
 
 Program ModelJob::Build() const {

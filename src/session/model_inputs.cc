@@ -142,13 +142,16 @@ FeedSpec ModelInputs::feed() const {
   return spec;
 }
 
-std::vector<Tensor> ModelInputs::first_frame() const {
-  std::vector<Tensor> frame;
+std::vector<Tensor> ModelInputs::at_frame(int64_t frame) const {
+  std::vector<Tensor> values;
   for (const auto& [value, is_sequence, is_seeded] : slots_) {
     const Shape shape = SubShape(value.shape(), is_sequence ? 1 : 0, value.shape().rank());
-    frame.push_back(Tensor::Borrow(value.dtype(), shape, value.data()));
+    const int64_t offset =
+        is_sequence ? frame % value.shape()[0] * ByteSize(value.dtype(), shape) : 0;
+    values.push_back(
+        Tensor::Borrow(value.dtype(), shape, static_cast<const std::byte*>(value.data()) + offset));
   }
-  return frame;
+  return values;
 }
 
 int64_t ModelInputs::sequence_length() const {

@@ -25,7 +25,8 @@ class ModelInputs {
   void KeepState(std::span<const TensorView> outputs);
 
   FeedSpec feed() const;
-  std::vector<Tensor> first_frame() const;  // What the first run reads.
+  // What the run of one frame reads, with carried inputs at their first values.
+  std::vector<Tensor> at_frame(int64_t frame) const;
   int64_t sequence_length() const;
   std::vector<int> seeded_inputs() const;
 

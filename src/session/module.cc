@@ -71,6 +71,11 @@ Module Module::Impl::Clone(const Program& twin) {
   return clone;
 }
 
+const Program& Module::Impl::unfused_program() {
+  if (!unfused_program_) unfused_program_ = program_.impl().build_twin(Twin::kUnfused);
+  return *unfused_program_;
+}
+
 Session& Module::Impl::FedSession() {
   if (!feed_is_current_) {
     inputs_.Complete(/*seed=*/false, {});

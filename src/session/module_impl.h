@@ -23,6 +23,7 @@ class Module::Impl {
   // A module of `twin`, which has the same inputs and outputs, with this one's options and inputs.
   // It starts from the first frame.
   Module Clone(const Program& twin);
+  const Program& unfused_program();  // Built on first use.
 
   void Run();
   // A capture that does not advance leaves the outputs of the last run as they are.
@@ -42,6 +43,7 @@ class Module::Impl {
   void FinishRun(std::span<const TensorView> outputs);
 
   Program program_;
+  std::optional<Program> unfused_program_;
   ModuleOptions options_;
   std::unique_ptr<Session> session_;
   ModelInputs inputs_;

@@ -72,6 +72,14 @@ Tensor InOnnxLayout(const Tensor& stored, Layout layout) {
   return Transposed(stored, OnnxAxisOrder(stored.shape().rank()).dims());
 }
 
+Tensor InStoredLayout(const Tensor& plain, Layout layout) {
+  if (!IsPermuted(plain.shape(), layout)) return plain;
+  Shape order{0};
+  for (int axis = 2; axis < plain.shape().rank(); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return Transposed(plain, order.dims());
+}
+
 Tensor Converted(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == dtype) return tensor;
   Tensor result = Tensor::Uninitialized(dtype, tensor.shape());

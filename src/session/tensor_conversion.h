@@ -20,6 +20,7 @@ Tensor Transposed(const Tensor& tensor, std::span<const int64_t> permutation);
 // A stored shape or tensor, with its axes as the ONNX model has them.
 Shape OnnxShape(const Shape& stored, Layout layout);
 Tensor InOnnxLayout(const Tensor& stored, Layout layout);
+Tensor InStoredLayout(const Tensor& plain, Layout layout);  // The inverse.
 
 // A copy of another type. Floats are rounded; an integer that does not fit is an error.
 Tensor Converted(const Tensor& tensor, DType dtype);

@@ -1,0 +1,148 @@
+#include "api/debug/dump_folder.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "api/folders.h"
+#include "api/tensor_file.h"
+#include "base/error.h"
+#include "lamina/runtime.h"
+#include "report/call_facts.h"
+#include "report/documents.h"
+#include "report/json_value.h"
+#include "report/json_writer.h"
+#include "session/tensor_conversion.h"
+
+namespace lamina {
+namespace {
+
+constexpr std::string_view kDumpIndexName = "index.json";
+
+bool IsAsciiLetterOrDigit(char c) {
+  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+DumpEntry ReadDumpEntry(const JsonValue& item) {
+  const JsonValue* name = item.Find("name");
+  const JsonValue* file = item.Find("file");
+  if (name == nullptr || file == nullptr) ThrowInvalid("a tensor has no name or no file");
+  if (file->text.find('/') != std::string::npos) {
+    ThrowInvalid("the file '{}' is not inside the folder", file->text);
+  }
+  DumpEntry entry{name->text, file->text};
+  const JsonValue* scale = item.Find("scale");
+  const JsonValue* zero_point = item.Find("zero_point");
+  if (scale == nullptr || zero_point == nullptr) return entry;
+  if (!(std::abs(scale->number) < 1e38) || !(std::abs(zero_point->number) <= INT32_MAX)) {
+    ThrowInvalid("the scale or zero point of '{}' is out of range", name->text);
+  }
+  const JsonValue* float_name = item.Find("float_name");
+  entry.quantization = {static_cast<float>(scale->number), static_cast<int32_t>(zero_point->number),
+                        float_name != nullptr ? float_name->text : ""};
+  return entry;
+}
+
+}  // namespace
+
+std::string SafeFileStem(std::string_view name) {
+  constexpr size_t kLongest = 120;  // The end of a long path says more than its start.
+  std::string stem;
+  for (const char c : name.substr(name.size() - std::min(name.size(), kLongest))) {
+    if (IsAsciiLetterOrDigit(c)) {
+      stem += c;
+    } else if (!stem.empty()) {
+      stem += c == '-' || (c == '.' && stem.back() != '.') ? c : '_';
+    }
+  }
+  if (stem.ends_with('.')) stem.back() = '_';
+  return stem.empty() ? "tensor" : stem;
+}
+
+std::string FrameFolder(const std::string& root, int64_t frame, int64_t frame_count) {
+  return frame_count == 1 ? root : JoinPath(root, fmt::format("frame_{:04}", frame));
+}
+
+DumpWriter::DumpWriter(const ProgramDef& program, std::string folder)
+    : program_(program), folder_(std::move(folder)) {
+  MakeFolders(folder_);
+}
+
+std::string DumpWriter::NewFileName(const std::string& tensor_name) {
+  const std::string stem = SafeFileStem(tensor_name);
+  std::string key = stem;
+  for (char& c : key) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const int64_t use = ++stem_uses_[key];
+  // No stem holds a '@', so these never collide.
+  return use == 1 ? stem + ".npy" : fmt::format("{}@{}.npy", stem, use);
+}
+
+std::string DumpWriter::Add(CallId call, TensorId tensor, const Tensor& stored) {
+  const TensorDef& def = program_.tensors[tensor];
+  const Tensor value = InOnnxLayout(stored, def.layout);
+  records_.push_back({call, tensor, value.shape(), NewFileName(def.name)});
+  std::string path = JoinPath(folder_, records_.back().file);
+  WriteNpy(path, value);
+  return path;
+}
+
+void DumpWriter::Finish() {
+  const std::vector<std::string> names = DistinctCallNames(program_);
+  const std::vector<std::optional<Quantization>> quantizations = FindQuantizations(program_);
+  JsonWriter json;
+  json.BeginObject().Field("schema", kReportSchema).Field("model", program_.model_name);
+  json.Field("quantized", IsQuantizedModel(program_)).Key("tensors").BeginArray();
+  for (const Record& record : records_) {
+    const TensorDef& tensor = program_.tensors[record.tensor];
+    const Call& call = program_.calls[record.call];
+    json.BeginObject(JsonWriter::kOneLine).Field("name", tensor.name).Field("file", record.file);
+    json.Field("dtype", DTypeName(tensor.dtype)).Field("shape", record.shape);
+    json.Field("in_model", tensor.in_source).Field("row", names[record.call]);
+    json.Field("kernel", KernelLabel(call, false)).Field("layers", call.provenance.layers);
+    if (const std::optional<Quantization>& quantization = quantizations[record.tensor]) {
+      json.Field("scale", quantization->scale).Field("zero_point", quantization->zero_point);
+      json.Field("float_name", quantization->float_name);
+    }
+    json.End();
+  }
+  WriteFile(JoinPath(folder_, kDumpIndexName), json.Finish());
+}
+
+DumpReader::DumpReader(const std::string& folder, const ProgramDef& program) : folder_(folder) {
+  if (!IsFolder(folder)) ThrowInvalid("the dump has no folder {}", folder);
+  const std::string index = JoinPath(folder, kDumpIndexName);
+  if (access(index.c_str(), F_OK) == 0) {
+    const SharedBytes file = MapFile(index);
+    try {
+      ReadIndex(file.text());
+    } catch (const Error& error) {
+      RethrowWithContext(error, index);
+    }
+    return;
+  }
+  std::set<std::string> names;
+  for (const TensorDef& tensor : program.tensors) {
+    if (tensor.in_source) names.insert({tensor.name, WithoutQuantizerSuffix(tensor.name)});
+  }
+  for (const std::string& name : names) {
+    const std::string file = SafeFileStem(name) + ".npy";
+    if (access(JoinPath(folder, file).c_str(), F_OK) == 0) entries_.push_back({name, file});
+  }
+}
+
+void DumpReader::ReadIndex(std::string_view json) {
+  const JsonValue index = ParseJsonObject(json);
+  const JsonValue* tensors = index.Find("tensors");
+  if (tensors == nullptr) ThrowInvalid("it is not the index of a dump");
+  const JsonValue* quantized = index.Find("quantized");
+  is_quantized_ = quantized != nullptr && quantized->number != 0;
+  for (const JsonValue& item : tensors->items) entries_.push_back(ReadDumpEntry(item));
+}
+
+RealTensor DumpReader::Read(const DumpEntry& entry) const {
+  return {MapTensorFile(JoinPath(folder_, entry.file)), entry.quantization};
+}
+
+}  // namespace lamina
