@@ -102,6 +102,7 @@ void PackWeights(ProgramDef& program) {
     program.calls[rebinding.call].inputs[rebinding.input] = rebinding.packed;
   }
   DropUnreadConstants(program);
+  if (program.plan) program.plan->placements.resize(program.tensors.size());
 }
 
 }  // namespace lamina

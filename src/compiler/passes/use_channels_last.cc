@@ -94,7 +94,7 @@ class LayoutRewriter {
     const Value& x = *node_.input(0);
     const Shape& weights = node_.input(1)->shape;
     rank_ = weights.rank();
-    if (x.dtype != DType::kFloat32 || !IsImageRank(rank_)) return;
+    if (x.dtype != DType::kFloat32 || !IsImageRank(rank_) || !weights.is_static()) return;
     const bool planar = node_.op == "Conv" && rank_ == 4 && ChannelsLastSource(&x) == nullptr &&
                         node_.attrs.Int("group", 1) == 1 && weights[1] > 1 &&
                         weights[1] <= kMaxPlanarChannels;
