@@ -39,6 +39,16 @@ void ValidateBlocks(std::span<const Block> blocks) {
   CheckedMul(total, 4);
 }
 
+// Every height that matters is a multiple of this.
+int64_t CommonUnit(std::span<const Block> blocks) {
+  int64_t unit = 0;
+  for (const Block& block : blocks) {
+    unit = std::gcd(std::gcd(unit, block.size), block.pinned_offset.value_or(0));
+    if (block.alignment > 1) unit = std::gcd(unit, block.alignment);
+  }
+  return std::max<int64_t>(unit, 1);
+}
+
 class Packer {
  public:
   Packer(std::span<const Block> blocks, const PackOptions& options)
@@ -85,13 +95,14 @@ class Packer {
   void SearchForLowest() {
     constexpr int kMostAttempts = 12;
     int64_t work = options_.search_work;
+    const int64_t unit = CommonUnit(timeline_.blocks);
     int64_t lowest_hope = best_.lower_bound;
     for (int attempt = 0; attempt < kMostAttempts && lowest_hope < best_.height; ++attempt) {
       const int64_t capacity =
-          attempt == 0 ? lowest_hope : std::midpoint(lowest_hope, best_.height - 1);
+          attempt == 0 ? lowest_hope : std::midpoint(lowest_hope, best_.height - 1) / unit * unit;
       int64_t share = work / 3;
       work -= share;
-      if (Search(capacity, share) != Verdict::kFits) lowest_hope = capacity + 1;
+      if (Search(capacity, share) != Verdict::kFits) lowest_hope = capacity + unit;
       work += share;
       if (work <= 0) break;
     }

@@ -14,8 +14,9 @@ class StripScheduler {
       stage.rows_per_strip = StageRows(stage.height, height(calls.back()), strip_rows);
       for (int input = 0; input < std::ssize(call.inputs); ++input) {
         for (int32_t source = 0; source < std::ssize(stages_); ++source) {
-          if (calls[source].outputs[0] == call.inputs[input])
-            stage.feeds.push_back({input, source});
+          if (calls[source].outputs[0] != call.inputs[input]) continue;
+          stage.feeds.push_back({input, source});
+          stages_[source].is_read = true;
         }
       }
       stages_.push_back(std::move(stage));
@@ -23,7 +24,18 @@ class StripScheduler {
   }
 
   std::optional<StripSchedule> Schedule() {
-    // Earlier stages are finished too, in case nothing in the chain reads their last rows.
+    const Stage& last = stages_.back();
+    while (last.rows_done < last.height) {
+      const int64_t end =
+          last.rows_done + std::min(last.rows_per_strip, last.height - last.rows_done);
+      // Nothing pulls rows from a stage whose result only leaves the chain, so it keeps in step.
+      for (int32_t index = 0; index < std::ssize(stages_); ++index) {
+        const Stage& stage = stages_[index];
+        if (!stage.is_read && !Produce(index, RowsInStep(stage.height, last.height, end)))
+          return std::nullopt;
+      }
+    }
+    // The other stages are finished too, in case nothing reads their last rows.
     for (auto stage = static_cast<int32_t>(stages_.size()) - 1; stage >= 0; --stage) {
       if (!Produce(stage, stages_[stage].height)) return std::nullopt;
     }
@@ -42,6 +54,7 @@ class StripScheduler {
     int64_t height = 0;
     int64_t rows_per_strip = 0;
     std::vector<Feed> feeds;
+    bool is_read = false;  // By a later stage.
     int64_t rows_done = 0;
   };
 
@@ -100,6 +113,10 @@ bool HasRowRule(const ProgramDef& program, const Call& call) {
 }
 
 int64_t RowBytes(const TensorDef& image) { return TensorBytes(image) / image.shape[1]; }
+
+int64_t RowsInStep(int64_t height, int64_t last_height, int64_t last_rows) {
+  return CeilDiv(CheckedMul(height, last_rows), last_height);
+}
 
 int64_t StageRows(int64_t height, int64_t last_height, int64_t strip_rows) {
   const int64_t scale = std::max<int64_t>(CheckedAdd(height, last_height / 2) / last_height, 1);

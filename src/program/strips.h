@@ -7,6 +7,7 @@ namespace lamina {
 // These bound the schedule of an untrusted chain, and are far above what pays.
 inline constexpr int kMaxChainStages = 64;
 inline constexpr int64_t kMaxChainStrips = 1 << 16;
+inline constexpr int64_t kMaxProgramStrips = 1 << 22;
 
 // One kernel call of a chain, for some rows of one stage's output.
 struct Strip {
@@ -27,6 +28,9 @@ bool HasRowRule(const ProgramDef& program, const Call& call);
 
 // Bytes in one row of a dense [1, H, W, C] image.
 int64_t RowBytes(const TensorDef& image);
+
+// The same share of `height` as `last_rows` is of `last_height`, rounded up.
+int64_t RowsInStep(int64_t height, int64_t last_height, int64_t last_rows);
 
 // The most rows that a stage takes at a time. Stages before a stride take proportionally more than
 // the last one does, so that all keep the same pace.

@@ -117,7 +117,7 @@ class PlanReplay {
     for (const TensorId id : call.outputs) Define(id);
   }
 
-  void CheckChain(const Chain& chain, const Turn& turn) const {
+  void CheckChain(const Chain& chain, const Turn& turn) {
     for (int32_t stage = 0; stage < turn.count; ++stage) {
       const CallId id = plan_.steps[turn.first_step + stage].call;
       const Call& call = program_.calls[id];
@@ -128,6 +128,9 @@ class PlanReplay {
     }
     const std::optional<StripSchedule> schedule = ScheduleStrips(program_, plan_, chain);
     if (!schedule) ThrowInvalid("its chain cannot run in strips of {} rows", chain.strip_rows);
+    strip_count_ += std::ssize(schedule->strips);
+    if (strip_count_ > kMaxProgramStrips)
+      ThrowOverLimit("there are more than {} strips", kMaxProgramStrips);
     for (int32_t stage = 0; stage < turn.count; ++stage) {
       const TensorId id = program_.calls[turn.first_call + stage].outputs[0];
       const int64_t window_rows = plan_.placements[id].window_rows;
@@ -221,6 +224,7 @@ class PlanReplay {
   const StaticPlan& plan_;
   std::vector<Lifetime> lifetimes_;
   std::vector<bool> defined_;
+  int64_t strip_count_ = 0;
   std::vector<std::vector<TensorId>> residents_;  // By buffer, then by model output.
 };
 

@@ -1,20 +1,119 @@
 #include "compiler/memory/plan_memory.h"
 
-#include "compiler/memory/assign_storage.h"
-#include "program/plan_account.h"
+#include <algorithm>
+
+#include "compiler/memory/tradeoffs.h"
 #include "program/plan_arena.h"
+#include "program/strips.h"
 
 namespace lamina {
+namespace {
+
+// Estimates leave out alignment and packing waste, so meeting a budget can take a few attempts.
+constexpr int kBudgetAttempts = 8;
+
+struct ArrangedPlan {
+  std::vector<const Variant*> variants;  // By call.
+  StaticPlan plan;
+};
+
+std::vector<const Variant*> SwapVariants(ProgramDef& program,
+                                         std::vector<const Variant*> variants) {
+  for (size_t call = 0; call < variants.size(); ++call) {
+    std::swap(program.calls[call].variant, variants[call]);
+  }
+  return variants;
+}
+
+class MemoryPlanner {
+ public:
+  MemoryPlanner(ProgramDef& program, const CompileOptions& options)
+      : program_(program), options_(options), plain_(Realize({})) {}
+
+  const ArrangedPlan& plain() const { return plain_; }
+
+  // With the chains that should pay for themselves, as long as the arena does not grow.
+  ArrangedPlan PlanForSpeed() {
+    Tradeoffs tradeoffs(program_, plain_.plan, options_, Tradeoffs::Aim::kSpeed);
+    const std::optional<Arrangement> arrangement = tradeoffs.Fastest(tradeoffs.plain_peak_bytes());
+    if (!arrangement || arrangement->chains.empty()) return plain_;
+    ArrangedPlan chained = Realize(*arrangement);
+    return chained.plan.arena_bytes <= plain_.plan.arena_bytes ? chained : plain_;
+  }
+
+  // The fastest plan that fits, or else the smallest. That one does not depend on the budget, so a
+  // user who asks for the size in the error message gets it.
+  ArrangedPlan PlanForBudget(int64_t budget, ArrangedPlan smallest) {
+    Tradeoffs tradeoffs(program_, plain_.plan, options_, Tradeoffs::Aim::kMemory);
+    int64_t limit = budget;
+    for (int attempt = 0; attempt < kBudgetAttempts; ++attempt) {
+      const std::optional<Arrangement> arrangement = tradeoffs.Fastest(limit);
+      if (!arrangement) break;
+      ArrangedPlan candidate = Realize(*arrangement);
+      const int64_t excess = candidate.plan.arena_bytes - budget;
+      if (excess <= 0) return candidate;
+      limit = arrangement->peak_bytes - std::max<int64_t>(excess / kBudgetAttempts * attempt, 1);
+    }
+    if (const std::optional<Arrangement> leanest =
+            tradeoffs.Fastest(tradeoffs.least_peak_bytes())) {
+      ArrangedPlan candidate = Realize(*leanest);
+      if (candidate.plan.arena_bytes < smallest.plan.arena_bytes) return candidate;
+    }
+    return smallest;
+  }
+
+ private:
+  // It leaves the program as it was.
+  ArrangedPlan Realize(Arrangement arrangement) {
+    std::erase_if(arrangement.chains, [&](const ChainChoice& chain) {
+      return !ScheduleStrips(program_, std::span(program_.calls).subspan(chain.first, chain.count),
+                             chain.strip_rows);
+    });
+    std::vector<const Variant*> original = SwapVariants(program_, std::move(arrangement.variants));
+    StaticPlan plan = AssignStorage(program_, arrangement.chains, options_.threads);
+    PackArena(program_, plan);
+    return {SwapVariants(program_, std::move(original)), std::move(plan)};
+  }
+
+  ProgramDef& program_;
+  const CompileOptions& options_;
+  ArrangedPlan plain_;
+};
+
+[[noreturn]] void ThrowOverBudget(const ProgramDef& program, const StaticPlan& plan,
+                                  int64_t budget) {
+  const MemoryAccount account = AccountMemory(program, plan);
+  const int32_t chain = account.calls[account.peak_call].chain;
+  std::string cause = fmt::format("layer '{}'", program.calls[account.peak_call].provenance.name);
+  if (chain >= 0) {
+    const CallId last = account.peak_call + plan.chains[chain].step_count - 1;
+    cause += fmt::format(" and those that run in strips with it, up to '{}'",
+                         program.calls[last].provenance.name);
+  }
+  throw BudgetError(fmt::format(
+      "no plan fits the memory budget of {} ({} bytes); the smallest arena found is {} ({} bytes), "
+      "set by {}",
+      FormatBytes(budget), budget, FormatBytes(plan.arena_bytes), plan.arena_bytes, cause));
+}
+
+}  // namespace
 
 void PlanMemory(ProgramDef& program, const CompileOptions& options) {
-  StaticPlan plan = AssignStorage(program, {}, options.threads);
-  PackArena(program, plan);
-  plan.budget_bytes = options.memory_budget_bytes;
-  if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {
-    throw BudgetError(fmt::format("no plan fits the memory budget of {}; the smallest arena is {}",
-                                  FormatBytes(*plan.budget_bytes), FormatBytes(plan.arena_bytes)));
+  MemoryPlanner planner(program, options);
+  // Reference kernels are there to judge another program, and are not held to its budget.
+  if (options.reference_kernels) {
+    program.plan = planner.plain().plan;
+    return;
   }
-  program.plan = std::move(plan);
+  const std::optional<int64_t> budget = options.memory_budget_bytes;
+  if (budget && *budget < 0) ThrowInvalid("the memory budget, {} bytes, is negative", *budget);
+  ArrangedPlan chosen = planner.PlanForSpeed();
+  if (budget && chosen.plan.arena_bytes > *budget)
+    chosen = planner.PlanForBudget(*budget, std::move(chosen));
+  SwapVariants(program, std::move(chosen.variants));
+  if (budget && chosen.plan.arena_bytes > *budget) ThrowOverBudget(program, chosen.plan, *budget);
+  chosen.plan.budget_bytes = budget;
+  program.plan = std::move(chosen.plan);
 }
 
 }  // namespace lamina
