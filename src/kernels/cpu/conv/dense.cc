@@ -11,7 +11,7 @@ namespace {
 bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
 
 PackedLayout GroupLayout(const Operation& op) {
-  return Stager::WeightLayout(ReadImageWindow(op), IsPlanar(op));
+  return Stager::WeightLayout(ReadImageWindow(op));
 }
 
 int64_t DenseWeightBytes(const Operation& op, int /*input*/) {
@@ -19,49 +19,41 @@ int64_t DenseWeightBytes(const Operation& op, int /*input*/) {
 }
 
 // Writes the rows of one panel to their slices. `panel` has them in ONNX's order, (channel, y, x).
-void SpreadPanel(const ImageWindow& window, bool planar, const PackedLayout& layout,
-                 const float* panel, int64_t first_column, float* packed) {
-  const int64_t channels = window.input_channels / window.groups;
-  const int64_t taps = window.height.kernel * window.width.kernel;
-  // Within a kernel row, the packed order is (channel, x) if planar and otherwise (x, channel).
-  const int64_t outer_count = planar ? channels : window.width.kernel;
-  const int64_t inner_count = planar ? window.width.kernel : channels;
+void SpreadPanel(const PackedLayout& layout, int64_t taps, const float* panel, int64_t first_column,
+                 float* packed) {
+  const int64_t channels = layout.rows() / taps;
   int64_t row = 0;
   int64_t slice_end = 0;
   float* to = nullptr;
-  for (int64_t y = 0; y < window.height.kernel; ++y) {
-    for (int64_t outer = 0; outer < outer_count; ++outer) {
-      for (int64_t inner = 0; inner < inner_count; ++inner, ++row, to += kPanelColumns) {
-        if (row == slice_end) {
-          slice_end += layout.SliceRows(row);
-          to = packed + row * layout.padded_columns() + first_column * (slice_end - row);
-        }
-        const int64_t source =
-            y * window.width.kernel + (planar ? outer * taps + inner : inner * taps + outer);
-        std::memcpy(to, panel + source * kPanelColumns, kPanelColumns * sizeof(float));
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t channel = 0; channel < channels; ++channel, ++row, to += kPanelColumns) {
+      if (row == slice_end) {
+        slice_end += layout.SliceRows(row);
+        to = packed + row * layout.padded_columns() + first_column * (slice_end - row);
       }
+      std::memcpy(to, panel + (channel * taps + tap) * kPanelColumns, kPanelColumns * sizeof(float));
     }
   }
 }
 
 // `panel` is scratch for GroupLayout().rows() * kPanelColumns floats.
-void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window, bool planar,
+void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window,
                       const float* weights, float* panel, float* packed) {
-  const PackedLayout layout = Stager::WeightLayout(window, planar);
+  const PackedLayout layout = Stager::WeightLayout(window);
   const int64_t rows = layout.rows();
   for (int64_t group = 0; group < window.groups; ++group) {
     for (int64_t column = 0; column < layout.columns; column += kPanelColumns) {
       const int64_t columns = std::min(kPanelColumns, layout.columns - column);
       routines.pack({weights + (group * layout.columns + column) * rows, 1, rows},
                     {.depth = rows, .columns = columns}, panel);
-      SpreadPanel(window, planar, layout, panel, column, packed + group * layout.floats());
+      SpreadPanel(layout, window.height.kernel * window.width.kernel, panel, column, packed + group * layout.floats());
     }
   }
 }
 
 void PackDense(const Operation& op, int input, std::span<std::byte> packed) {
   std::vector<float> panel(GroupLayout(op).rows() * kPanelColumns);
-  PackDenseWeights(SelectGemmRoutines(NativeTarget()), ReadImageWindow(op), IsPlanar(op),
+  PackDenseWeights(SelectGemmRoutines(NativeTarget()), ReadImageWindow(op),
                    op.input(input).as<float>(), panel.data(),
                    reinterpret_cast<float*>(packed.data()));
 }
@@ -209,20 +201,18 @@ class UnpackedKernel final : public DirectKernel {
  public:
   UnpackedKernel(const Operation& op, const PrepareOptions& options)
       : DirectKernel(op, options),
-        planar_(IsPlanar(op)),
         panel_offset_(DirectWorkspace(op, options.threads)),
         weights_offset_(panel_offset_ + PanelBytes(op)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     auto* panel = reinterpret_cast<float*>(context.workspace.data() + panel_offset_);
     auto* packed = reinterpret_cast<float*>(context.workspace.data() + weights_offset_);
-    PackDenseWeights(routines(), window(), planar_, op.input(fused::kConvWeights).as<float>(),
+    PackDenseWeights(routines(), window(), op.input(fused::kConvWeights).as<float>(),
                      panel, packed);
     RunWith(op, context, packed);
   }
 
  private:
-  bool planar_;
   int64_t panel_offset_;
   int64_t weights_offset_;
 };

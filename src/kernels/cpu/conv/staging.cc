@@ -10,24 +10,6 @@ int64_t WindowsThatFit(const StagedAxis& staged, int64_t room, int64_t least) {
   return std::min(std::max(spare / staged.window_step() + 1, least), whole_axis);
 }
 
-// Copies the positions first, first + step, ... of an input row, with zeros for the padding.
-void StageRun(const StagingRoutines& routines, Pixels<const float> row, int64_t width,
-              int64_t first, int64_t step, int64_t count, int64_t channels, const float* scale,
-              Pixels<float> to) {
-  const auto positions_before = [&](int64_t limit) {
-    if (limit <= first) return int64_t{0};
-    return std::min(count, step == 1 ? limit - first : CeilDiv(limit - first, step));
-  };
-  const int64_t begin = positions_before(0);
-  const int64_t end = positions_before(width);
-  if (begin > 0) routines.clear(to, begin, channels);
-  if (begin < end) {
-    routines.copy({row.at(first + begin * step), end - begin > 1 ? row.pitch * step : row.pitch},
-                  {to.at(begin), to.pitch}, end - begin, channels, scale);
-  }
-  if (end < count) routines.clear({to.at(end), to.pitch}, count - end, channels);
-}
-
 }  // namespace
 
 Stager::Stager(const ImageWindow& window, bool planar, int64_t budget)
@@ -46,65 +28,80 @@ Stager::Stager(const ImageWindow& window, bool planar, int64_t budget)
   const bool whole_rows = block_columns_ == window.width.output;
   height_.gathers = leaves_gaps(window.height) ||
                     (is_dilated(window.height) &&
-                     (planar || !whole_rows || 2 * window.height.extent() > staged_rows));
+                     (!whole_rows || 2 * window.height.extent() > staged_rows));
   if (whole_rows) block_rows_ = WindowsThatFit(height_, staged_rows, 1);
 }
 
-PackedLayout Stager::WeightLayout(const ImageWindow& window, bool planar) {
-  const int64_t channels = window.input_channels / window.groups;
-  return {.depth = window.width.kernel * (planar ? 1 : channels),
+PackedLayout Stager::WeightLayout(const ImageWindow& window) {
+  return {.depth = window.width.kernel * (window.input_channels / window.groups),
           .columns = window.output_channels / window.groups,
-          .segments = window.height.kernel * (planar ? channels : 1)};
+          .segments = window.height.kernel};
 }
 
 int64_t Stager::floats() const {
   return RoundUp(CheckedMul(height_.Size(block_rows_), RowFloats(block_columns_)), kPanelColumns);
 }
 
-void Stager::StageRow(const StagingRoutines& routines, Pixels<const float> row, int64_t channels,
-                      const float* scale, Span columns, float* staged) const {
+void Stager::StageRun(const StagingRoutines& routines, const SourceRow& row, int64_t first,
+                      int64_t step, int64_t count, Pixels<float> to) const {
+  const auto positions_before = [&](int64_t limit) {
+    if (limit <= first) return int64_t{0};
+    return std::min(count, step == 1 ? limit - first : CeilDiv(limit - first, step));
+  };
+  const int64_t begin = positions_before(0);
+  const int64_t end = positions_before(width_.axis.input);
+  if (begin > 0) routines.clear(to, begin, channels_);
+  if (end < count) routines.clear({to.at(end), to.pitch}, count - end, channels_);
+  if (begin == end) return;
+
+  const Pixels<const float> from = {row.pixels.at(first + begin * step), row.pixels.pitch * step};
+  to.data = to.at(begin);
+  if (planar_ && channels_ > 1) {
+    routines.interleave(from, row.plane_pitch, to, end - begin, channels_, row.scale);
+  } else {
+    routines.copy(from, to, end - begin, channels_, row.scale);
+  }
+}
+
+void Stager::StageRow(const StagingRoutines& routines, const SourceRow& row, Span columns,
+                      float* staged) const {
   const WindowAxis& axis = width_.axis;
   const int64_t first = axis.first_input(columns.begin);
   if (!width_.gathers) {
-    return StageRun(routines, row, axis.input, first, 1, width_.Size(columns.size()), channels,
-                    scale, {staged, channels});
+    return StageRun(routines, row, first, 1, width_.Size(columns.size()), {staged, channels_});
   }
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-    StageRun(routines, row, axis.input, first + tap * axis.dilation, axis.stride, columns.size(),
-             channels, scale, {staged + tap * channels, axis.kernel * channels});
+    StageRun(routines, row, first + tap * axis.dilation, axis.stride, columns.size(),
+             {staged + tap * channels_, axis.kernel * channels_});
   }
 }
 
 void Stager::Stage(const StagingRoutines& routines, const ImageOperands& operands, int64_t group,
                    Span rows, Span columns, float* staged, Gemm& gemm) const {
   const int64_t row_floats = RowFloats(columns.size());
-  const int64_t plane_floats = width_.Size(columns.size());
   gemm.rows = rows.size() * columns.size();
   gemm.a = staged;
-  gemm.a_pitch = width_.window_step() * (planar_ ? 1 : channels_);
-  gemm.segment_pitch = planar_ ? plane_floats : height_.tap_step() * row_floats;
+  gemm.a_pitch = width_.window_step() * channels_;
+  gemm.segment_pitch = height_.tap_step() * row_floats;
   gemm.line_rows = columns.size();
   gemm.line_pitch = height_.window_step() * row_floats;
 
   const int64_t height = height_.axis.input;
   const int64_t width = width_.axis.input;
-  const int64_t first_channel = group * channels_;
-  const float* scale = operands.input_scale != nullptr ? operands.input_scale + first_channel : nullptr;
+  const int64_t channel = group * channels_;
+  const Pixels<const float> input = operands.input;
+  SourceRow row = {.plane_pitch = height * input.pitch};
+  if (operands.input_scale != nullptr) row.scale = operands.input_scale + channel;
   const int64_t staged_rows = height_.Size(rows.size());
   for (int64_t index = 0; index < staged_rows; ++index, staged += row_floats) {
     const int64_t y = height_.Source(rows.begin, index);
     if (y < 0 || y >= height || width == 0) {
       routines.clear({staged, row_floats}, 1, row_floats);
-    } else if (!planar_) {
-      StageRow(routines, {operands.input.at(y * width) + first_channel, operands.input.pitch},
-               channels_, scale, columns, staged);
-    } else {
-      for (int64_t channel = 0; channel < channels_; ++channel) {
-        const float* row = operands.input.at((first_channel + channel) * height + y);
-        StageRow(routines, {row, 1}, 1, scale != nullptr ? scale + channel : nullptr, columns,
-                 staged + channel * plane_floats);
-      }
+      continue;
     }
+    row.pixels = planar_ ? Pixels<const float>{input.at(channel * height + y), 1}
+                         : Pixels<const float>{input.at(y * width) + channel, input.pitch};
+    StageRow(routines, row, columns, staged);
   }
 }
 

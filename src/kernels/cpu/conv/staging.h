@@ -9,7 +9,10 @@ struct StagingRoutines {
   // Copies the first `channels` floats of `count` pixels, times `scale` unless that is null.
   void (*copy)(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
                const float* scale);
-  // The same, but adding to what is there.
+  // The same, from a channels-first image whose channels are `plane_pitch` floats apart.
+  void (*interleave)(Pixels<const float> from, int64_t plane_pitch, Pixels<float> to, int64_t count,
+                     int64_t channels, const float* scale);
+  // As `copy`, but adding to what is there.
   void (*add)(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
               const float* scale);
   void (*clear)(Pixels<float> to, int64_t count, int64_t channels);
@@ -37,15 +40,13 @@ struct StagedAxis {
 // Copies the input that a block of a convolution's output needs into workspace, as one group's
 // channels with their padding and scale applied. There every window is the same few runs of
 // memory, so the convolution is a matrix product with no border cases and no copy per tap.
-//
-// A planar input stays planar: its staged rows go channel by channel within each image row.
 class Stager {
  public:
   // A block holds about `budget` floats.
   Stager(const ImageWindow& window, bool planar, int64_t budget);
 
-  // The shape of the weights that go with it: K is (y, x, channel), or (y, channel, x) if planar.
-  static PackedLayout WeightLayout(const ImageWindow& window, bool planar);
+  // The shape of one group's weights, whose rows are in the order (y, x, channel).
+  static PackedLayout WeightLayout(const ImageWindow& window);
 
   // The largest block. It is either whole rows of output or a part of one row.
   int64_t block_rows() const { return block_rows_; }
@@ -57,9 +58,18 @@ class Stager {
              Span rows, Span columns, float* staged, Gemm& gemm) const;
 
  private:
+  // One row of one group of the input.
+  struct SourceRow {
+    Pixels<const float> pixels;
+    int64_t plane_pitch;  // Of a planar input.
+    const float* scale;
+  };
+
   int64_t RowFloats(int64_t columns) const { return CheckedMul(width_.Size(columns), channels_); }
-  void StageRow(const StagingRoutines& routines, Pixels<const float> row, int64_t channels,
-                const float* scale, Span columns, float* staged) const;
+  void StageRow(const StagingRoutines& routines, const SourceRow& row, Span columns, float* staged) const;
+  // Copies the positions first, first + step, ... of the row, with zeros for the padding.
+  void StageRun(const StagingRoutines& routines, const SourceRow& row, int64_t first, int64_t step,
+                int64_t count, Pixels<float> to) const;
 
   StagedAxis height_;
   StagedAxis width_;

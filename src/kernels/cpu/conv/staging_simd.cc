@@ -24,6 +24,23 @@ void CopyPixels(Pixels<const float> from, Pixels<float> to, int64_t count, int64
   }
 }
 
+void InterleavePixels(Pixels<const float> from, int64_t plane_pitch, Pixels<float> to,
+                      int64_t count, int64_t channels, const float* scale) {
+  int64_t pixel = 0;
+  if (scale == nullptr && from.pitch == 1) {
+    if (channels > 3) return kGemmRoutines.transpose(from.data, plane_pitch, channels, count, to.data, to.pitch);
+    for (; channels == 3 && to.pitch == 3 && pixel + kLanes <= count; pixel += kLanes) {
+      const float* red = from.at(pixel);
+      StoreInterleaved(Load(red), Load(red + plane_pitch), Load(red + 2 * plane_pitch), to.at(pixel));
+    }
+  }
+  for (; pixel < count; ++pixel) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      to.at(pixel)[channel] = from.at(pixel)[channel * plane_pitch] * (scale != nullptr ? scale[channel] : 1);
+    }
+  }
+}
+
 void AddPixels(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
                const float* scale) {
   for (int64_t pixel = 0; pixel < count; ++pixel) {
@@ -46,6 +63,6 @@ void ClearPixels(Pixels<float> to, int64_t count, int64_t channels) {
 
 }  // namespace
 
-const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .add = AddPixels, .clear = ClearPixels};
+const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .interleave = InterleavePixels, .add = AddPixels, .clear = ClearPixels};
 
 LAMINA_SIMD_END

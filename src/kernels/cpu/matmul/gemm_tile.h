@@ -50,7 +50,11 @@ struct TileCursor {
 };
 
 // Per step of the depth. Two keep up with a tile four panels wide, even if it is run only twice.
-constexpr int PrefetchesPerStep(int vectors) { return vectors * kLanes > 32 ? 2 : 1; }
+// The narrowest tile is already bound by its loads.
+constexpr int PrefetchesPerStep(int vectors) {
+  if (vectors == 1) return 0;
+  return vectors * kLanes > 2 * kPanelColumns ? 2 : 1;
+}
 
 template <int kVectors>
 LAMINA_INLINE Vec LoadOfStrip(const float* row, int vector, int64_t last_lanes) {
@@ -103,11 +107,10 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
         weights[vector] = Load(b + column / kPanelColumns * panel_pitch + column % kPanelColumns);
       }
       b += kPanelColumns;
-      PrefetchToL2(reinterpret_cast<const void*>(prefetch));
-      if constexpr (PrefetchesPerStep(kVectors) == 2) {
-        PrefetchToL2(reinterpret_cast<const void*>(prefetch + kAlignment));
-      }
-      prefetch += prefetch_step;
+      const auto* upcoming = reinterpret_cast<const std::byte*>(prefetch);
+      if constexpr (PrefetchesPerStep(kVectors) > 0) PrefetchToL2(upcoming);
+      if constexpr (PrefetchesPerStep(kVectors) > 1) PrefetchToL2(upcoming + kAlignment);
+      if constexpr (PrefetchesPerStep(kVectors) > 0) prefetch += prefetch_step;
       LAMINA_UNROLL
       for (int row = 0; row < kRows; ++row) AddProducts(row, Splat(a[row][k]), weights, sums);
     } while (++k != end);

@@ -20,6 +20,7 @@
 //   SplatPair(p), SplatWithZeros(x)                p[0] p[1] p[0] p[1] ..., and x 0 x 0 ...
 //   ZipLower(a, b), ZipUpper(a, b)                 a[i] b[i] a[i+1] b[i+1] ..., from either half.
 //   SumPairs(a, b)            The sums of neighbouring lanes: those of a, then those of b.
+//   StoreInterleaved(a, b, c, p)                   Stores a[0] b[0] c[0] a[1] ...
 //   Transpose(rows)           Of a square array of kLanes vectors, in place.
 //
 // Outside the portable build, `hn` names Highway's operations, for other lane types.

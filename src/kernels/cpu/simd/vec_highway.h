@@ -169,6 +169,10 @@ LAMINA_INLINE Vec SumPairs(Vec a, Vec b) {
   return EveryOtherLane<0>(a, b, AllLanes()) + EveryOtherLane<1>(a, b, AllLanes());
 }
 
+LAMINA_INLINE void StoreInterleaved(Vec a, Vec b, Vec c, float* to) {
+  hn::StoreInterleaved3(ToHighway(a), ToHighway(b), ToHighway(c), FloatTag(), to);
+}
+
 // One step of a transposition: swaps the off-diagonal blocks of every square of side 2 * kSide.
 template <int kSide, int... kLane>
 LAMINA_INLINE void SwapBlocks(Vec (&rows)[kLanes], std::integer_sequence<int, kLane...> lanes) {

@@ -184,6 +184,16 @@ inline Vec SumPairs(const Vec& x, const Vec& y) {
   return {sum(x.a, x.b), sum(x.c, x.d), sum(y.a, y.b), sum(y.c, y.d)};
 }
 
+inline void StoreInterleaved(const Vec& a, const Vec& b, const Vec& c, float* to) {
+  float planes[3][kLanes];
+  Store(a, planes[0]);
+  Store(b, planes[1]);
+  Store(c, planes[2]);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (const auto& plane : planes) *to++ = plane[lane];
+  }
+}
+
 inline void Transpose(Vec (&rows)[kLanes]) {
   float square[kLanes][kLanes];
   std::memcpy(square, rows, sizeof(square));
