@@ -33,6 +33,7 @@ class MemoryPool {
 
     // Aligned to kAlignment, and not null even when the lease is of no bytes.
     std::byte* data() const { return block_ != nullptr ? block_->data : NoBytes(); }
+    bool empty() const { return block_ == nullptr; }
     void Reset() {
       if (block_ != nullptr && --block_->leases == 0) block_->pool->Release(block_);
       block_ = nullptr;

@@ -1,6 +1,7 @@
 #include "runtime/vm/vm.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/denormals.h"
 #include "runtime/vm/call_site.h"
@@ -44,6 +45,7 @@ class VirtualMachine final : public Executor {
     stop_ = &stop;
     try {
       Interpret();
+      CopyBorrowedResults();
     } catch (const Error& error) {
       const Call* call = CallAtFault();
       Abandon();
@@ -264,6 +266,19 @@ class VirtualMachine final : public Executor {
       results_.clear();
     }
     return current_ + 1;
+  }
+
+  // A result may be an input, passed through, and has to outlive it.
+  void CopyBorrowedResults() {
+    for (size_t index = 0; index < results_.size(); ++index) {
+      Register& result = results_[index];
+      if (!result.memory.empty() || program_.tensors[program_.outputs[index].tensor].is_constant) {
+        continue;
+      }
+      const int64_t size = result.view.size_bytes();
+      result.memory = registers_.output_pool().Allocate(size);
+      result.view.data = std::memcpy(result.memory.data(), result.view.data, size);
+    }
   }
 
   const Call* CallAtFault() const {

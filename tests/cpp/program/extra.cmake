@@ -1,0 +1,1 @@
+target_link_libraries(program_test PRIVATE lamina_compiler lamina_runtime)

@@ -1,0 +1,1 @@
+target_link_libraries(runtime_test PRIVATE lamina_compiler)
