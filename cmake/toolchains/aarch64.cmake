@@ -1,0 +1,6 @@
+# A static agent for any 64-bit ARM Linux, Android included, from Debian's cross compiler.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-static -s")
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64)

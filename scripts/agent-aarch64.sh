@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Builds build/aarch64/bin/lamina-agent, installing the cross tools if need be.
+# With --test, also runs the kernel tests under qemu-aarch64, which is how NEON is tested.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tests=OFF
+case "${1-}" in
+  "") ;;
+  --test) tests=ON ;;
+  *) echo "usage: $0 [--test]" >&2; exit 2 ;;
+esac
+
+build=$PWD/build/aarch64
+libraries=$build/libraries
+
+# Unpacks Debian's arm64 packages into the build folder. Installing them would mean adding an
+# architecture to the whole system, and a second C library with it.
+unpack_arm64() {
+  local lists=$libraries/lists downloads=$libraries/downloads package
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+             -o "APT::Sandbox::User=$(id -un)" -o "Dir::State::Lists=$lists" -o "Dir::Cache=$downloads"
+             -o Dir::State::Status=/dev/null)
+  echo "Unpacking Debian's arm64 packages into $libraries: $*" >&2
+  mkdir -p "$lists/partial" "$downloads"
+  "${apt[@]}" update
+  (cd "$downloads" && "${apt[@]}" download "$@")
+  for package in "$downloads"/*.deb; do dpkg-deb --extract "$package" "$libraries"; done
+  rm -rf "$lists" "$downloads"
+}
+
+packages=(g++-aarch64-linux-gnu cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev
+          libhwy-dev libcli11-dev opencl-c-headers)
+[ $tests = OFF ] || packages+=(qemu-user)
+scripts/install-packages.sh "${packages[@]}"
+[ -f "$libraries/usr/lib/aarch64-linux-gnu/libmbedtls.a" ] ||
+  unpack_arm64 libmbedtls-dev libgtest-dev libgmock-dev
+
+cmake -S . -B "$build" -G Ninja --toolchain cmake/toolchains/aarch64.cmake --log-level=WARNING \
+  -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$libraries/usr" -DCMAKE_UNITY_BUILD=ON \
+  -DLAMINA_HOST=OFF -DLAMINA_TESTS=$tests
+cmake --build "$build" --target lamina-agent
+echo "Built build/aarch64/bin/lamina-agent ($(($(stat -c %s "$build/bin/lamina-agent") / 1000)) kB)" >&2
+
+if [ $tests = ON ]; then
+  cmake --build "$build" --target kernels_test
+  ctest --test-dir "$build" --tests-regex '^kernels$' --no-tests=error --output-on-failure
+fi
