@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace lamina::remote {
+
+inline constexpr int kDefaultPort = 9090;
+
+struct HostAndPort {
+  std::string host;  // An IPv6 address has lost its brackets.
+  std::optional<int> port;
+};
+
+// Reads HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. The host may be empty.
+HostAndPort ParseHostAndPort(std::string_view text);
+
+// Sends small messages at once, and notices within minutes that an idle peer has gone.
+void ConfigureTcpSocket(int descriptor);
+
+}  // namespace lamina::remote

@@ -1,0 +1,152 @@
+#include "remote/agent/worker.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "program/program_file.h"
+
+namespace lamina::remote {
+namespace {
+
+std::atomic<bool> job_cancelled = false;
+
+void ListenForCancel() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { job_cancelled = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(kCancelSignal, &action, nullptr);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, kCancelSignal);
+  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
+// The limit is on what the process adds to its private memory. Weights are a mapped file, which the
+// system can always drop.
+void LimitMemory(int64_t bytes) {
+  const std::string status = ReadSystemFile("/proc/self/status");
+  constexpr std::string_view kField = "VmData:";
+  const size_t field = status.find(kField);
+  const int64_t used_kib =
+      field == std::string::npos ? 0 : std::strtoll(&status[field + kField.size()], nullptr, 10);
+  const auto limit = static_cast<rlim_t>(CheckedAdd(used_kib * 1024, bytes));
+  const rlimit data{limit, limit};
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_DATA, &data);
+  setrlimit(RLIMIT_CORE, &no_core);
+  // If the device runs short all the same, this is the process to kill.
+  const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const ssize_t written = write(score.get(), "1000", 4);
+}
+
+std::vector<TensorHeader> HeadersOf(const std::vector<Tensor>& tensors) {
+  std::vector<TensorHeader> headers;
+  headers.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) headers.push_back(HeaderOf(lamina::ViewOf(tensor)));
+  return headers;
+}
+
+class SessionServer {
+ public:
+  SessionServer(Channel& parent, const SharedBytes& image, const AgentOptions& options)
+      : parent_(parent), image_(image), options_(options) {}
+
+  void Serve(const Frame& frame) {
+    job_cancelled = false;
+    try {
+      Dispatch(Decode(frame));
+      parent_.Send(Done{});
+    } catch (const Error& error) {
+      parent_.Send(Explain(error));
+    } catch (const std::bad_alloc&) {
+      parent_.Send(Explain(Error(ErrorKind::kOverLimit, "memory could not be allocated")));
+    } catch (const std::exception& error) {
+      parent_.Send(Failure{ErrorKind::kDevice, error.what()});
+    }
+  }
+
+ private:
+  Failure Explain(const Error& error) const {
+    Failure failure = FailureFrom(error);
+    if (failure.message.ends_with("could not be allocated")) {
+      failure.message += fmt::format("; the agent's --memory-limit is {}",
+                                     FormatBytes(options_.memory_limit_bytes));
+    }
+    if (under_agents_limit_ && failure.message.find("timed out after") != std::string::npos) {
+      failure.message += ", which is the agent's --time-limit";
+    }
+    return failure;
+  }
+
+  void Dispatch(const Message& message) {
+    if (const auto* load = std::get_if<LoadJob>(&message)) {
+      session_ = MakeLocalBackend()->Load(Verify(ReadProgram(image_)), load->options,
+                                          ControlFor(load->job));
+    } else if (const auto* feed = std::get_if<FeedJob>(&message)) {
+      SetFeed(*feed);
+    } else if (const auto* run = std::get_if<RunJob>(&message)) {
+      Run(*run);
+    } else if (const auto* bench = std::get_if<BenchJob>(&message)) {
+      parent_.Send(session_->Benchmark(bench->options, ControlFor(bench->job)));
+    } else {
+      const auto& profile = std::get<ProfileJob>(message);
+      parent_.Send(session_->Profile(profile.options, ControlFor(profile.job)));
+    }
+  }
+
+  Control ControlFor(const Job& job) {
+    under_agents_limit_ = !ClientSetsTimeLimit(job, options_);
+    return {under_agents_limit_ ? options_.time_limit_seconds : job.timeout_seconds,
+            [] { return job_cancelled.load(); },
+            [this](std::string_view what, int64_t done, int64_t total) {
+              parent_.Send(Progress{std::string(what), done, total});
+            },
+            [this](std::string_view text) { parent_.Send(Note{std::string(text)}); }};
+  }
+
+  void SetFeed(const FeedJob& feed) {
+    FeedSpec spec{AllocateTensors(feed.inputs), feed.sequences, feed.carries};
+    parent_.Send(Ready{});
+    ReceiveElements([this] { return parent_.Receive(); }, spec.inputs);
+    session_->SetFeed(std::move(spec), ControlFor(feed.job));
+  }
+
+  void Run(const RunJob& run) {
+    const auto send_call = [this](const CapturedCall& call) {
+      parent_.Send(Captured{call.call, HeadersOf(call.outputs)});
+      for (const Tensor& output : call.outputs) parent_.SendElements(lamina::ViewOf(output));
+    };
+    const Control control = ControlFor(run.job);
+    const std::span<const TensorView> outputs =
+        run.capture ? session_->Capture(run.options, send_call, control) : session_->Run(control);
+    Outputs reply;
+    for (const TensorView& output : outputs) reply.tensors.push_back(HeaderOf(output));
+    parent_.Send(reply);
+    for (const TensorView& output : outputs) parent_.SendElements(output);
+  }
+
+  Channel& parent_;
+  const SharedBytes& image_;
+  const AgentOptions& options_;
+  std::unique_ptr<Session> session_;
+  bool under_agents_limit_ = false;
+};
+
+}  // namespace
+
+bool ClientSetsTimeLimit(const Job& job, const AgentOptions& options) {
+  return job.timeout_seconds > 0 && job.timeout_seconds <= options.time_limit_seconds;
+}
+
+void ServeSession(Channel& parent, const SharedBytes& image, const AgentOptions& options) {
+  ListenForCancel();
+  LimitMemory(options.memory_limit_bytes);
+  SessionServer server(parent, image, options);
+  while (const std::optional<Frame> frame = parent.ReceiveUnlessClosed()) server.Serve(*frame);
+}
+
+}  // namespace lamina::remote

@@ -1,0 +1,118 @@
+#include "remote/client/agent_binary.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace lamina::remote {
+namespace {
+
+struct Processor {
+  std::string_view uname_prefix;
+  std::string_view name;  // Of its build folder.
+  uint16_t elf_machine;
+};
+
+constexpr std::array<Processor, 6> kProcessors = {{{"x86_64", "x86_64", EM_X86_64},
+                                                   {"aarch64", "aarch64", EM_AARCH64},
+                                                   {"arm64", "aarch64", EM_AARCH64},
+                                                   {"arm", "arm", EM_ARM},
+                                                   {"i686", "i686", EM_386},
+                                                   {"riscv64", "riscv64", EM_RISCV}}};
+
+const Processor* ProcessorNamed(std::string_view uname) {
+  const auto* found = std::find_if(kProcessors.begin(), kProcessors.end(), [&](const auto& known) {
+    return uname.starts_with(known.uname_prefix);
+  });
+  return found != kProcessors.end() ? found : nullptr;
+}
+
+bool IsProgramFor(const SharedBytes& file, const Processor& processor) {
+  Elf32_Ehdr header{};  // Its start is the same for 64 bits.
+  if (file.bytes.size() < sizeof(header)) return false;
+  std::memcpy(&header, file.bytes.data(), sizeof(header));
+  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+         header.e_machine == processor.elf_machine;
+}
+
+void AddFolderOf(const char* path, std::vector<std::string>& folders) {
+  std::array<char, PATH_MAX> resolved{};
+  if (realpath(path, resolved.data()) == nullptr) return;
+  const std::string_view file = resolved.data();
+  folders.emplace_back(file.substr(0, file.rfind('/')));
+}
+
+// Never the working directory: what is found gets run on the device.
+std::vector<std::string> AgentSearchFolders() {
+  std::vector<std::string> folders;
+  Dl_info library{};
+  if (dladdr(kProcessors.data(), &library) != 0 && library.dli_fname[0] == '/') {
+    AddFolderOf(library.dli_fname, folders);
+  }
+  AddFolderOf("/proc/self/exe", folders);
+  const char* variable = std::getenv("PATH");
+  for (std::string_view rest = variable != nullptr ? variable : ""; !rest.empty();) {
+    const size_t length = std::min(rest.find(':'), rest.size());
+    if (rest[0] == '/') folders.emplace_back(rest.substr(0, length));
+    rest.remove_prefix(std::min(length + 1, rest.size()));
+  }
+  return folders;
+}
+
+std::vector<std::string> AgentCandidates(const Processor& processor, bool is_android) {
+  std::vector<std::string_view> builds = {processor.name};
+  if (is_android) builds.insert(builds.begin(), "android");
+  std::vector<std::string> paths;
+  for (const std::string& folder : AgentSearchFolders()) {
+    const std::string parent = folder.substr(0, folder.rfind('/'));
+    for (const std::string_view build : builds) {
+      paths.push_back(fmt::format("{}/lamina-agent-{}", folder, build));
+      paths.push_back(fmt::format("{}/{}/bin/lamina-agent", parent, build));
+    }
+    paths.push_back(folder + "/lamina-agent");
+  }
+  return paths;
+}
+
+}  // namespace
+
+std::optional<AgentBinary> FindAgentBinary(const std::string& processor, bool is_android) {
+  const Processor* known = ProcessorNamed(processor);
+  const char* chosen = std::getenv("LAMINA_AGENT");
+  if (chosen != nullptr && *chosen != '\0') {
+    AgentBinary agent{chosen, MapFile(chosen)};
+    if (known != nullptr && !IsProgramFor(agent.file, *known)) {
+      ThrowInvalid("LAMINA_AGENT is {}, which is not a program for the device's {} processor",
+                   agent.path, processor);
+    }
+    return agent;
+  }
+  if (known == nullptr) return std::nullopt;
+  for (const std::string& path : AgentCandidates(*known, is_android)) {
+    if (access(path.c_str(), R_OK) != 0) continue;
+    AgentBinary agent{path, MapFile(path)};
+    if (IsProgramFor(agent.file, *known)) return agent;
+  }
+  return std::nullopt;
+}
+
+void ThrowNoAgentFor(const std::string& processor) {
+  const Processor* known = ProcessorNamed(processor);
+  const bool is_aarch64 = known != nullptr && known->elf_machine == EM_AARCH64;
+  ThrowDevice("there is no lamina-agent for the device's {} processor: {}", processor,
+              is_aarch64
+                  ? "run `make agent-aarch64` in Lamina's source tree, and if this lamina is "
+                    "not that tree's own, set LAMINA_AGENT to build/aarch64/bin/lamina-agent"
+                  : "build one with `cmake -B BUILD -DLAMINA_HOST=OFF --toolchain FILE && "
+                    "cmake --build BUILD`, and set LAMINA_AGENT to BUILD/bin/lamina-agent");
+}
+
+}  // namespace lamina::remote

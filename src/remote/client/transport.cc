@@ -1,0 +1,145 @@
+#include "remote/client/transport.h"
+
+#include <netdb.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.h"
+#include "remote/client/launch.h"
+
+namespace lamina::remote {
+namespace {
+
+void CheckPlainWord(std::string_view word, std::string_view what) {
+  const auto is_plain = [](char c) {
+    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+           std::string_view("._-:%@").find(c) != std::string_view::npos;
+  };
+  if (word.empty()) ThrowInvalid("the {} is missing", what);
+  if (word[0] == '-' || !std::all_of(word.begin(), word.end(), is_plain)) {
+    ThrowInvalid("the {} may hold only letters, digits and ._-:%@, and cannot start with -", what);
+  }
+}
+
+void ReadHostAndPort(std::string_view text, Endpoint& endpoint) {
+  HostAndPort parsed = ParseHostAndPort(text);
+  CheckPlainWord(parsed.host, "host");
+  if (parsed.port == 0) ThrowInvalid("the port cannot be 0");
+  endpoint.host = std::move(parsed.host);
+  endpoint.port = parsed.port;
+}
+
+void ReadEndpoint(std::string_view text, Endpoint& endpoint) {
+  const auto take = [&text](std::string_view prefix) {
+    if (!text.starts_with(prefix)) return false;
+    text.remove_prefix(prefix.size());
+    if (prefix.ends_with('/') && text.ends_with('/')) text.remove_suffix(1);
+    return true;
+  };
+  if (take("tcp://")) {
+    ReadHostAndPort(text, endpoint);
+  } else if (take("ssh://")) {
+    endpoint.scheme = Endpoint::Scheme::kSsh;
+    const size_t at = text.rfind('@');
+    if (at != std::string_view::npos) {
+      endpoint.user = text.substr(0, at);
+      CheckPlainWord(endpoint.user, "user");
+      text.remove_prefix(at + 1);
+    }
+    ReadHostAndPort(text, endpoint);
+  } else if (take("adb://")) {
+    endpoint.scheme = Endpoint::Scheme::kAdb;
+    endpoint.host = text;
+    if (!text.empty()) CheckPlainWord(text, "serial number");
+  } else if (take("exec:")) {
+    endpoint.scheme = Endpoint::Scheme::kExec;
+    endpoint.host = text;
+    if (text.empty()) ThrowInvalid("the command is missing");
+  } else {
+    ThrowInvalid("use tcp://HOST:PORT, ssh://[USER@]HOST[:PORT], adb://[SERIAL] or exec:COMMAND");
+  }
+}
+
+// Leaves the cause in errno if it fails.
+Descriptor TryToConnect(const addrinfo& address, const Patience& patience) {
+  Descriptor result(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!result.is_open()) return {};
+  if (connect(result.get(), address.ai_addr, address.ai_addrlen) == 0) return result;
+  if (errno != EINPROGRESS) return {};
+  WaitFor(result.get(), POLLOUT, patience);
+  int cause = 0;
+  socklen_t size = sizeof(cause);
+  getsockopt(result.get(), SOL_SOCKET, SO_ERROR, &cause, &size);
+  errno = cause;
+  return cause == 0 ? std::move(result) : Descriptor();
+}
+
+Descriptor ConnectTcp(const Endpoint& endpoint, const Patience& patience) {
+  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
+  const std::string port = std::to_string(endpoint.port.value_or(kDefaultPort));
+  addrinfo* first = nullptr;
+  const int code = getaddrinfo(endpoint.host.c_str(), port.c_str(), &wanted, &first);
+  if (code != 0) ThrowDevice("cannot find the host: {}", gai_strerror(code));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(first, freeaddrinfo);
+  for (const addrinfo* address = first; address != nullptr; address = address->ai_next) {
+    Descriptor connected = TryToConnect(*address, patience);
+    if (!connected.is_open()) continue;
+    ConfigureTcpSocket(connected.get());
+    return connected;
+  }
+  ThrowDevice("cannot connect: {}; is lamina-agent listening there?", SystemErrorText());
+}
+
+}  // namespace
+
+Endpoint ParseEndpoint(const std::string& address) {
+  Endpoint endpoint{address};
+  try {
+    if (address.find('\0') != std::string::npos) ThrowInvalid("it holds a null character");
+    ReadEndpoint(address, endpoint);
+  } catch (const Error& error) {
+    RethrowWithContext(error, fmt::format("'{}' is not the address of an agent", address));
+  }
+  return endpoint;
+}
+
+Patience PatienceFor(const Control& control) {
+  constexpr double kShortestSeconds = 3;
+  constexpr double kLongestSeconds = 30;
+  Patience patience{kLongestSeconds};
+  if (control.timeout_seconds > 0) {
+    patience.silence_seconds =
+        std::clamp(control.timeout_seconds, kShortestSeconds, kLongestSeconds);
+  }
+  if (control.interrupted) {
+    patience.check = [interrupted = control.interrupted, since = Stopwatch()]() mutable {
+      if (since.seconds() < 0.05) return;
+      since = {};
+      if (interrupted()) ThrowDevice("interrupted");
+    };
+  }
+  return patience;
+}
+
+Transport OpenTransport(const Endpoint& endpoint, const Control& control) {
+  const Patience patience = PatienceFor(control);
+  Transport transport;
+  if (endpoint.scheme == Endpoint::Scheme::kTcp) {
+    Descriptor socket = ConnectTcp(endpoint, patience);
+    transport.stream = endpoint.key
+                           ? StartTls(std::move(socket), TlsRole::kClient, *endpoint.key, patience)
+                           : std::make_unique<Stream>(std::move(socket));
+  } else if (endpoint.scheme == Endpoint::Scheme::kExec) {
+    transport.command = std::make_unique<Command>(
+        std::vector<std::string>{"/bin/sh", "-c", endpoint.host}, transport.stream);
+  } else {
+    transport = LaunchAgent(endpoint, control);
+  }
+  transport.stream->patience = patience;
+  return transport;
+}
+
+}  // namespace lamina::remote
