@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from onnxruntime import quantization
+from onnxruntime import quantization  # type: ignore[import-untyped]
 
 CALIBRATION_IMAGES = 8
 

@@ -3,6 +3,9 @@
 Usage: zoo.py FOLDER [NAME ...]. Files that exist already are kept.
 """
 
+# PyTorch has an environment of its own, which the type checker does not see.
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 from __future__ import annotations
 
 import argparse
@@ -31,13 +34,17 @@ IMAGE_SHAPE = (3, 224, 224)
 TOKENS = 128
 
 
+class DownloadError(Exception):
+    pass
+
+
 @dataclass
 class Network:
     module: torch.nn.Module
     inputs: dict[str, torch.Tensor]
 
 
-class FirstOutput(torch.nn.Module):
+class FirstOutput(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     """Gives a Hugging Face model positional inputs and one plain tensor as its output."""
 
     def __init__(self, model: torch.nn.Module, input_names: list[str]) -> None:
@@ -131,7 +138,11 @@ def export(name: str, path: Path, *, dynamo: bool = False, dynamic: bool = False
 def download_pretrained_minilm(path: Path) -> None:
     from huggingface_hub import hf_hub_download
 
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    try:
+        cached = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        raise DownloadError(error) from error
+    shutil.copyfile(cached, path)
 
 
 RECIPES: dict[str, Callable[[Path], None]] = {
@@ -155,7 +166,11 @@ def main() -> None:
             continue
         print(f"making {path}", file=sys.stderr, flush=True)
         unfinished = path.with_suffix(".part")
-        RECIPES[name](unfinished)
+        try:
+            RECIPES[name](unfinished)
+        except DownloadError as error:
+            print(f"{name} is left out: {error}", file=sys.stderr)
+            continue
         unfinished.rename(path)
 
 

@@ -1,10 +1,23 @@
+#include <cstring>
+
 #include "kernels/cpu/movement/float_copy_inl.h"
 
 LAMINA_SIMD_BEGIN
 namespace {
 
+template <int kColumns>
+void CopyShortFloatRows(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
+                        int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(to + row * to_pitch, from + row * from_pitch, kColumns * sizeof(float));
+  }
+}
+
 void CopyFloatRows(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows,
                    int64_t columns) {
+  // Detectors cut and join points and boxes, for which one plain move beats a masked vector.
+  if (columns == 2) return CopyShortFloatRows<2>(from, from_pitch, to, to_pitch, rows);
+  if (columns == 4) return CopyShortFloatRows<4>(from, from_pitch, to, to_pitch, rows);
   for (int64_t row = 0; row < rows; ++row) {
     MapFloats(from + row * from_pitch, to + row * to_pitch, columns, [](Vec x) { return x; });
   }

@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Sets up what is missing under build/bench, then runs compare.py with the given options.
+#   LAMINA_ZOO           the folder of zoo models, which is filled if it lacks any
+#   LAMINA_TEST_DATA     a folder whose models/ holds the small real models
+#   LAMINA_BENCH_PYTHON  an interpreter that already has lamina and requirements.txt
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+here=$root/benchmarks
+work=$root/build/bench
+zoo=${LAMINA_ZOO:-$work/zoo}
+python=${LAMINA_BENCH_PYTHON:-$work/runtimes/bin/python}
+
+make_venv() {
+  [ ! -x "$1/bin/pip" ] || return 0
+  "$root/scripts/install-packages.sh" python3-venv python3-dev
+  python3 -m venv "$1"
+}
+
+# Lamina is installed each time, so that what is timed is this checkout.
+set_up_runtimes() {
+  echo "Installing Lamina, ONNX Runtime and OpenVINO into $work/runtimes"
+  make_venv "$work/runtimes"
+  "$python" -m pip install --quiet --requirement "$here/requirements.txt" "$root"
+}
+
+# conda-forge has a PyTorch for CPUs alone, where PyPI's brings gigabytes of CUDA.
+set_up_pytorch() {
+  local folder=$work/pytorch
+  [ ! -e "$folder/ready" ] || return 0
+  echo "Installing PyTorch into $folder"
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$folder" --channel conda-forge \
+      python=3.11 pip pytorch-cpu torchvision transformers
+  else
+    make_venv "$folder"
+    "$folder/bin/python" -m pip install --quiet torch torchvision transformers
+  fi
+  "$folder/bin/python" -m pip install --quiet onnx onnxscript
+  touch "$folder/ready"
+}
+
+fill_zoo() {
+  local missing
+  missing=$("$python" "$here/models.py" "$zoo")
+  if [ -n "$missing" ]; then
+    set_up_pytorch
+    # shellcheck disable=SC2086  # One name per word.
+    "$work/pytorch/bin/python" "$here/zoo.py" "$zoo" $missing
+  fi
+  "$python" "$here/quantize.py" "$zoo"
+}
+
+{
+  [ -n "${LAMINA_BENCH_PYTHON:-}" ] || set_up_runtimes
+  fill_zoo
+} >&2
+exec "$python" "$here/compare.py" --zoo "$zoo" "$@"
