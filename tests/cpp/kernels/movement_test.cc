@@ -155,6 +155,7 @@ TEST(MovementVariants, ConcatAndSplit) {
   CaseRandom random(6);
   for (int round = 0; round < 40; ++round) {
     Shape shape = round == 0 ? Shape{50, 41, 20} : ShapeWithLongAxis(random, 1 + round % 4);
+    if (round % 3 == 1) shape = {1, random.Int(1, 6), random.Int(1, 6), random.Int(1, 20)};
     const auto axis = static_cast<int>(round == 0 ? 2 : random.Int(0, shape.rank() - 1));
     const Attributes attributes = {{"axis", int64_t{round % 2 == 0 ? axis : axis - shape.rank()}}};
     std::vector<Tensor> parts = {TensorOfAnyType(random, shape)};

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/denormals.h"
+#include "kernels/cpu/simd/dispatch.h"
 #include "kernels/guarded_memory.h"
 
 namespace lamina {
@@ -160,13 +161,6 @@ ThreadPool& TestPool(int threads) {
   return threads == 1 ? single : several;
 }
 
-std::vector<Target> HostInstructionSets() {
-  std::vector<Target> targets = {Target::kGeneric};
-  if (NativeTarget() == Target::kX86V4) targets.push_back(Target::kX86V3);
-  if (NativeTarget() != Target::kGeneric) targets.push_back(NativeTarget());
-  return targets;
-}
-
 // Runs one variant on one case, in all the arrangements that it declares.
 class VariantChecker {
  public:
@@ -239,7 +233,7 @@ class VariantChecker {
     CaseRandom random(expected_[0].size_bytes() + name_.size());
     const bool takes_pitches = variant_.pitched_output || !variant_.pitched_inputs.empty();
     std::vector<Arrangement> all;
-    for (const Target isa : HostInstructionSets()) {
+    for (const Target isa : cpu::HostIsas()) {
       const auto varied = [&] {
         return Arrangement{isa, random.Pick({1, 3}), random.Pick({Guard::kBefore, Guard::kAfter}),
                            takes_pitches && random.OneIn(2)};

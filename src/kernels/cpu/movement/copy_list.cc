@@ -1,5 +1,7 @@
 #include "kernels/cpu/movement/copy_list.h"
 
+#include <algorithm>
+
 #include "ops/geometry.h"
 
 namespace lamina::cpu {
@@ -15,7 +17,10 @@ void AddPermutedView(const Shape& view, const Shape& permutation, CopyList& copi
 
 void CopyList::Add(const Shape& shape, int source, const StridedBlock& from, const StridedBlock& to,
                    int output) {
-  if (shape.element_count() > 0) entries_.push_back({{shape, from, to, copier_}, source, output});
+  if (shape.element_count() == 0) return;
+  RowRange rows;
+  if (shape.rank() == 4) rows = {to.offset / to.strides[1], to.offset / to.strides[1] + shape[1]};
+  entries_.push_back({{shape, from, to, copier_}, source, output, rows});
 }
 
 void CopyList::Run(const Operation& op, const RunContext& context) const {
@@ -23,7 +28,14 @@ void CopyList::Run(const Operation& op, const RunContext& context) const {
     const void* from = entry.source == kFromFill     ? fill_
                        : entry.source == kFromOutput ? op.output(0).data
                                                      : op.input(entry.source).data;
-    entry.copy.Run(from, op.output(entry.output).data, context.pool);
+    void* to = op.output(entry.output).data;
+    if (!context.rows) {
+      entry.copy.Run(from, to, context.pool);
+      continue;
+    }
+    const RowRange part = {std::max(context.rows->begin, entry.rows.begin) - entry.rows.begin,
+                           std::min(context.rows->end, entry.rows.end) - entry.rows.begin};
+    if (part.size() > 0) entry.copy.RunPart(from, to, context.pool, part, entry.rows.size());
   }
 }
 

@@ -28,6 +28,7 @@ class CopyList final : public Kernel {
     StridedCopy copy;
     int source;
     int output;
+    RowRange rows;  // Those that it writes, if the output is an image.
   };
 
   DType dtype_;

@@ -67,7 +67,8 @@ StridedCopy::StridedCopy(const Shape& shape, const StridedBlock& from, const Str
       to_offset_(to.offset),
       grain_(nest_.PairWithContiguousAxis(0) ? kCopyTileSide * nest_.columns() : kCopyTileSide) {}
 
-void StridedCopy::Run(const void* from, void* to, ThreadPool& pool) const {
+void StridedCopy::RunPart(const void* from, void* to, ThreadPool& pool, RowRange bands,
+                          int64_t height) const {
   const int64_t size = copier_.element_size();
   const std::byte* source = static_cast<const std::byte*>(from) + from_offset_ * size;
   std::byte* target = static_cast<std::byte*>(to) + to_offset_ * size;
@@ -76,9 +77,12 @@ void StridedCopy::Run(const void* from, void* to, ThreadPool& pool) const {
     copier_.Copy(source + block.offsets[0] * size, nest_.strides(0),
                  target + block.offsets[1] * size, nest_.strides(1), block.rows, block.columns);
   };
-  ForEachShare(
-      pool, nest_.count(), kMinShareElements, grain_,
-      [&](int64_t begin, int64_t end, int) { nest_.ForEachBlock(begin, end, copy_block); });
+  const int64_t band = nest_.count() / height;
+  const int64_t first = bands.begin * band;
+  ForEachShare(pool, bands.size() * band, kMinShareElements, grain_,
+               [&](int64_t begin, int64_t end, int) {
+                 nest_.ForEachBlock(first + begin, first + end, copy_block);
+               });
 }
 
 }  // namespace lamina::cpu

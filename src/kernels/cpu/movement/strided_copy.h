@@ -32,7 +32,11 @@ class StridedCopy {
   StridedCopy(const Shape& shape, const StridedBlock& from, const StridedBlock& to,
               const MatrixCopier& copier);
 
-  void Run(const void* from, void* to, ThreadPool& pool) const;
+  void Run(const void* from, void* to, ThreadPool& pool) const {
+    RunPart(from, to, pool, {0, 1}, 1);
+  }
+  // Copies some of `height` equal bands of the block. It must not be a transposition.
+  void RunPart(const void* from, void* to, ThreadPool& pool, RowRange bands, int64_t height) const;
 
  private:
   LoopNest nest_;

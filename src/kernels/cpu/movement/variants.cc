@@ -103,23 +103,29 @@ class GatherKernel final : public Kernel {
 bool MovesAnyTensor(const Operation& /*op*/) { return true; }
 
 constexpr Variant PitchedCopyVariant(std::string_view id, std::string_view op,
-                                     InputSet pitched_inputs, decltype(Variant::prepare) prepare,
+                                     decltype(Variant::prepare) prepare,
                                      decltype(Variant::applies) applies = MovesAnyTensor) {
   return {.id = id,
           .op = op,
           .applies = applies,
-          .pitched_inputs = pitched_inputs,
+          .pitched_inputs = {0},
           .pitched_output = true,
           .prepare = prepare};
 }
 
 constexpr Variant kMovementVariants[] = {
-    PitchedCopyVariant("copy.transpose", "Transpose", {0}, PrepareCopies<PlanTranspose>),
-    PitchedCopyVariant("copy.expand", "Expand", {0}, PrepareCopies<PlanExpand>),
-    PitchedCopyVariant("copy.concat", "Concat", InputSet::All(), PrepareCopies<PlanConcat>),
-    PitchedCopyVariant("copy.split", "Split", {0}, PrepareCopies<PlanSplit>),
-    PitchedCopyVariant("copy.slice", "Slice", {0}, Prepare<SliceKernel>),
-    PitchedCopyVariant("copy.pad", "Pad", {0}, PrepareCopies<PlanPad>, HasFixedOutwardPads),
+    PitchedCopyVariant("copy.transpose", "Transpose", PrepareCopies<PlanTranspose>),
+    PitchedCopyVariant("copy.expand", "Expand", PrepareCopies<PlanExpand>),
+    {.id = "copy.concat",
+     .op = "Concat",
+     .applies = MovesAnyTensor,
+     .pitched_inputs = InputSet::All(),
+     .pitched_output = true,
+     .computes_rows = true,
+     .prepare = PrepareCopies<PlanConcat>},
+    PitchedCopyVariant("copy.split", "Split", PrepareCopies<PlanSplit>),
+    PitchedCopyVariant("copy.slice", "Slice", Prepare<SliceKernel>),
+    PitchedCopyVariant("copy.pad", "Pad", PrepareCopies<PlanPad>, HasFixedOutwardPads),
     {.id = "copy.depth_to_space",
      .op = "DepthToSpace",
      .applies = MovesAnyTensor,
