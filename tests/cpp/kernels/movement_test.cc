@@ -102,6 +102,29 @@ TEST(ElementwiseVariants, Where) {
   }
 }
 
+TEST(ElementwiseVariants, ComparisonsAndLogic) {
+  CaseRandom random(12);
+  for (int round = 0; round < 8; ++round) {
+    const Shape shape = round == 0 ? Shape{3, 37} : ShapeWithLongAxis(random, round % 4);
+    const auto operands = [&](DType dtype) {
+      const int64_t least = dtype == DType::kBool ? 0 : -1;
+      std::vector<Tensor> both = {
+          random.Integers(dtype, ShapeBroadcastingTo(random, shape), least, 1),
+          random.Integers(dtype, shape, least, 1)};
+      if (dtype == DType::kFloat32) both[1].values<float>()[0] = NAN;
+      if (random.OneIn(2)) std::swap(both[0], both[1]);
+      return both;
+    };
+    for (const char* op : {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}) {
+      for (const DType dtype : {DType::kFloat32, DType::kInt64})
+        CheckExactly({.op = op, .inputs = operands(dtype)});
+    }
+    for (const char* op : {"And", "Or"}) CheckExactly({.op = op, .inputs = operands(DType::kBool)});
+    CheckExactly({.op = "Not", .inputs = {operands(DType::kBool)[0]}});
+    CheckExactly({.op = "IsNaN", .inputs = {operands(DType::kFloat32)[0]}});
+  }
+}
+
 void CheckCast(const Tensor& input, DType to) {
   CheckExactly({.op = "Cast", .attributes = {{"to", static_cast<int64_t>(to)}}, .inputs = {input}});
 }

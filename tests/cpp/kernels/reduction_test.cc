@@ -184,10 +184,10 @@ TEST(RecurrentVariants, DirectionsLayoutsAndLengths) {
     const int64_t gates = std::array{1, 3, 3, 4}[round % 4];
     const std::string direction = random.Pick({"forward", "reverse", "bidirectional"});
     const int64_t directions = direction == "bidirectional" ? 2 : 1;
-    const int64_t steps = random.Pick<int64_t>({0, 1, 3, 3, 19});
+    const int64_t steps = round < 4 ? 2 : random.Pick<int64_t>({0, 1, 3, 3, 19});
     const int64_t batch = random.Pick<int64_t>({1, 3});
     const int64_t depth = random.Int(1, 9);
-    const int64_t units = random.Pick<int64_t>({1, 5, 16, 21});
+    const int64_t units = round < 4 ? 190 : random.Pick<int64_t>({1, 5, 16, 21});
     const bool batch_first = random.OneIn(3);
     const Shape state =
         batch_first ? Shape{batch, directions, units} : Shape{directions, batch, units};

@@ -9,7 +9,9 @@ namespace lamina::cpu {
 LoopNest ElementwiseNest(const Operation& op);
 
 std::unique_ptr<Kernel> PrepareElementwiseChain(const Operation& op, const PrepareOptions& options);
-std::unique_ptr<Kernel> PrepareWhere(const Operation& op, const PrepareOptions& options);
+
+bool HasMaskKernel(const Operation& op);
+std::unique_ptr<Kernel> PrepareMaskKernel(const Operation& op, const PrepareOptions& options);
 
 bool HasTunedCast(const Operation& op);
 std::unique_ptr<Kernel> PrepareCast(const Operation& op, const PrepareOptions& options);

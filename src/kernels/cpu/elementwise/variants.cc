@@ -5,6 +5,13 @@
 namespace lamina::cpu {
 namespace {
 
+constexpr Variant PredicateVariant(std::string_view op) {
+  return {.id = "elementwise.predicate",
+          .op = op,
+          .applies = HasMaskKernel,
+          .prepare = PrepareMaskKernel};
+}
+
 constexpr Variant kElementwiseVariants[] = {
     {.id = "elementwise.chain",
      .op = fused::kElementwise,
@@ -16,9 +23,18 @@ constexpr Variant kElementwiseVariants[] = {
      .prepare = PrepareElementwiseChain},
     {.id = "elementwise.select",
      .op = "Where",
-     .applies = [](const Operation&) { return true; },
+     .applies = HasMaskKernel,
      .in_place_inputs = {1, 2},
-     .prepare = PrepareWhere},
+     .prepare = PrepareMaskKernel},
+    PredicateVariant("Equal"),
+    PredicateVariant("Less"),
+    PredicateVariant("LessOrEqual"),
+    PredicateVariant("Greater"),
+    PredicateVariant("GreaterOrEqual"),
+    PredicateVariant("IsNaN"),
+    PredicateVariant("And"),
+    PredicateVariant("Or"),
+    PredicateVariant("Not"),
     {.id = "elementwise.cast", .op = "Cast", .applies = HasTunedCast, .prepare = PrepareCast},
 };
 

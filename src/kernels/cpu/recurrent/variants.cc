@@ -137,24 +137,46 @@ class DirectionPass {
     return {from_input + sample * width_, from_state_ + sample * width_, cell_.hidden};
   }
 
+  // Computes some columns of a product with R. Every other step takes them in reverse, so that an R
+  // too large for the cache starts with the part that is still there.
+  void MultiplyByRecurrentWeights(const float* state, float* out, Span columns,
+                                  bool reversed) const {
+    constexpr int64_t kBlockColumns = 8 * kPanelColumns;
+    const Gemm product = Product(kRnnRecurrentWeights, state, cell_.batch, out);
+    // Loading a weight takes as long as about six multiply-adds.
+    const double work = std::max<double>(cell_.batch, 6) * cell_.hidden * columns.size();
+    const int threads = UsefulThreads(work, pool_.threads());
+    RunTasks(pool_, threads, threads, [&](int64_t task, int) {
+      const Span share = EvenPart(columns.size(), threads, task, kPanelColumns);
+      const int64_t blocks = CeilDiv(share.size(), kBlockColumns);
+      Gemm part = product;
+      for (int64_t block = 0; block < blocks; ++block) {
+        const int64_t first = share.begin + (reversed ? blocks - 1 - block : block) * kBlockColumns;
+        part.column_begin = columns.begin + first;
+        part.column_end =
+            RoundUp(columns.begin + std::min(first + kBlockColumns, share.end), kPanelColumns);
+        setup_.products.multiply(part);
+      }
+    });
+  }
+
   // A GRU that resets its state before the product needs a second one, for the candidate alone.
-  void MultiplyState(const float* from_input) const {
-    Gemm product = Product(kRnnRecurrentWeights, hidden_, cell_.batch, from_state_);
-    if (cell_.gates != 3 || cell_.linear_before_reset)
-      return MultiplyInParallel(setup_.products, product, pool_);
-    product.column_end = RoundUp(2 * cell_.hidden, kPanelColumns);
-    setup_.products.multiply(product);
+  void MultiplyState(const float* from_input, bool reversed) const {
+    if (cell_.gates != 3 || cell_.linear_before_reset) {
+      return MultiplyByRecurrentWeights(hidden_, from_state_, {0, width_}, reversed);
+    }
+    const int64_t candidate = 2 * cell_.hidden;
+    MultiplyByRecurrentWeights(hidden_, from_state_, {0, candidate}, reversed);
     for (int64_t sample = 0; sample < cell_.batch; ++sample) {
       const int64_t row = sample * cell_.hidden;
       setup_.cells.apply_reset(SumsOf(from_input, sample), hidden_ + row, second_state_ + row);
     }
-    product = Product(kRnnRecurrentWeights, second_state_, cell_.batch, second_product_);
-    product.column_begin = 2 * cell_.hidden / kPanelColumns * kPanelColumns;
-    setup_.products.multiply(product);
+    MultiplyByRecurrentWeights(second_state_, second_product_,
+                               {candidate / kPanelColumns * kPanelColumns, width_}, reversed);
   }
 
   void Step(int64_t step, const float* from_input) const {
-    MultiplyState(from_input);
+    MultiplyState(from_input, /*reversed=*/step % 2 != 0);
     for (int64_t sample = 0; sample < cell_.batch; ++sample) {
       float* y =
           op_.output(kRnnY).as<float>() + cell_.OutputRow(step, direction_, sample) * cell_.hidden;
