@@ -299,6 +299,7 @@ TEST(ResizeVariants, EveryFilterOnAnyAxes) {
     const int layout = round % 3;
     Shape shape = layout == 2 ? ShapeWithLongAxis(random, 1 + round / 3 % 4) : random.Dims(4, 1, 5);
     if (layout < 2) shape[3] = random.Int(1, 20);
+    if (shape.rank() == 4 && random.OneIn(2)) shape[0] = 1;
     if (round < 2) shape = {1, 24, 25, 33};
     std::vector<float> scales(shape.rank(), 1);
     Ints sizes(shape.begin(), shape.end());

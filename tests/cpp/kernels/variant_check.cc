@@ -221,7 +221,9 @@ class VariantChecker {
   // Up to three strips that cover the output between them.
   std::vector<RowRange> RowRanges(CaseRandom& random) const {
     const Shape& shape = expected_[0].shape();
-    if (!variant_.computes_rows || shape.rank() != 4 || shape[0] != 1) return {};
+    if (!variant_.computes_rows || GetOp(test_.op).input_rows == nullptr || shape.rank() != 4 ||
+        shape[0] != 1)
+      return {};
     const int64_t begin = random.Int(std::min<int64_t>(1, shape[1] - 1), shape[1] - 1);
     const int64_t end = random.Int(begin + 1, shape[1]);
     std::vector<RowRange> ranges = {{0, begin}, {begin, end}, {end, shape[1]}};

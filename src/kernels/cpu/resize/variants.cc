@@ -13,6 +13,10 @@
 namespace lamina::cpu {
 namespace {
 
+bool IsLeftAlone(const ResizeAxis& axis) {
+  return axis.unchanged() || (axis.input == 1 && axis.output == 1);
+}
+
 // Scales may change between runs while shapes do not, so each run works out its own taps.
 class ResizeRun {
  public:
@@ -25,8 +29,8 @@ class ResizeRun {
         last_(op.input(0).rank() - 1) {
     // The output may have a pitch, so the axis before its last is always walked.
     const int pitched_axis = std::max(last_ - 1, 0);
-    while (last_ > pitched_axis && resizing_.axes[last_].unchanged()) --last_;
-    while (first_ < pitched_axis && resizing_.axes[first_].unchanged()) ++first_;
+    while (last_ > pitched_axis && IsLeftAlone(resizing_.axes[last_])) --last_;
+    while (first_ < pitched_axis && IsLeftAlone(resizing_.axes[first_])) ++first_;
     for (int axis = first_; axis <= last_; ++axis) {
       tap_counts_[axis] = resizing_.TapCount(resizing_.axes[axis]);
       slab_offsets_[axis] = slab_floats_;
@@ -49,13 +53,20 @@ class ResizeRun {
 
   void Run(const Operation& op, const RunContext& context, const BlendRoutines& routines) {
     routines_ = &routines;
+    rows_ = context.rows;
     Workspace workspace(context.workspace);
     for (int axis = first_; axis <= last_; ++axis) FillTaps(axis, workspace);
     float* slabs = workspace.Take<float>(slab_floats_ * context.pool.threads()).data();
 
     const ResizeAxis& sizes = resizing_.axes[first_];
-    const int64_t count = DimProduct(op.output(0).shape, 0, first_ + 1);
+    RowRange wanted = {0, DimProduct(op.output(0).shape, 0, first_ + 1)};
+    if (rows_ && first_ > 0) {
+      const int64_t per_row = wanted.end / op.output(0).shape[1];
+      wanted = {rows_->begin * per_row, rows_->end * per_row};
+    }
     const auto run_share = [&](int64_t begin, int64_t end, int worker) {
+      begin += wanted.begin;
+      end += wanted.begin;
       while (begin < end) {
         const int64_t block = begin / sizes.output;
         const int64_t position = begin % sizes.output;
@@ -68,15 +79,21 @@ class ResizeRun {
         begin += positions;
       }
     };
-    ForEachShare(context.pool, count, MinShareItems(to_strides_[first_]), 1, run_share);
+    ForEachShare(context.pool, wanted.size(), MinShareItems(to_strides_[first_]), 1, run_share);
   }
 
  private:
+  RowRange WantedPositions(int axis) const {
+    return axis == 1 && rows_ ? *rows_ : RowRange{0, resizing_.axes[axis].output};
+  }
+
   void FillTaps(int axis, Workspace& workspace) {
     const ResizeAxis& sizes = resizing_.axes[axis];
     const std::span<SampleTap> samples = workspace.Take<SampleTap>(tap_counts_[axis]);
-    BlendTap* tap = taps_[axis] = workspace.Take<BlendTap>(sizes.output * tap_counts_[axis]).data();
-    for (int64_t position = 0; position < sizes.output; ++position) {
+    taps_[axis] = workspace.Take<BlendTap>(sizes.output * tap_counts_[axis]).data();
+    const RowRange wanted = WantedPositions(axis);
+    BlendTap* tap = taps_[axis] + wanted.begin * tap_counts_[axis];
+    for (int64_t position = wanted.begin; position < wanted.end; ++position) {
       resizing_.FillTaps(sizes, position, samples);
       for (const SampleTap& sample : samples) {
         *tap++ = {sample.index * from_strides_[axis], static_cast<float>(sample.weight)};
@@ -106,7 +123,9 @@ class ResizeRun {
         std::memcpy(to, to - step, step);
         continue;
       }
-      ResizeAlong(axis + 1, 0, resizing_.axes[axis + 1].output, slab, to, slabs);
+      const RowRange next = WantedPositions(axis + 1);
+      ResizeAlong(axis + 1, next.begin, next.end, slab,
+                  to + next.begin * to_strides_[axis + 1] * element_size_, slabs);
     }
   }
 
@@ -137,6 +156,7 @@ class ResizeRun {
   PerAxis<int64_t> slab_offsets_{};
   int64_t slab_floats_ = 0;  // For each thread.
   const BlendRoutines* routines_ = nullptr;
+  std::optional<RowRange> rows_;
 };
 
 class ResizeKernel final : public Kernel {
@@ -165,6 +185,7 @@ constexpr Variant ResizeVariant(std::string_view op) {
           .workspace_bytes = [](const Operation& resize,
                                 int threads) { return ResizeRun(resize).WorkspaceBytes(threads); },
           .pitched_output = true,
+          .computes_rows = true,
           .prepare = Prepare<ResizeKernel>};
 }
 
