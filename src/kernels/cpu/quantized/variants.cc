@@ -1,7 +1,55 @@
+#include "kernels/cpu/quantized/variants.h"
+
+#include <algorithm>
+
 #include "kernels/cpu/families.h"
+#include "ops/quantized.h"
 
 namespace lamina::cpu {
 
-std::span<const Variant> QuantizedVariants() { return {}; }
+Variant QuantizedLayerVariant(std::string_view id, std::string_view op) {
+  return {.id = id,
+          .op = op,
+          .packed_inputs = {fused::kQuantWeights},
+          .in_place_inputs = {fused::kQuantResidual},
+          .pitched_inputs = {fused::kQuantX, fused::kQuantResidual},
+          .pitched_output = true,
+          .computes_rows = op == fused::kQuantizedConv};
+}
+
+bool HasPackableWeights(const Operation& op) {
+  return op.constant_inputs.Has(fused::kQuantWeights) &&
+         op.input(fused::kQuantWeights).count() > 0 &&
+         (!op.has_input(fused::kQuantWeightZeroPoints) ||
+          op.constant_inputs.Has(fused::kQuantWeightZeroPoints));
+}
+
+bool HasModestWindow(const ImageWindow& window) {
+  constexpr int64_t kLargest = 4096;
+  const auto modest = [](const WindowAxis& axis) {
+    return std::max({axis.extent(), axis.stride, axis.pad_begin, axis.pad_end}) <= kLargest;
+  };
+  return modest(window.height) && modest(window.width);
+}
+
+int64_t PaddedWidth(const WindowAxis& width, int64_t outputs) {
+  return std::max((outputs - 1) * width.stride + width.extent(), width.pad_begin + width.input);
+}
+
+std::span<const Variant> QuantizedVariants() {
+  // Of two that apply, the earlier is chosen.
+  static const Variant kVariants[] = {QuantizedDepthwiseVariant(),
+                                      QuantizedDenseConvVariant(),
+                                      QuantizedMatMulVariant(),
+                                      QuantizedMaxPoolVariant(),
+                                      QuantizedAveragePoolVariant(),
+                                      QuantizedAddVariant(),
+                                      QuantizedMulVariant(),
+                                      LookupVariant(),
+                                      QuantizeVariant(),
+                                      DequantizeVariant(),
+                                      DynamicQuantizeVariant()};
+  return kVariants;
+}
 
 }  // namespace lamina::cpu
