@@ -7,11 +7,12 @@ namespace {
 
 template <typename Unit, int kRows, int kVectors>
 void MultiplyDotTile(const DotBlock& block, int first_row, int first_column) {
-  typename Unit::Sums sums[kRows][kVectors];
+  using Sums = typename Unit::Sums;
+  Sums sums[kRows][kVectors];
   const uint8_t* rows[kRows];
   LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
     rows[row] = block.rows[first_row + row];
-    LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) sums[row][vector] = {};
+    LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) sums[row][vector] = Sums{};
   }
   const int64_t panel_bytes = block.panel_bytes;
   const int64_t vector_step = Unit::kColumns == kDotPanelColumns ? panel_bytes : 4 * Unit::kColumns;
