@@ -6,6 +6,7 @@
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
 #include "ops/fused.h"
+#include "ops/quantized.h"
 
 namespace lamina {
 namespace {
@@ -28,13 +29,19 @@ bool IsStepOnTwoTensors(const Node* node, StepKind kind) {
   return step && step->kind == kind && node->input_count() == 2 && node->input(0) != node->input(1);
 }
 
+// These number their bias and residual like the others, when their result is float32.
+bool IsQuantizedLayer(const Node& node) {
+  return node.op == fused::kQuantizedConv || node.op == fused::kQuantizedMatMul;
+}
+
 // The convolution or product behind `value`, if it can take on more work from `user`.
 Node* OpenAnchor(const Value* value, const Node& user) {
   Node* anchor = value->producer();
   if (anchor == nullptr || value->sole_user() != &user || &anchor->graph() != &user.graph())
     return nullptr;
   const bool has_epilogue = anchor->op == fused::kConv || anchor->op == fused::kConvTranspose ||
-                            anchor->op == fused::kMatMul;
+                            anchor->op == fused::kMatMul ||
+                            (IsQuantizedLayer(*anchor) && value->dtype == DType::kFloat32);
   const bool open = has_epilogue && Activation::Read(anchor->attrs).kind == ActivationKind::kNone;
   return open ? anchor : nullptr;
 }
@@ -162,6 +169,15 @@ class EpilogueFuser {
   bool ScaleWeights(Node& anchor, std::span<const float> factors, bool uniform) {
     if (uniform && anchor.op == fused::kMatMul) {
       anchor.attrs.Set("alpha", anchor.attrs.Float("alpha", 1) * factors[0]);
+      return true;
+    }
+    if (IsQuantizedLayer(anchor)) {
+      Value* by =
+          model_.NewConstant(anchor.provenance.name + ":factors",
+                             Tensor::Copy(DType::kFloat32, {std::ssize(factors)}, factors.data()));
+      Value* scales = anchor.input(fused::kQuantWeightScales);
+      anchor.SetInput(fused::kQuantWeightScales,
+                      Emit(model_, anchor, scales->name, "Mul", {scales, by}));
       return true;
     }
     Value* weights = anchor.input(kWeightsInput);

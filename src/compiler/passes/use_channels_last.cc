@@ -3,6 +3,7 @@
 #include "compiler/passes/channels_last.h"
 #include "compiler/passes/passes.h"
 #include "ops/fused.h"
+#include "ops/quantized.h"
 
 namespace lamina {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 constexpr int64_t kMaxPlanarChannels = 4;
 
 constexpr std::string_view kPointwiseOps[] = {fused::kElementwise,
+                                              fused::kQuantizedAdd,
+                                              fused::kQuantizedMul,
                                               "Add",
                                               "Sub",
                                               "Mul",
@@ -65,6 +68,10 @@ class LayoutRewriter {
     rank_ = node_.input(0)->shape.rank();
     if (op == "Shape") return ShapeQuery();
     if (op.starts_with("Reduce")) return Reduction();
+    if (op == "DynamicQuantizeLinear") {
+      MakeInputChannelsLast(model_, node_, 0, rank_);
+      return MakeOutputChannelsLast(model_, node_, 0, rank_);
+    }
     if (MapOperands()) Wrap();
   }
 
@@ -106,7 +113,8 @@ class LayoutRewriter {
 
   void Pooling() {
     rank_ = static_cast<int>(node_.attrs.Ints("kernel_shape").size()) + 2;
-    if (node_.input(0)->dtype != DType::kFloat32 || !IsImageRank(rank_) ||
+    const DType dtype = node_.input(0)->dtype;
+    if ((dtype != DType::kFloat32 && !IsByte(dtype)) || !IsImageRank(rank_) ||
         !UsesOnlyFirstOutput(node_))
       return;
     node_.SetOutputs({node_.output()});
@@ -192,6 +200,7 @@ class LayoutRewriter {
     const std::string& op = node_.op;
     if (op == "QuantizeLinear" || op == "DequantizeLinear")
       return ScalarOf(node_.input(1)).has_value() && node_.attrs.Int("block_size", 0) == 0;
+    if (op == fused::kLookup) return true;
     if (op == "Split") return MapAxisAttribute(0);
     if (op == "Softmax" || op == "LogSoftmax") {
       return node_.opset >= 13 && NormalizeAxis(node_.attrs.Int("axis", -1), rank_) == 1 &&

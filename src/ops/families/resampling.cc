@@ -83,6 +83,22 @@ double ResizeFlops(const Operation& op) {
   return flops;
 }
 
+// Both ends of a range bound it, since the source position never decreases.
+std::optional<RowRange> ResizeInputRows(const Operation& op, int input, RowRange rows) {
+  const Resizing resizing = Resizing::Read(op);
+  if (input != 0 || op.input(0).rank() != 4 || op.input(0).shape[0] != 1 || resizing.antialias ||
+      resizing.mapping == ResizeMapping::kCropAndResize) {
+    return std::nullopt;
+  }
+  const ResizeAxis& height = resizing.axes[1];
+  std::array<SampleTap, 4> storage;
+  const std::span<SampleTap> taps = std::span(storage).first(resizing.TapCount(height));
+  resizing.FillTaps(height, rows.begin, taps);
+  const int64_t first = taps.front().index;
+  resizing.FillTaps(height, rows.end - 1, taps);
+  return RowRange{first, taps.back().index + 1};
+}
+
 constexpr OpDef kResamplingOps[] = {
     {.name = "Resize",
      .since_opset = 10,
@@ -93,7 +109,8 @@ constexpr OpDef kResamplingOps[] = {
      .shape_inputs = {1, 2, 3},
      .run = RunResize,
      .workspace_bytes = ResizeWorkspace,
-     .flops = ResizeFlops},
+     .flops = ResizeFlops,
+     .input_rows = ResizeInputRows},
     {.name = "Upsample",
      .inputs = {1, 2},
      .attributes = "mode scales",
@@ -101,7 +118,8 @@ constexpr OpDef kResamplingOps[] = {
      .shape_inputs = {1},
      .run = RunResize,
      .workspace_bytes = ResizeWorkspace,
-     .flops = ResizeFlops},
+     .flops = ResizeFlops,
+     .input_rows = ResizeInputRows},
 };
 
 }  // namespace
