@@ -152,12 +152,11 @@ class QuantizedDenseKernel final : public Kernel {
   }
 
   template <typename T>
-  void InterleavePlanes(const uint8_t* from, T* to) const {
+  void InterleavePlanes(const uint8_t* from, int64_t plane_bytes, T* to) const {
     const int64_t channels = layout_.group_inputs;
     const int64_t width = geometry_.window.width.input;
-    const int64_t plane = geometry_.window.height.input * width;
     const uint8_t flip = flip_;
-    for (int64_t channel = 0; channel < channels; ++channel, from += plane) {
+    for (int64_t channel = 0; channel < channels; ++channel, from += plane_bytes) {
 #pragma GCC unroll 4
       for (int64_t x = 0; x < width; ++x) to[x * channels + channel] = from[x] ^ flip;
     }
@@ -169,13 +168,13 @@ class QuantizedDenseKernel final : public Kernel {
     const int64_t channels = layout_.group_inputs;
     const int64_t height = geometry_.window.height.input;
     const int64_t width = geometry_.window.width.input;
+    const int64_t pitch = x.last_axis_pitch();
     if (geometry_.planar) {
       const int64_t plane = (task.image * layout_.groups + task.group) * channels;
-      const uint8_t* from = x.as<uint8_t>() + (plane * height + row) * width;
-      return widens_ ? InterleavePlanes(from, reinterpret_cast<uint16_t*>(to))
-                     : InterleavePlanes(from, to);
+      const uint8_t* from = x.as<uint8_t>() + (plane * height + row) * pitch;
+      return widens_ ? InterleavePlanes(from, height * pitch, reinterpret_cast<uint16_t*>(to))
+                     : InterleavePlanes(from, height * pitch, to);
     }
-    const int64_t pitch = x.last_axis_pitch();
     const uint8_t* from =
         x.as<uint8_t>() + (task.image * height + row) * width * pitch + task.group * channels;
     if (pitch == channels) return routines_.copy(from, pixels * channels, flip_, widens_, to);
@@ -298,7 +297,7 @@ class QuantizedDenseKernel final : public Kernel {
 Variant DenseVariantOf(std::string_view id, std::string_view op_name) {
   Variant variant = QuantizedLayerVariant(id, op_name);
   variant.applies = [](const Operation& op) {
-    return HasPackableWeights(op) &&
+    return HasConstantByteWeights(op) &&
            (op.def->name == fused::kQuantizedMatMul || HasModestWindow(ReadImageWindow(op)));
   };
   variant.workspace_bytes = [](const Operation& op, int threads) {

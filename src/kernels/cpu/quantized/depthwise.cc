@@ -83,7 +83,7 @@ class QuantizedDepthwiseKernel final : public Kernel {
 
 bool IsByteDepthwise(const Operation& op) {
   const ImageWindow window = ReadImageWindow(op);
-  return HasPackableWeights(op) && HasModestWindow(window) && !op.attrs->Flag("planar_input") &&
+  return HasConstantByteWeights(op) && HasModestWindow(window) && !op.attrs->Flag("planar_input") &&
          window.input_channels == window.groups && window.output_channels == window.groups;
 }
 

@@ -17,7 +17,7 @@ Variant QuantizedLayerVariant(std::string_view id, std::string_view op) {
           .computes_rows = op == fused::kQuantizedConv};
 }
 
-bool HasPackableWeights(const Operation& op) {
+bool HasConstantByteWeights(const Operation& op) {
   return op.constant_inputs.Has(fused::kQuantWeights) &&
          op.input(fused::kQuantWeights).count() > 0 &&
          (!op.has_input(fused::kQuantWeightZeroPoints) ||

@@ -19,7 +19,7 @@ Variant DynamicQuantizeVariant();
 
 // What the variants of the quantised convolution and product have in common.
 Variant QuantizedLayerVariant(std::string_view id, std::string_view op);
-bool HasPackableWeights(const Operation& op);
+bool HasConstantByteWeights(const Operation& op);
 // Those kernels copy padded rows, so they leave absurd pads and dilations to the reference.
 bool HasModestWindow(const ImageWindow& window);
 // The width of such a copy, in which `outputs` windows fit.
