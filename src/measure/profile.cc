@@ -262,6 +262,8 @@ class Profiler {
       return std::accumulate(call.time_us.begin(), call.time_us.end(), 0.0) <
              floor_us * static_cast<double>(call.time_us.size());
     };
+    double& float_ceiling = samples_.ceilings.float_ops_per_us;
+    float_ceiling = std::max(float_ceiling, stage_.best_float_ops_per_us());
     for (int attempt = 0; attempt < 8; ++attempt) {
       workload_.stop.Check();
       RaiseCeilings(workload_.pool, survey_.largest_working_set(), samples_.ceilings);

@@ -134,9 +134,11 @@ void MeasureStage::Calibrate() {
   const auto work = cpu::SelectPeakRoutines(NativeTarget()).float_arithmetic;
   work(kCalibrationInstructions);  // Wakes the vector units.
   const int64_t start = SteadyNanoseconds();
-  work(kCalibrationInstructions);
+  const double operations = work(kCalibrationInstructions);
   last_calibration_ns_ = SteadyNanoseconds();
-  calibration_us_.push_back(static_cast<float>(last_calibration_ns_ - start) / 1e3F);
+  const double time_us = static_cast<double>(last_calibration_ns_ - start) / 1e3;
+  calibration_us_.push_back(static_cast<float>(time_us));
+  if (time_us > 0) best_float_ops_per_us_ = std::max(best_float_ops_per_us_, operations / time_us);
 }
 
 void MeasureStage::Sleep(double milliseconds) const {

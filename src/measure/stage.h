@@ -32,6 +32,9 @@ class MeasureStage {
   void BeforeSpan();
   bool AfterSpan();
 
+  // The best that one core did in the calibration loop.
+  double best_float_ops_per_us() const { return best_float_ops_per_us_; }
+
   void Sleep(double milliseconds) const;
   void ShowProgress(std::string_view what, int64_t done, int64_t total);
 
@@ -56,6 +59,7 @@ class MeasureStage {
   int64_t last_calibration_ns_ = 0;
   int64_t calibration_interval_ns_;
   std::vector<float> calibration_us_;
+  double best_float_ops_per_us_ = 0;
 };
 
 }  // namespace lamina

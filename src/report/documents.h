@@ -100,6 +100,7 @@ struct PlannedBuffer {
   int64_t upper = 0;
   int64_t size_bytes = 0;
   int64_t offset_bytes = 0;
+  bool workspace = false;
 };
 
 struct ProfileReport {

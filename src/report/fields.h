@@ -100,6 +100,7 @@ void ForEachBufferField(auto& buffer, const auto& visit) {
   visit("upper", buffer.upper);
   visit("size_bytes", buffer.size_bytes);
   visit("offset_bytes", buffer.offset_bytes);
+  visit("workspace", buffer.workspace);
 }
 
 void ForEachSpanField(auto& span, const auto& visit) {

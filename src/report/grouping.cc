@@ -120,13 +120,23 @@ ProfileRow MergeRows(std::string name, std::span<const ProfileRow* const> rows) 
   return sum;
 }
 
+std::vector<std::string> ShortKernelNames(const std::vector<ProfileRow>& kernels) {
+  std::vector<std::string> names;
+  names.reserve(kernels.size());
+  for (const ProfileRow& row : kernels) names.push_back(row.calls > 0 ? row.name : "");
+  return ShortenNames(names);
+}
+
 std::vector<std::string> RowModules(const std::vector<ProfileRow>& kernels, int depth) {
   std::vector<std::string> names;
   names.reserve(kernels.size());
-  for (const ProfileRow& row : kernels) names.push_back(row.layers.empty() ? "" : row.name);
+  for (const ProfileRow& row : kernels) {
+    names.push_back(row.layers.empty() || row.calls <= 0 ? "" : row.name);
+  }
   std::vector<std::string> modules = ModulePaths(names, depth);
   for (size_t i = 0; i < kernels.size(); ++i) {
-    if (modules[i].empty()) modules[i] = kernels[i].cause.empty() ? "(top level)" : "(inserted)";
+    if (kernels[i].calls <= 0) modules[i] = "(not run)";
+    if (modules[i].empty()) modules[i] = kernels[i].layers.empty() ? "(inserted)" : "(top level)";
   }
   return modules;
 }

@@ -12,6 +12,9 @@ namespace lamina {
 // rows do not agree on is left empty.
 ProfileRow MergeRows(std::string name, std::span<const ProfileRow* const> rows);
 
+// ShortenNames, among the kernels that ran.
+std::vector<std::string> ShortKernelNames(const std::vector<ProfileRow>& kernels);
+
 // The module of each row. `depth` is RenderOptions::module_depth.
 std::vector<std::string> RowModules(const std::vector<ProfileRow>& kernels, int depth);
 

@@ -25,48 +25,44 @@ LayerPath SplitLayerPath(std::string_view name, char separator) {
   return path;
 }
 
-// Removes the leading parts that are common to all paths of more than one part.
-void DropSharedParts(std::vector<LayerPath>& paths) {
-  const LayerPath* first = nullptr;
-  size_t shared = 0;
-  size_t nested = 0;
-  for (const LayerPath& path : paths) {
-    if (path.size() < 2) continue;
-    if (nested++ == 0) {
-      first = &path;
-      shared = path.size() - 1;
+// Removes leading parts for as long as `share` of the paths that have several start alike.
+void DropSharedParts(std::vector<LayerPath>& paths, double share) {
+  constexpr int kMostDropped = 16;
+  const auto nested = static_cast<double>(std::count_if(
+      paths.begin(), paths.end(), [](const LayerPath& path) { return path.size() > 1; }));
+  for (int dropped = 0; dropped < kMostDropped && nested > 1; ++dropped) {
+    std::map<std::string_view, double> counts;
+    std::string shared;
+    for (const LayerPath& path : paths) {
+      if (path.size() > 1 && ++counts[path[0]] >= share * nested) shared = path[0];
     }
-    const auto limit = path.begin() + static_cast<ptrdiff_t>(std::min(shared, path.size() - 1));
-    shared = std::mismatch(path.begin(), limit, first->begin()).first - path.begin();
-  }
-  if (nested < 2) return;
-  for (LayerPath& path : paths) {
-    if (path.size() > 1) path.erase(path.begin(), path.begin() + static_cast<ptrdiff_t>(shared));
+    if (shared.empty()) return;
+    for (LayerPath& path : paths) {
+      if (path.size() > 1 && path[0] == shared) path.erase(path.begin());
+    }
   }
 }
 
-std::vector<std::string> ModulesAtDepth(const std::vector<LayerPath>& paths, size_t depth,
-                                        char separator) {
-  std::vector<std::string> modules;
-  modules.reserve(paths.size());
-  for (const LayerPath& path : paths) {
-    const size_t parts = path.empty() ? 0 : std::min(depth, path.size() - 1);
-    modules.push_back(Join({path.begin(), path.begin() + static_cast<ptrdiff_t>(parts)},
-                           std::string(1, separator)));
+// Converters from TensorFlow Lite join the names of all the layers that they fused with semicolons.
+std::vector<LayerPath> SplitLayerPaths(const std::vector<std::string>& names, char separator) {
+  std::vector<LayerPath> paths;
+  paths.reserve(names.size());
+  for (const std::string& name : names) {
+    paths.push_back(SplitLayerPath(std::string_view(name).substr(0, name.find(';')), separator));
   }
-  return modules;
+  return paths;
+}
+
+std::string ModuleAtDepth(const LayerPath& path, ptrdiff_t depth, char separator) {
+  const ptrdiff_t parts = path.empty() ? 0 : std::min(depth, std::ssize(path) - 1);
+  return Join({path.begin(), path.begin() + parts}, std::string(1, separator));
 }
 
 }  // namespace
 
 std::vector<std::string> ShortenNames(const std::vector<std::string>& names) {
-  std::vector<LayerPath> paths;
-  paths.reserve(names.size());
-  // Converters from TensorFlow Lite join the names of all the layers that they fused.
-  for (const std::string& name : names) {
-    paths.push_back(SplitLayerPath(std::string_view(name).substr(0, name.find(';')), '/'));
-  }
-  DropSharedParts(paths);
+  std::vector<LayerPath> paths = SplitLayerPaths(names, '/');
+  DropSharedParts(paths, 0.75);
 
   std::vector<std::string> labels;
   std::map<std::string, std::set<std::string_view>> names_by_label;
@@ -85,25 +81,24 @@ std::vector<std::string> ModulePaths(const std::vector<std::string>& names, int 
     return name.find('/') != std::string::npos;
   });
   const char separator = slashes ? '/' : '.';
-  std::vector<LayerPath> paths;
-  paths.reserve(names.size());
-  for (const std::string& name : names) {
-    paths.push_back(SplitLayerPath(std::string_view(name).substr(0, name.find(';')), separator));
+  std::vector<LayerPath> paths = SplitLayerPaths(names, separator);
+  DropSharedParts(paths, 1);
+  std::vector<std::string> modules;
+  modules.reserve(paths.size());
+  for (const LayerPath& path : paths) {
+    modules.push_back(ModuleAtDepth(path, std::max(depth, 1), separator));
   }
-  DropSharedParts(paths);
-  if (depth > 0) return ModulesAtDepth(paths, depth, separator);
-
-  // One module that holds most of the model, such as "encoder", says little.
-  constexpr size_t kDeepestChoice = 6;
-  for (size_t parts = 1;; ++parts) {
-    std::vector<std::string> modules = ModulesAtDepth(paths, parts, separator);
-    std::map<std::string_view, size_t> sizes;
-    size_t largest = 0;
-    for (const std::string& module : modules) {
-      if (!module.empty()) largest = std::max(largest, ++sizes[module]);
+  // One module that holds most of the model, such as "encoder", says little, and is divided.
+  constexpr int kDeepestChoice = 6;
+  for (int parts = 2; depth <= 0 && parts <= kDeepestChoice; ++parts) {
+    std::map<std::string, size_t> sizes;
+    for (const std::string& module : modules) ++sizes[module];
+    for (size_t i = 0; i < paths.size(); ++i) {
+      if (2 * sizes[modules[i]] > paths.size())
+        modules[i] = ModuleAtDepth(paths[i], parts, separator);
     }
-    if (2 * largest <= names.size() || parts == kDeepestChoice) return modules;
   }
+  return modules;
 }
 
 }  // namespace lamina

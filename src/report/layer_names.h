@@ -7,7 +7,7 @@ namespace lamina {
 
 // The module that each layer name lies in, such as "layer1.0" for "/layer1/layer1.0/conv1/Conv",
 // or "" for a name with no path. `depth` counts the parts after those that all names share, and 0
-// picks the least depth that tells a good number of modules apart.
+// goes deeper wherever one module holds most of the names.
 std::vector<std::string> ModulePaths(const std::vector<std::string>& names, int depth);
 
 }  // namespace lamina

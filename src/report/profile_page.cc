@@ -13,12 +13,9 @@ constexpr char kPageSource[] =
 
 // What the page shows beside the profile, so that it names things as the table does.
 std::string PageViewJson(const ProfileReport& report, const RenderOptions& options) {
-  std::vector<std::string> names;
-  names.reserve(report.kernels.size());
-  for (const ProfileRow& row : report.kernels) names.push_back(row.name);
   JsonWriter json;
   json.BeginObject(JsonWriter::kOneLine).Field("by", GroupByName(options.by));
-  json.Field("labels", ShortenNames(names));
+  json.Field("labels", ShortKernelNames(report.kernels));
   return json.Field("modules", RowModules(report.kernels, options.module_depth)).Finish();
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/format.h"
 #include "report/fields.h"
@@ -14,8 +15,8 @@ namespace {
 constexpr std::string_view kPeakMark = "◀";
 constexpr int kBarColumns = 6;
 constexpr double kHotShare = 0.10;
-constexpr size_t kMostCauses = 3;
-constexpr size_t kMostDeviceCauses = 10;
+constexpr double kCostlyCause = 0.02;
+constexpr size_t kMostCauses = 10;
 constexpr size_t kLongTableRows = 30;  // Past a screenful, the slowest rows are also named below.
 
 std::string ShareBar(double fraction) {
@@ -48,31 +49,26 @@ Cell BytesCell(int64_t bytes) {
   return bytes > 0 ? Cell(FormatBytes(bytes)) : Cell("-", Style::kDim);
 }
 
-// Names of kernels are shortened, and say how many further layers were fused into them.
-std::vector<std::string> RowLabels(const std::vector<ProfileRow>& rows, GroupBy by) {
-  std::vector<std::string> labels;
-  labels.reserve(rows.size());
-  for (const ProfileRow& row : rows) labels.push_back(row.name);
-  if (by != GroupBy::kKernel) return labels;
-  labels = ShortenNames(labels);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const size_t layers = rows[i].layers.size();
-    const bool is_rest = rows[i].name.starts_with('(') && rows[i].output_dtype.empty();
-    if (layers > 1 && !is_rest) labels[i] += fmt::format(" +{}", layers - 1);
-  }
-  return labels;
-}
-
 class ProfileTableWriter {
  public:
   ProfileTableWriter(const ProfileReport& report, const RenderOptions& options)
       : report_(report), options_(options), rows_(SelectRows(report, options)) {
     overhead_us_ = OverheadUs(report, rows_);
     std::erase_if(rows_, [](const ProfileRow& row) { return row.calls <= 0; });
-    labels_ = RowLabels(rows_, options.by);
+    const std::vector<std::string> short_names = ShortKernelNames(report.kernels);
+    for (size_t i = 0; i < short_names.size(); ++i) {
+      const size_t layers = report.kernels[i].layers.size();
+      kernel_labels_[report.kernels[i].name] =
+          layers > 1 ? fmt::format("{} +{}", short_names[i], layers - 1) : short_names[i];
+    }
     for (const ProfileRow& row : rows_) {
+      if (IsRest(labels_.size())) {
+        labels_.push_back(row.name);
+      } else {
+        labels_.push_back(options.by == GroupBy::kKernel ? kernel_labels_[row.name] : row.name);
+        slowest_us_ = std::max(slowest_us_, row.time_us);
+      }
       rows_us_ += row.time_us;
-      slowest_us_ = std::max(slowest_us_, row.time_us);
     }
     whole_us_ = report.isolated ? rows_us_ : report.total.mean_us;
     for (const ProfileRow& row : report.kernels) {
@@ -116,10 +112,15 @@ class ProfileTableWriter {
     kColumnCount
   };
 
+  // Whether a row is the one that sums up those past `top`.
+  bool IsRest(size_t index) const {
+    return options_.top > 0 && index == static_cast<size_t>(options_.top);
+  }
+
   Column NameColumn() const {
     constexpr std::array kTitles = {"Layer", "Operator", "Module", "Function", "Instruction"};
     return {kTitles.at(static_cast<size_t>(options_.by)), Align::kLeft,
-            std::clamp(options_.width / 4 + 2, 12, 60)};
+            std::clamp(options_.width / 4 + 4, 12, 60)};
   }
 
   std::vector<Column> Columns() const {
@@ -189,7 +190,9 @@ class ProfileTableWriter {
     TextTable table(Columns());
     const ProfileRow* peak = PeakRow(rows_);
     for (size_t i = 0; i < rows_.size(); ++i) {
-      table.AddRow(RowCells(rows_[i], labels_[i], &rows_[i] == peak));
+      std::vector<Cell> cells = RowCells(rows_[i], labels_[i], &rows_[i] == peak);
+      if (IsRest(i)) cells[kBar] = {};
+      table.AddRow(std::move(cells));
     }
     table.AddRule();
     table.AddRow(report_.isolated ? TimeCells("Sum of rows", rows_us_, std::nullopt)
@@ -278,11 +281,12 @@ class ProfileTableWriter {
   std::string CauseFacts() const {
     std::vector<size_t> caused;
     for (size_t i = 0; i < rows_.size(); ++i) {
-      if (!rows_[i].cause.empty()) caused.push_back(i);
+      const bool matters = on_device_ || Fraction(rows_[i].time_us, whole_us_) >= kCostlyCause;
+      if (matters && !rows_[i].cause.empty()) caused.push_back(i);
     }
     std::stable_sort(caused.begin(), caused.end(),
                      [this](size_t a, size_t b) { return rows_[a].time_us > rows_[b].time_us; });
-    const size_t shown = std::min(caused.size(), on_device_ ? kMostDeviceCauses : kMostCauses);
+    const size_t shown = std::min(caused.size(), kMostCauses);
     std::string text;
     for (const size_t i : std::span(caused).first(shown)) {
       text += TableFact(text.empty() ? "Causes" : "", labels_[i] + ": " + rows_[i].cause, options_);
@@ -296,9 +300,7 @@ class ProfileTableWriter {
   std::string MemoryFact() const {
     std::string text = "peak " + FormatBytes(report_.peak_bytes);
     if (const ProfileRow* peak = PeakRow(report_.kernels)) {
-      const std::string label =
-          RowLabels(report_.kernels, GroupBy::kKernel)[peak - report_.kernels.data()];
-      text += fmt::format(" {} at {}", kPeakMark, label);
+      text += fmt::format(" {} at {}", kPeakMark, kernel_labels_.at(peak->name));
     }
     text += fmt::format("; {} {}, weights {}", report_.executor == "vm" ? "pool" : "arena",
                         FormatBytes(report_.arena_bytes), FormatBytes(report_.constant_bytes));
@@ -333,6 +335,7 @@ class ProfileTableWriter {
   const RenderOptions& options_;
   std::vector<ProfileRow> rows_;
   std::vector<std::string> labels_;
+  std::map<std::string, std::string> kernel_labels_;  // With the number of further fused layers.
   double overhead_us_ = 0;
   double rows_us_ = 0;
   double slowest_us_ = 0;

@@ -68,6 +68,7 @@ void DescribePlan(const StaticPlan& plan, const MemoryAccount& account,
         {buffer.name, buffer.lower, buffer.upper, buffer.size_bytes, buffer.offset_bytes});
   }
   for (const Step& step : plan.steps) {
+    if (step.workspace_buffer >= 0) report.buffers[step.workspace_buffer].workspace = true;
     const CallMemory& memory = account.calls[step.call];
     ProfileRow& row = report.kernels[row_of_call[step.call]];
     row.workspace_bytes = memory.workspace_bytes;

@@ -10,6 +10,8 @@
 namespace lamina {
 namespace {
 
+constexpr size_t kLongestAbbreviatedPath = 1024;
+constexpr int kShortestStem = 4;
 constexpr char32_t kReplacement = 0xFFFD;
 constexpr std::string_view kReplacementText = "\xEF\xBF\xBD";
 
@@ -68,6 +70,33 @@ int CharacterWidth(char32_t code) {
   if (code < 0x300) return 1;
   if (InRanges(code, kMarks)) return 0;
   return InRanges(code, kWide) ? 2 : 1;
+}
+
+std::string_view LeadingColumns(std::string_view text, int width) {
+  size_t size = 0;
+  for (std::string_view rest = text; !rest.empty(); size = text.size() - rest.size()) {
+    width -= CharacterWidth(TakeCharacter(rest).code);
+    if (width < 0) break;
+  }
+  return text.substr(0, size);
+}
+
+// Cuts each part of a path to `stem_width` columns, but keeps the number that ends it: that is
+// what tells one repeated block from the next.
+std::string AbbreviatePath(std::string_view path, int stem_width) {
+  std::string shorter;
+  while (!path.empty()) {
+    const std::string_view part = path.substr(0, std::min(path.find('/'), path.size() - 1) + 1);
+    path.remove_prefix(part.size());
+    const std::string_view stem = part.substr(0, part.find_last_not_of("0123456789._:#+ /") + 1);
+    if (DisplayWidth(stem) <= stem_width) {
+      shorter += part;
+    } else {
+      shorter +=
+          fmt::format("{}…{}", LeadingColumns(stem, stem_width - 1), part.substr(stem.size()));
+    }
+  }
+  return shorter;
 }
 
 std::string WithThreeDigits(double value, std::string_view suffix) {
@@ -130,23 +159,21 @@ int DisplayWidth(std::string_view text) {
 }
 
 std::string Elide(std::string_view text, int width) {
-  int left = DisplayWidth(text);
-  if (left <= width) return std::string(text);
+  if (DisplayWidth(text) <= width) return std::string(text);
   if (width <= 0) return "";
-  // Layer names differ most at their ends, so the end gets the larger part.
-  const int head_width = (width - 1) * 2 / 5;
-  std::string head;
-  int used = 0;
-  for (bool in_head = true; !text.empty() && (in_head || used + 1 + left > width);) {
-    const Character character = TakeCharacter(text);
-    const int columns = CharacterWidth(character.code);
-    left -= columns;
-    in_head = in_head && used + columns <= head_width;
-    if (!in_head) continue;
-    head += character.text;
-    used += columns;
+  if (text.find('/') != std::string_view::npos && text.size() <= kLongestAbbreviatedPath) {
+    for (int stem_width = std::min(width, 64); stem_width >= kShortestStem; --stem_width) {
+      std::string path = AbbreviatePath(text, stem_width);
+      if (DisplayWidth(path) <= width) return path;
+    }
   }
-  return head + "…" + std::string(text);
+  // Names differ most at their ends, so the end gets the larger part.
+  const std::string_view head = LeadingColumns(text, (width - 1) * 2 / 5);
+  const int tail_width = width - 1 - DisplayWidth(head);
+  for (int left = DisplayWidth(text); left > tail_width && !text.empty();) {
+    left -= CharacterWidth(TakeCharacter(text).code);
+  }
+  return fmt::format("{}…{}", head, text);
 }
 
 std::string WrapText(std::string_view label, std::string_view text, int width) {
@@ -185,6 +212,7 @@ std::string FormatPercent(double fraction) { return fmt::format("{:.1f}%", fract
 
 std::string FormatCount(double count) {
   if (std::abs(count) < 1e4 && count == std::round(count)) return fmt::format("{:.0f}", count);
+  if (count > 0 && count < 0.005) return "<0.01";
   constexpr std::array kPrefixes = {"", "k", "M", "G", "T", "P"};
   size_t prefix = 0;
   for (; std::abs(count) >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) count /= 1e3;

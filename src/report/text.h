@@ -19,7 +19,7 @@ std::string HtmlText(std::string_view text);
 
 // The terminal columns that valid UTF-8 takes up: 2 for East Asian characters, 0 for marks.
 int DisplayWidth(std::string_view text);
-// Valid UTF-8 cut to `width` columns, with an ellipsis in the middle.
+// Valid UTF-8 cut to `width` columns: a path part by part, other text in the middle.
 std::string Elide(std::string_view text, int width);
 // Breaks `text` at spaces into lines of `width` columns. The first starts with `label`, and the
 // others are indented as far. Ends with a line break. Applies TerminalText.

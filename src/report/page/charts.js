@@ -246,6 +246,7 @@ function drawMemory() {
       y: y(end),
       width: Math.max(x(buffer.upper) - x(buffer.lower), 0.5),
       height: Math.max(y(buffer.offset_bytes) - y(end), 0.5),
+      "fill-opacity": buffer.workspace ? 0.35 : 1,
     };
     addMark(chart, "rect", box, rows[buffer.lower], () => [
       buffer.name,

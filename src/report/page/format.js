@@ -52,17 +52,19 @@ const formatCount = (count) => count.toLocaleString("en-US", { maximumFractionDi
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const shapeText = (row) => (row.output_dtype ? row.output_shape.join("×") || "scalar" : "");
 
-// The costliest operators get a colour each, the same in every chart.
+// The costliest kinds of kernel get a colour each, the same in every chart. Kernels that serve any
+// operator go by the operator.
 const PALETTE = ["#3f72de", "#e08a1e", "#2a9d78", "#b558c4", "#d9566a", "#1fa2c0", "#8d8f24"];
 const OTHER_COLOR = "#8792a6";
-const opColors = new Map(
-  [...groupBy(ranKernels, (row) => row.op)]
-    .map(([op, rows]) => [op, sum(rows, (row) => (timed ? row.time_us : row.io_bytes))])
+const kindOf = (row) => (row?.kernel?.includes(".") ? row.kernel : row?.op);
+const kindColors = new Map(
+  [...groupBy(ranKernels, kindOf)]
+    .map(([kind, rows]) => [kind, sum(rows, (row) => (timed ? row.time_us : row.io_bytes))])
     .sort((a, b) => b[1] - a[1])
     .slice(0, PALETTE.length)
-    .map(([op], rank) => [op, PALETTE[rank]]),
+    .map(([kind], rank) => [kind, PALETTE[rank]]),
 );
-const colorOf = (row) => opColors.get(row?.op) ?? OTHER_COLOR;
+const colorOf = (row) => kindColors.get(kindOf(row)) ?? OTHER_COLOR;
 
 function fill(node, parent, attributes, text) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);

@@ -50,12 +50,12 @@ function drawFigures() {
 }
 
 function drawLegend(parent) {
-  const entries = [...opColors];
-  if (ranKernels.some((row) => !opColors.has(row.op))) entries.push(["other", OTHER_COLOR]);
-  for (const [op, color] of entries) {
+  const entries = [...kindColors];
+  if (ranKernels.some((row) => !kindColors.has(kindOf(row)))) entries.push(["other", OTHER_COLOR]);
+  for (const [kind, color] of entries) {
     const entry = addElement(parent, "span");
     addSwatch(entry, color);
-    entry.append(op);
+    entry.append(kind);
   }
 }
 
@@ -76,9 +76,9 @@ function drawCharts() {
 byId("timeline-section").hidden = timeline.spans.length === 0;
 byId("roofline-section").hidden = rooflinePoints.length === 0 || profile.ceilings.bandwidth.length === 0;
 byId("timeline-hint").textContent =
-  `${profile.timeline_truncated ? "The start of one" : "One"} typical run. Drag to zoom in, double-click to zoom out.`;
+  `${profile.timeline_truncated ? "The start of one" : "One"} typical run. Drag to zoom, double-click to reset.`;
 byId("memory-hint").textContent =
-  profile.buffers.length > 0 ? "Each buffer's place in the arena, kernel by kernel." : "The most bytes alive during each kernel.";
+  profile.buffers.length > 0 ? "Offsets in the arena, kernel by kernel. Pale is workspace." : "The most bytes alive during each kernel.";
 if (byId("timeline-section").hidden) byId("memory-hint").after(byId("legend"));
 drawHeading();
 drawFigures();

@@ -8,7 +8,9 @@ function mergeRows(name, rows) {
   for (const field of ["workspace_bytes", "live_bytes"]) {
     merged[field] = largest(rows, (row) => row[field]);
   }
-  if (rows.every((row) => row.op === rows[0].op)) merged.op = rows[0].op;
+  for (const field of ["op", "kernel"]) {
+    if (rows.every((row) => row[field] === rows[0][field])) merged[field] = rows[0][field];
+  }
   merged.counters = {};
   for (const [counter, count] of Object.entries(rows[0].counters ?? {})) {
     const counted = typeof count === "number";
@@ -59,7 +61,7 @@ const repeats = ranKernels.some((row) => row.calls !== 1);
 const onDevice = ranKernels.some((row) => row.device !== "cpu");
 
 // A column has the value that it sorts by, and either `text` to format that or `draw` to fill the
-// cell. One without any value is left out.
+// cell. One without any value is left out, and so is a spare one in a narrow window.
 const COLUMNS = [
   { title: "#", value: (row) => orNothing(row.index + 1), text: String, ascending: true },
   { title: "Name", value: (row) => row.label, draw: drawName, words: true },
@@ -72,15 +74,15 @@ const COLUMNS = [
   { title: "Share", value: (row) => (timed ? row.time_us : undefined), draw: drawShare },
   { title: "Inclusive", value: (row) => row.inclusive_us, text: formatTime },
   { title: "±95%", value: (row) => orNothing(row.ci95_us / row.time_us), text: formatPercent },
-  { title: "Median", value: (row) => row.median_us, text: formatTime },
+  { title: "Median", value: (row) => row.median_us, text: formatTime, spare: true },
   { title: "p90", value: (row) => row.p90_us, text: formatTime },
   { title: "Output", value: perKernel(shapeText), text: String, words: true },
   { title: "Kernel", value: perKernel((row) => row.kernel), text: String, words: true },
   { title: "Device", value: (row) => (onDevice ? row.device : undefined), text: String, words: true },
   { title: "On device", value: (row) => row.device_time_us, text: formatTime },
-  { title: "GFLOP/s", value: (row) => orNothing(row.flops / row.time_us / 1e3), text: threeDigits },
+  { title: "GFLOP/s", value: (row) => orNothing(row.flops / row.time_us / 1e3), text: threeDigits, spare: true },
   { title: "Roofline", value: (row) => orNothing(row.floor_us / row.time_us), text: formatPercent },
-  { title: "Weights", value: (row) => orNothing(row.constant_bytes), text: formatBytes },
+  { title: "Weights", value: (row) => orNothing(row.constant_bytes), text: formatBytes, spare: true },
   { title: "Workspace", value: (row) => orNothing(row.workspace_bytes), text: formatBytes },
   { title: "Live", value: (row) => orNothing(row.live_bytes), draw: drawLiveBytes },
   ...Object.keys(kernels[0]?.counters ?? {}).map((counter) => ({
@@ -89,6 +91,8 @@ const COLUMNS = [
     text: (count) => (typeof count === "number" ? formatCount(count) : count),
   })),
 ];
+
+const columnClass = (column) => `${column.words ? "" : "number"} ${column.spare ? "spare" : ""}`;
 
 function matchingRows() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
@@ -108,7 +112,7 @@ function matchingRows() {
 function drawTitles(columns) {
   const line = addElement(byId("table").tHead, "tr");
   for (const column of columns) {
-    const cell = addElement(line, "th", { class: column.words ? "" : "number", tabindex: 0 }, column.title);
+    const cell = addElement(line, "th", { class: columnClass(column), tabindex: 0 }, column.title);
     const sorted = column === tableState.column;
     if (sorted) cell.setAttribute("aria-sort", tableState.descending ? "descending" : "ascending");
     cell.addEventListener("keydown", (event) => event.key === "Enter" && cell.click());
@@ -131,7 +135,7 @@ function drawTotals(columns, rows, all) {
     const line = addElement(byId("table").tFoot, "tr");
     const texts = { Name: name, Time: formatTime(us), Share: formatPercent(us / wholeUs) };
     for (const column of columns) {
-      const cell = addElement(line, "td", { class: column.words ? "" : "number" }, texts[column.title]);
+      const cell = addElement(line, "td", { class: columnClass(column) }, texts[column.title]);
       if (column.title === "Share") addElement(cell, "span", { class: "track" });
     }
   }
@@ -155,7 +159,7 @@ function drawTable() {
   for (const row of rows) {
     const line = addElement(table.tBodies[0], "tr", { "data-index": row.index ?? "" });
     for (const column of columns) {
-      const cell = addElement(line, "td", { class: column.words ? "" : "number" });
+      const cell = addElement(line, "td", { class: columnClass(column) });
       if (column.value(row) === undefined) continue;
       if (column.draw) column.draw(cell, row, shown);
       else cell.textContent = column.text(column.value(row));

@@ -27,7 +27,8 @@ TEST(Text, NamesStayTextInEveryFormat) {
 
 TEST(Text, AnyBytesSurviveJsonAndFitTheirColumn) {
   std::mt19937 random(7);
-  const TextList pieces = {"a", "\"", "\\", "</script>", "\n", "\xFF", "\xE2\x82", "é", "層", ",]"};
+  const TextList pieces = {"a",        "\"", "\\", "</script>", "\n", "\xFF",
+                           "\xE2\x82", "/",  "é",  "層",        ",]"};
   for (int trial = 0; trial < 200; ++trial) {
     std::string name;
     for (auto length = random() % 40; length > 0; --length)
@@ -39,6 +40,11 @@ TEST(Text, AnyBytesSurviveJsonAndFitTheirColumn) {
     const auto width = static_cast<int>(random() % 30);
     EXPECT_LE(DisplayWidth(Elide(TerminalText(name), width)), width);
   }
+}
+
+TEST(Text, APathKeepsItsNumbersWhenElided) {
+  EXPECT_EQ(Elide("transformer_blocks.12/attention/query_3/MatMul +2", 36),
+            "transf….12/attent…/query_3/MatMul +2");
 }
 
 TEST(Text, NumbersHaveThreeDigitsAndAUnit) {
