@@ -99,10 +99,15 @@ Float16 ToFloat16(double value) {
   const double magnitude = std::fabs(value);
   if (std::isnan(value)) return {static_cast<uint16_t>(sign | 0x7E00)};
   if (magnitude >= 65520.0) return {static_cast<uint16_t>(sign | 0x7C00)};
-  // Count in units of the last place. A count that rounds up to 2048 carries into the exponent.
-  const int exponent = magnitude < 0x1p-14 ? -14 : std::ilogb(magnitude);
-  const auto units = static_cast<uint32_t>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
-  return {static_cast<uint16_t>(sign | ((static_cast<uint32_t>(exponent + 14) << 10) + units))};
+  if (magnitude < 0x1p-14) {
+    return {
+        static_cast<uint16_t>(sign | static_cast<uint32_t>(std::nearbyint(magnitude * 0x1p24)))};
+  }
+  // Move the exponent's bias, and round off the 42 bits that do not fit. A carry out of the
+  // fraction raises the exponent, as it should.
+  const uint64_t bits = std::bit_cast<uint64_t>(magnitude) - (uint64_t{1023 - 15} << 52);
+  const uint64_t half_to_even = (uint64_t{1} << 41) - 1 + ((bits >> 42) & 1);
+  return {static_cast<uint16_t>(sign | ((bits + half_to_even) >> 42))};
 }
 
 double LoadAsDouble(DType dtype, const void* data, int64_t index) {

@@ -6,6 +6,7 @@
 #include "base/cpu_limits.h"
 #include "base/denormals.h"
 #include "base/memory.h"
+#include "ops/device.h"
 
 namespace lamina {
 namespace {
@@ -45,12 +46,18 @@ class SharedPackings {
 }  // namespace
 
 void SelectVariants(ProgramDef& program, const CompileOptions& options) {
+  if (options.reference_kernels) {
+    for (TensorDef& tensor : program.tensors) tensor.device = DeviceKind::kCpu;
+  }
   for (Call& call : program.calls) {
     if (call.def == nullptr) continue;
+    // Only a download is on the GPU without writing there.
+    const TensorId on_device = call.op == kDownloadOp ? call.inputs[0] : call.outputs[0];
     CallOperands operands(program, call);
-    call.variant = options.reference_kernels
-                       ? &ReferenceVariant()
-                       : RankVariants(operands.operation(), options.target).front();
+    call.variant = options.reference_kernels ? &ReferenceVariant()
+                                             : RankVariants(operands.operation(), options.target,
+                                                            program.tensors[on_device].device)
+                                                   .front();
   }
 }
 

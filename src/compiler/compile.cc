@@ -7,6 +7,8 @@
 #include "compiler/lower.h"
 #include "compiler/memory/plan_memory.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/place_on_gpu.h"
+#include "program/textures.h"
 
 namespace lamina {
 namespace {
@@ -103,8 +105,14 @@ std::optional<std::string> WhyDynamic(const Model& model) {
 }  // namespace
 
 ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options) {
+  if (options.memory_budget_bytes && options.executor == ExecutorKind::kVm) {
+    ThrowInvalid(
+        "a memory budget bounds the graph executor's arena, so it cannot be used with the VM");
+  }
   Normalize(*model, options);
   if (options.fuse) Optimize(*model);
+  const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
+  if (uses_gpu) PlaceOnGpu(*model, options);
   SortLayers(*model);
 
   const std::optional<std::string> why_dynamic = WhyDynamic(*model);
@@ -119,12 +127,18 @@ ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options) 
   ProgramDef program = Lower(*model);
   model.reset();
   program.target = options.target;
-  program.device = options.device;
+  if (uses_gpu && !options.reference_kernels) {
+    program.device = options.device;
+    program.half_textures = options.half_textures;
+    program.image_width_limit = options.image_limits.width;
+    program.image_height_limit = options.image_limits.height;
+  }
   program.executor =
       options.executor.value_or(why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
   SelectVariants(program, options);
   if (!why_dynamic) PlanMemory(program, options);
   PackWeights(program);
+  if (program.plan) AssignTextures(program);
   return program;
 }
 

@@ -189,21 +189,26 @@ std::string Describe(const Node& node) {
   return fmt::format("node '{}' ({})", node.provenance.name, node.op);
 }
 
-void InferNode(Node& node) {
-  std::vector<TensorView> inputs;
+NodeOperands::NodeOperands(const Node& node) : node_(&node) {
   for (const Value* input : node.inputs()) {
-    inputs.push_back(input != nullptr ? input->view() : TensorView{});
+    if (input != nullptr && input->is_constant()) constants_.Add(static_cast<int>(inputs_.size()));
+    inputs_.push_back(input != nullptr ? input->view() : TensorView{});
   }
-  std::vector<TensorView> outputs(node.outputs().size());
+  for (const Value* output : node.outputs()) outputs_.push_back(output->view());
+}
+
+void InferNode(Node& node) {
+  NodeOperands operands(node);
+  const Operation op = operands.operation();
   try {
     if (node.def == nullptr) ThrowUnsupported("the operator is not supported");
-    InferOutputs({node.def, node.opset, &node.attrs, inputs, outputs});
+    InferOutputs(op);
   } catch (const Error& error) {
     RethrowWithContext(error, Describe(node));
   }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    node.outputs()[index]->dtype = outputs[index].dtype;
-    node.outputs()[index]->shape = outputs[index].shape;
+  for (int index = 0; index < op.output_count(); ++index) {
+    node.output(index)->dtype = op.output(index).dtype;
+    node.output(index)->shape = op.output(index).shape;
   }
 }
 

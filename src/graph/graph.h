@@ -169,6 +169,22 @@ class Model {
 // The values that a node's subgraphs use from outside it, constants aside, each once.
 std::vector<Value*> CapturedValues(const Node& node);
 
+// A node as an Operation, with the types and constants that its values have now.
+class NodeOperands {
+ public:
+  explicit NodeOperands(const Node& node);
+
+  Operation operation() {
+    return {node_->def, node_->opset, &node_->attrs, inputs_, outputs_, constants_};
+  }
+
+ private:
+  const Node* node_;
+  std::vector<TensorView> inputs_;
+  std::vector<TensorView> outputs_;
+  InputSet constants_;
+};
+
 // "node 'ID' (Conv)", to begin a message with.
 std::string Describe(const Node& node);
 

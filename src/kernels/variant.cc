@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/families.h"
+#include "kernels/opencl/families.h"
 
 namespace lamina {
 namespace {
@@ -29,7 +30,8 @@ std::vector<const Variant*> CollectVariants() {
        {cpu::ConvVariants(), cpu::MatMulVariants(), cpu::PoolingVariants(),
         cpu::ElementwiseVariants(), cpu::MovementVariants(), cpu::ReductionVariants(),
         cpu::AttentionVariants(), cpu::ResizeVariants(), cpu::RecurrentVariants(),
-        cpu::QuantizedVariants()}) {
+        cpu::QuantizedVariants(), opencl::WindowVariants(), opencl::MatMulVariants(),
+        opencl::ElementwiseVariants(), opencl::PixelVariants(), opencl::TransferVariants()}) {
     for (const Variant& variant : family) variants.push_back(&variant);
   }
   return variants;

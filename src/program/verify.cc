@@ -4,6 +4,7 @@
 #include <set>
 
 #include "program/control.h"
+#include "program/textures.h"
 #include "program/verify_code.h"
 #include "program/verify_plan.h"
 
@@ -53,6 +54,7 @@ class ProgramVerifier {
     VerifyPorts(program_.inputs, program_.functions[0].parameters, "inputs");
     VerifyPorts(program_.outputs, program_.functions[0].results(), "outputs");
     if (program_.plan) VerifyPlan(program_);
+    VerifyDevices(program_);
   }
 
  private:

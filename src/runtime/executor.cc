@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/device_executor.h"
 #include "runtime/graph_executor.h"
 #include "runtime/vm/vm.h"
 
@@ -9,13 +10,17 @@ namespace lamina {
 
 std::unique_ptr<Executor> MakeExecutor(std::shared_ptr<const VerifiedProgram> program,
                                        ExecutorKind kind, ThreadPool& pool) {
-  if (kind == ExecutorKind::kVm) return MakeVirtualMachine(std::move(program), pool);
-  if (!program->def().plan) {
+  const ProgramDef& def = program->def();
+  if (kind == ExecutorKind::kGraph && !def.plan) {
     ThrowInvalid(
         "the graph executor needs static shapes and no control flow, and this program was not "
         "compiled that way; run it on the VM");
   }
-  return MakeGraphExecutor(std::move(program), pool);
+  const auto make_host = [&](std::span<void* const> device_handles) {
+    return kind == ExecutorKind::kVm ? MakeVirtualMachine(program, pool, device_handles)
+                                     : MakeGraphExecutor(program, pool, device_handles);
+  };
+  return def.device == DeviceKind::kCpu ? make_host({}) : MakeDeviceExecutor(def, make_host);
 }
 
 void CheckInput(const ProgramDef& program, int index, const TensorView& value) {

@@ -16,6 +16,7 @@ struct MemoryUse {
   int64_t reserved_bytes = 0;                // The arena, or all that the VM's pool holds.
   int64_t peak_bytes = 0;                    // The most that was alive at once.
   std::vector<int64_t> function_peak_bytes;  // The same while each function ran, by FunctionId.
+  int64_t texture_bytes = 0;                 // On the GPU, as its driver reports them.
 };
 
 // Runs one program, on one thread at a time.

@@ -66,19 +66,15 @@ bool ConstantFolder::TryFold(Node& node) {
 
 bool ConstantFolder::Afford(const Node& node) {
   if (node.def->is_view && node.outputs().size() == 1) return true;
-  std::vector<TensorView> inputs;
+  NodeOperands operands(node);
+  const Operation op = operands.operation();
   int64_t input_bytes = 0;
-  for (const Value* input : node.inputs()) {
-    inputs.push_back(input != nullptr ? input->view() : TensorView{});
-    input_bytes = CheckedAdd(input_bytes, inputs.back().size_bytes());
-  }
-  std::vector<TensorView> outputs;
-  for (const Value* output : node.outputs()) outputs.push_back(output->view());
-  const Operation op{node.def, node.opset, &node.attrs, inputs, outputs, InputSet::All()};
+  for (const TensorView& input : op.inputs)
+    input_bytes = CheckedAdd(input_bytes, input.size_bytes());
   if (node.def->bound != nullptr) node.def->bound(op);
 
   int64_t bytes = ReferenceWorkspaceBytes(op);
-  for (const TensorView& output : outputs) bytes = CheckedAdd(bytes, output.size_bytes());
+  for (const TensorView& output : op.outputs) bytes = CheckedAdd(bytes, output.size_bytes());
   const double flops = node.def->flops != nullptr ? node.def->flops(op) : 0;
   if (bytes > limits::kFoldedBytesPerNode + 4 * input_bytes || bytes > bytes_left_ ||
       flops > flops_left_) {

@@ -77,7 +77,7 @@ void CallSite::InferShapes(PreparedCall& prepared, ShapeContext& context) const 
     if (call_->inputs[index] == kNoTensor) continue;
     TensorView& input = prepared.inputs[index];
     input = context.registers[call_->inputs[index]].view;
-    if (context.registers.device_handle(call_->inputs[index]) != nullptr) {
+    if (constants_.Has(index)) {  // Its register may hold a device's handle instead of its values.
       input = DeclaredView(context.registers.program(), call_->inputs[index]);
     }
     // What is not in the key must not leak into what is remembered.

@@ -1,0 +1,65 @@
+#include "kernels/opencl/api.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace lamina::opencl {
+namespace {
+
+// Phones have no loader: Adreno, Mali and PowerVR drivers each sit in the vendor's folders.
+constexpr const char* kDriverPaths[] = {
+    "libOpenCL.so.1",
+    "libOpenCL.so",
+    "libmali.so",
+#if defined(__ANDROID__)
+    "/vendor/lib64/libOpenCL.so",
+    "/system/vendor/lib64/libOpenCL.so",
+    "/system/lib64/libOpenCL.so",
+    "/vendor/lib64/egl/libGLES_mali.so",
+    "/system/vendor/lib64/egl/libGLES_mali.so",
+    "/vendor/lib64/libPVROCL.so",
+#endif
+};
+
+void* OpenDriver() {
+  if (getauxval(AT_BASE) == 0) {
+    ThrowDevice("OpenCL is not available: this is a static build, which cannot load a driver");
+  }
+  if (const char* path = std::getenv("LAMINA_OPENCL_LIBRARY")) {
+    if (void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) return library;
+    ThrowDevice("OpenCL is not available: LAMINA_OPENCL_LIBRARY cannot be loaded: {}", dlerror());
+  }
+  for (const char* path : kDriverPaths) {
+    if (void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  ThrowDevice(
+      "OpenCL is not available: libOpenCL.so was not found; install the GPU's driver, or use "
+      "--device cpu");
+}
+
+}  // namespace
+
+void* Api::Find(const char* name) const {
+  void* function = dlsym(library_, name);
+  if (function == nullptr) ThrowDevice("the OpenCL driver lacks {}; version 1.2 is needed", name);
+  return function;
+}
+
+const Api& Cl() {
+  static const Api kApi(OpenDriver());
+  return kApi;
+}
+
+void CheckStatus(cl_int status, std::string_view action) {
+  if (status == CL_SUCCESS) return;
+  const bool out_of_memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+                             status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY;
+  ThrowDevice("OpenCL could not {}: {}error {}", action, out_of_memory ? "out of memory, " : "",
+              status);
+}
+
+}  // namespace lamina::opencl

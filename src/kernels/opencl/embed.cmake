@@ -1,0 +1,12 @@
+# Embeds each .cl file as a string, so that the runtime and the agent need no files beside them.
+set(embedded "#include \"kernels/opencl/launch.h\"\n\nnamespace lamina::opencl {\n")
+foreach(name IN ITEMS Common Conv MatMul Pool Pixels)
+  string(TOLOWER ${name}.cl file)
+  file(READ ${CMAKE_CURRENT_LIST_DIR}/${file} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${file})
+  string(APPEND embedded "const std::string_view k${name}Source = R\"cl(${text})cl\";\n")
+endforeach()
+string(APPEND embedded "}\n")
+file(CONFIGURE OUTPUT opencl_sources.cc CONTENT "@embedded@" @ONLY)
+target_sources(lamina_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/opencl_sources.cc)
+target_link_libraries(lamina_kernels PUBLIC $<BUILD_INTERFACE:deps::opencl> ${CMAKE_DL_LIBS})

@@ -1,0 +1,69 @@
+#include "kernels/opencl/transfer.h"
+
+#include "kernels/opencl/families.h"
+#include "kernels/opencl/launch.h"
+#include "ops/device.h"
+
+namespace lamina::opencl {
+namespace {
+
+class UploadKernel final : public Kernel {
+ public:
+  UploadKernel(const Operation& /*op*/, const PrepareOptions& /*options*/) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    Upload(op.input(0), context.workspace.data(), Image::Of(op.output(0)));
+  }
+};
+
+class DownloadKernel final : public Kernel {
+ public:
+  DownloadKernel(const Operation& /*op*/, const PrepareOptions& /*options*/) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    Download(Image::Of(op.input(0)), context.workspace.data(), op.output(0));
+  }
+};
+
+int64_t TransferWorkspace(const Operation& op, int /*threads*/) {
+  return StagingBytes(op.input(0).shape);
+}
+
+constexpr Variant kTransferVariants[] = {
+    {.id = "opencl.upload",
+     .op = kUploadOp,
+     .device = DeviceKind::kOpenCl,
+     .applies = OperandsFitTextures,
+     .workspace_bytes = TransferWorkspace,
+     .prepare = Prepare<UploadKernel>},
+    {.id = "opencl.download",
+     .op = kDownloadOp,
+     .device = DeviceKind::kOpenCl,
+     .applies = OperandsFitTextures,
+     .workspace_bytes = TransferWorkspace,
+     .prepare = Prepare<DownloadKernel>},
+};
+
+}  // namespace
+
+std::span<const Variant> TransferVariants() { return kTransferVariants; }
+
+int64_t StagingBytes(const Shape& shape) {
+  return ByteSize(DType::kFloat32, PixelGrid::Of(shape).Blocked());
+}
+
+void Upload(const TensorView& host, void* staging, Image& image) {
+  if (host.count() == 0) return;
+  const PixelGrid grid = PixelGrid::Of(host.shape);
+  PackActivation(host, image.storage(), staging);
+  image.Write(grid.width(), grid.rows, staging);
+}
+
+void Download(const Image& image, void* staging, const TensorView& host) {
+  if (host.count() == 0) return;
+  const PixelGrid grid = PixelGrid::Of(host.shape);
+  image.Read(grid.width(), grid.rows, staging);
+  UnpackActivation(staging, image.storage(), host);
+}
+
+}  // namespace lamina::opencl

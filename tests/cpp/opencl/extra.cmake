@@ -1,0 +1,2 @@
+target_sources(opencl_test PRIVATE kernels/case_random.cc)
+target_link_libraries(opencl_test PRIVATE lamina_compiler lamina_runtime)
