@@ -1,0 +1,126 @@
+#include <dirent.h>
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <limits>
+
+#include "base/cpu_limits.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/placement.h"
+#include "base/stop_signal.h"
+#include "base/tensor_view.h"
+
+namespace lamina {
+namespace {
+
+std::string NewFolder() {
+  std::string path = testing::TempDir() + "lamina-XXXXXX";
+  return mkdtemp(path.data());
+}
+
+int EntriesIn(const std::string& folder) {
+  int count = -2;  // "." and ".."
+  DIR* listing = opendir(folder.c_str());
+  while (readdir(listing) != nullptr) ++count;
+  closedir(listing);
+  return count;
+}
+
+TEST(Float16, EveryValueSurvivesARoundTrip) {
+  for (uint32_t bits = 0; bits <= 0xFFFF; ++bits) {
+    const float wide = ToFloat({static_cast<uint16_t>(bits)});
+    if (!std::isnan(wide)) {
+      ASSERT_EQ(ToFloat16(wide).bits, bits);
+    }
+  }
+}
+
+TEST(Float16, RoundsHalfwayCasesToEven) {
+  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const double halfway =
+        (double{ToFloat({bits})} + ToFloat({static_cast<uint16_t>(bits + 1)})) / 2;
+    ASSERT_EQ(ToFloat16(halfway).bits, bits + bits % 2);
+    ASSERT_EQ(ToFloat16(std::nextafter(halfway, 0.0)).bits, bits);
+  }
+  EXPECT_EQ(ToFloat(ToFloat16(65520.0)), std::numeric_limits<float>::infinity());
+}
+
+TEST(Shapes, SizesThatOverflowAreRefused) {
+  const int64_t huge = int64_t{1} << 40;
+  EXPECT_EQ(ByteSize(DType::kFloat32, {huge, 2}), huge * 8);
+  EXPECT_THROW(ByteSize(DType::kFloat32, {huge, huge}), Error);
+  EXPECT_THROW((Shape{huge, huge, 0}.element_count()), Error);
+  EXPECT_THROW(AllocateBytes(huge << 10), Error);
+}
+
+TEST(Shapes, TwoUnknownsAreNotAssumedEqual) {
+  EXPECT_FALSE(ProvablyEqual(Shape{kUnknownDim}, Shape{kUnknownDim}));
+  EXPECT_TRUE(ProvablyEqual(Shape{SymbolDim(0)}, Shape{SymbolDim(0)}));
+  EXPECT_EQ(Broadcast({SymbolDim(0), 1, SymbolDim(1)}, {SymbolDim(2), SymbolDim(1), 5}),
+            (Shape{kUnknownDim, SymbolDim(1), 5}));
+  EXPECT_THROW(Broadcast({2}, {3}), Error);
+}
+
+TEST(Text, BytesHaveThreeDigitsAndABinaryUnit) {
+  EXPECT_EQ(FormatBytes(1023), "1023 B");
+  EXPECT_EQ(FormatBytes(1536), "1.50 KiB");
+  EXPECT_EQ(FormatBytes(int64_t{300} << 30), "300 GiB");
+}
+
+TEST(Targets, TakeTvmSpellings) {
+  EXPECT_EQ(ParseTarget("llvm -mcpu=skylake-avx512"), Target::kX86V4);
+  EXPECT_EQ(ParseTarget("llvm -mcpu=core-avx2"), Target::kX86V3);
+  EXPECT_EQ(ParseTarget("llvm -mtriple=aarch64-linux-gnu -mattr=+neon"), Target::kAarch64);
+  EXPECT_THROW(ParseTarget("cuda"), Error);
+}
+
+TEST(AtomicFiles, AppearWholeOrNotAtAll) {
+  const std::string folder = NewFolder();
+  const std::string path = folder + "/result";
+  WriteFile(path, "old");
+  {
+    AtomicFile abandoned(path);
+    abandoned.Write("half");
+    EXPECT_EQ(MapFile(path).text(), "old");
+  }
+  EXPECT_EQ(MapFile(path).text(), "old");
+  EXPECT_EQ(EntriesIn(folder), 1);
+
+  ASSERT_EQ(symlink("result", (folder + "/link").c_str()), 0);
+  WriteFile(folder + "/link", "new");
+  EXPECT_EQ(MapFile(path).text(), "new");
+  EXPECT_THROW(WriteFile(folder + "/missing/result", ""), Error);
+}
+
+TEST(CpuLimits, TheTightestQuotaOfEitherCgroupVersionCounts) {
+  const std::string unlimited = NewFolder();
+  const std::string version2 = NewFolder();
+  const std::string version1 = NewFolder();
+  WriteFile(unlimited + "/cpu.max", "max 100000\n");
+  WriteFile(version2 + "/cpu.max", "250000 100000\n");
+  WriteFile(version1 + "/cpu.cfs_quota_us", "50000\n");
+  WriteFile(version1 + "/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(CpuQuota({unlimited}), std::nullopt);
+  EXPECT_EQ(CpuQuota({unlimited, version2}), 2.5);
+  EXPECT_EQ(CpuQuota({version1, version2}), 0.5);
+}
+
+TEST(CpuLimits, TheDefaultThreadCountFollowsTheAffinityMask) {
+  const std::vector<int> cores = AllowedCores();
+  PinThread({cores.data(), 1});
+  EXPECT_EQ(DefaultThreadCount(), 1);
+  PinThread(cores);
+}
+
+TEST(StopSignals, ThrowOnceTheDeadlineHasPassed) {
+  EXPECT_NO_THROW(StopSignal().Check());
+  const StopSignal stop(1e-6);
+  usleep(1000);
+  EXPECT_THROW(stop.Check(), Error);
+}
+
+}  // namespace
+}  // namespace lamina
