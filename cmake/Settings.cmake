@@ -34,3 +34,8 @@ if(LAMINA_SANITIZE)
   add_compile_options(-fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${LAMINA_SANITIZE})
 endif()
+if(LAMINA_FUZZERS)
+  # Vector kernels take the same path whatever their data, so tracing them would only cost time.
+  set(is_simd "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,OBJECT_LIBRARY>")
+  add_compile_options("$<$<NOT:${is_simd}>:-fsanitize=fuzzer-no-link>")
+endif()

@@ -1,0 +1,77 @@
+# Each target installs the Debian packages that it needs, if they are missing. Plain CMake works
+# too, and installs nothing: see CMakePresets.json.
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache flatbuffers-compiler libflatbuffers-dev libhwy-dev \
+	libprotozero-dev libfmt-dev libcli11-dev nlohmann-json3-dev libmbedtls-dev opencl-c-headers
+TEST_PACKAGES := libgtest-dev python3-dev python3-venv git file dpkg-dev pocl-opencl-icd \
+	ocl-icd-libopencl1 openssh-client openssh-server chromium
+CLANG_PACKAGES := clang-14 libclang-rt-14-dev clang-format-14 clang-tidy-14
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+# The default of two more jobs than cores only costs memory here.
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
+
+.PHONY: build setup demo test test-build test-sanitizers fuzz agent-aarch64 agent-android bench \
+	lint format package clean
+.NOTPARALLEL:
+
+build: setup
+	@cmake --preset release --log-level=WARNING >/dev/null
+	@cmake --build build --target lamina lamina-agent >&2
+
+setup:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+demo: build
+	@build/bin/lamina profile demo:resnet18
+
+$(VENV)/installed: tests/python/requirements.txt
+	@scripts/install-packages.sh python3-dev python3-venv
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+test-build: setup $(VENV)/installed
+	@scripts/install-packages.sh $(TEST_PACKAGES)
+	cmake --preset test --log-level=WARNING -DLAMINA_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python >/dev/null
+	cmake --build build
+
+test: test-build
+	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
+	scripts/agent-aarch64.sh --test
+	$(VENV)/bin/pytest --quiet --numprocesses auto
+
+# The C++ tests and a short run of each fuzzer under ASan and UBSan, and the threads under TSan.
+test-sanitizers: setup $(VENV)/installed
+	@scripts/install-packages.sh $(TEST_PACKAGES) $(CLANG_PACKAGES)
+	scripts/sanitize.sh
+
+fuzz: setup $(VENV)/installed
+	@scripts/install-packages.sh $(TEST_PACKAGES) $(CLANG_PACKAGES)
+	scripts/fuzz.sh --seconds $(FUZZ_SECONDS)
+
+agent-aarch64:
+	@scripts/agent-aarch64.sh
+
+agent-android: setup
+	@scripts/agent-android.sh
+
+bench: build
+	@benchmarks/run.sh
+
+lint: setup $(VENV)/installed
+	@scripts/install-packages.sh libgtest-dev $(CLANG_PACKAGES)
+	scripts/lint.sh
+
+format: $(VENV)/installed
+	@scripts/install-packages.sh clang-format-14
+	scripts/lint.sh --fix-format
+
+package: build
+	@scripts/install-packages.sh dpkg-dev file
+	cmake --build build --target package
+
+clean:
+	rm -rf build build-wheel

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Runs the fuzzers under ASan and UBSan: fuzz.sh --seconds N | --runs N [TARGET...]
+# With --runs the inputs are seeded, and start afresh. Findings are saved in build/fuzz.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+case "${1-}" in
+  --seconds) limit=("-max_total_time=$2") corpus=build/fuzz/corpus ;;
+  --runs) limit=("-runs=$2" -seed=1) corpus=build/fuzz/seeded && rm -rf $corpus ;;
+  *) echo "usage: $0 --seconds N | --runs N [TARGET...]" >&2; exit 2 ;;
+esac
+shift 2
+[ $# -gt 0 ] || set -- onnx program npy csv frames
+
+cmake --preset asan --log-level=WARNING >/dev/null
+cmake --build build/asan --target "${@/#/fuzz_}"
+make --no-print-directory build
+[ -f build/fuzz/seeds/complete ] || .venv/bin/python tests/fuzz/make_seeds.py build/bin/lamina build/fuzz/seeds
+touch build/fuzz/seeds/complete
+
+# Tensors past this size are refused as on a small machine. Any other allocation that large is a finding.
+export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=128
+for target in "$@"; do
+  mkdir -p "$corpus/$target"
+  log=build/fuzz/$target.log
+  if ! "build/asan/bin/fuzz_$target" "${limit[@]}" -timeout=30 -rss_limit_mb=4096 -max_len=65536 \
+    "-artifact_prefix=build/fuzz/$target-" "$corpus/$target" "build/fuzz/seeds/$target" 2>"$log"; then
+    tail -n 60 "$log" >&2
+    exit 1
+  fi
+  echo "fuzz_$target: $(tail -n 1 "$log")"
+done

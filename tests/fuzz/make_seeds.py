@@ -1,0 +1,92 @@
+"""Writes a starting corpus for each fuzzer: make_seeds.py LAMINA FOLDER.
+
+The models are ONNX's own node tests, from the installed package, and the project's fixtures.
+"""
+
+import contextlib
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
+NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
+LARGEST_SEED_BYTES = 16 << 10
+
+TABLES = [
+    "id,lower,upper,size\na,0,3,4\nb,3,9,4\nc,0,9,4\nd,9,21,8\n",
+    '\ufeffPlan\r\n\r\nBuffer;Begin;End;Size;Alignment;Offset\r\n"a";0;3;4;2;\r\nb;1;5;6;;8\r\n',
+    "id,lower,upper,size,gaps,hint\na,0,10,2,2-4 6-8,\nb,1,9,2,,3\n",
+]
+
+
+def with_weights(test):
+    """The test's model with all inputs but the first as weights, as real models have them."""
+    model = onnx.load(test / "model.onnx")
+    for index, port in list(enumerate(model.graph.input))[1:]:
+        with contextlib.suppress(Exception):  # Sequences and optionals are not tensors.
+            tensor = onnx.load_tensor(test / f"test_data_set_0/input_{index}.pb")
+            weight = numpy_helper.from_array(numpy_helper.to_array(tensor), port.name)
+            model.graph.initializer.append(weight)
+    return model.SerializeToString()
+
+
+def write_models(lamina, folder):
+    models = {path.stem: path.read_bytes() for path in FIXTURES.rglob("*.onnx")}
+    for test in sorted(NODE_TESTS.iterdir()):
+        if "expanded" not in test.name and len(model := with_weights(test)) < LARGEST_SEED_BYTES:
+            models[test.name] = model
+    for name, model in models.items():
+        source = folder / "onnx" / name
+        source.write_bytes(model)
+        command = [lamina, "compile", source, "--threads", "1", "-o", folder / "program" / name]
+        subprocess.run(command, capture_output=True, check=False)  # Some use unsupported types.
+
+
+def write_arrays(folder):
+    grid = np.arange(6).reshape(2, 3)
+    arrays = [
+        grid,
+        grid.astype(">f4"),
+        np.asfortranarray(grid, np.float16),
+        grid > 2,
+        np.array(1.0),
+    ]
+    for index, array in enumerate(arrays):
+        with open(folder / "npy" / str(index), "wb") as file:
+            np.lib.format.write_array(file, array, version=(index % 3 + 1, 0))
+
+
+def record_conversations(lamina, folder):
+    agent = shlex.quote(str(lamina.with_name("lamina-agent")))
+    cache = shlex.quote(str(folder / "cache"))
+    for command in ["run", "bench", "profile"]:
+        sent, received = (
+            shlex.quote(str(folder / "frames" / f"{command}-{side}")) for side in "sr"
+        )
+        tap = shlex.quote(f"tee {sent} | {agent} --stdio --cache-dir {cache} | tee {received}")
+        model = folder / "onnx/test_if"
+        subprocess.run(
+            [lamina, command, model, "--remote", f"exec:sh -c {tap}"],
+            capture_output=True,
+            check=True,
+        )
+
+
+def main():
+    lamina, folder = (Path(argument).resolve() for argument in sys.argv[1:])
+    for name in ["onnx", "program", "npy", "csv", "frames"]:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    write_models(lamina, folder)
+    write_arrays(folder)
+    for index, table in enumerate(TABLES):
+        (folder / "csv" / str(index)).write_text(table, encoding="utf-8")
+    record_conversations(lamina, folder)
+
+
+if __name__ == "__main__":
+    main()
