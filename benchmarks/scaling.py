@@ -25,7 +25,7 @@ def wide(count: int) -> list[NodeProto]:
     nodes = []
     for index in range(count // 3):
         nodes += [
-            helper.make_node("Constant", [], [f"c{index}"], value_float=index),
+            helper.make_node("Constant", [], [f"c{index}"], value_float=float(index)),
             helper.make_node("Add", ["x", f"c{index}"], [f"a{index}"]),
             helper.make_node("Sin", [f"a{index}"], [f"s{index}"]),
         ]

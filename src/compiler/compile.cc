@@ -51,6 +51,7 @@ void Optimize(Model& model) {
   MergeDuplicates(model);
   SimplifyMovement(model);
 
+  DelayReshapes(model);
   FuseEpilogues(model);
   FuseElementwiseChains(model);
 }

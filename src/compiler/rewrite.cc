@@ -89,6 +89,14 @@ IntVector LastTwoSwapped(int rank) {
   return permutation;
 }
 
+std::optional<IntVector> ReshapeTargetFor(const Shape& shape) {
+  IntVector target;
+  for (const int64_t dim : shape) target.push_back(std::max(dim, kUnknownDim));
+  const bool expressible = shape.has_rank() && std::count(target.begin(), target.end(), -1) <= 1 &&
+                           std::count(target.begin(), target.end(), 0) == 0;
+  return expressible ? std::optional(target) : std::nullopt;
+}
+
 Value* IntsConstant(Model& model, std::string name, std::span<const int64_t> values) {
   return model.NewConstant(std::move(name),
                            Tensor::Copy(DType::kInt64, {std::ssize(values)}, values.data()));

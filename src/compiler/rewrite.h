@@ -29,6 +29,8 @@ std::optional<IntVector> ListOperand(const Node& node, std::string_view attribut
 IntVector PermutationOf(const Node& transpose);
 IntVector IdentityPermutation(int rank);
 IntVector LastTwoSwapped(int rank);
+// The target of a Reshape to `shape`, if that has at most one unknown dimension and no zero.
+std::optional<IntVector> ReshapeTargetFor(const Shape& shape);
 
 Value* IntsConstant(Model& model, std::string name, std::span<const int64_t> values);
 Value* FloatConstant(Model& model, std::string name, const Shape& shape, float fill);

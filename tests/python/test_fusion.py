@@ -261,3 +261,42 @@ def test_float16_runs_on_the_float32_kernels(tmp_path):
     profile = check_model(path, tmp_path, inputs, tolerance=1e-3)
     assert [row["compute_dtype"] for row in profile["rows"] if row["layers"]] == ["float32"]
     assert work(profile) == ["matmul"]
+
+
+def test_a_channel_shuffle_stays_channels_last(check):
+    nodes = spell("Conv x w a; Reshape a grouped b")
+    nodes += [node("Transpose", "b", "c", perm=[0, 2, 1, 3, 4])]
+    nodes += spell("Reshape c image d; Conv d w y")
+    weights = {
+        "w": random_array(6, 6, 1, 1),
+        "grouped": ints(1, 2, 3, 4, 5),
+        "image": ints(1, 6, 4, 5),
+    }
+    profile = check(nodes, {"x": (1, 6, 4, 5)}, weights)
+    assert sum(not row["layers"] for row in profile["rows"]) == 2
+
+
+def test_patches_become_tokens_without_a_copy(check):
+    nodes = [node("Conv", "x w", "a", strides=[2, 2]), node("Reshape", "a tokens", "b")]
+    nodes.append(node("Transpose", "b", "y", perm=[0, 2, 1]))
+    weights = {"w": random_array(8, 3, 2, 2), "tokens": ints(1, 8, -1)}
+    assert kernels(check(nodes, {"x": (1, 3, 6, 4)}, weights)) == ["conv"]
+
+
+def test_an_epilogue_joins_its_product_across_a_reshape(check):
+    nodes = spell("Reshape x flat a; Gemm a w b; Reshape b shaped c; Add c x d; Relu d y")
+    weights = {"w": random_array(4, 4), "flat": ints(-1, 4), "shaped": ints(2, 3, 4)}
+    assert kernels(check(nodes, {"x": (2, 3, 4)}, weights)) == ["matmul"]
+
+
+@pytest.mark.parametrize(("step", "kernel_count"), [(1, 1), (-1, 2)])
+def test_only_a_slice_that_moves_nothing_is_dropped(check, step, kernel_count):
+    bounds = {"from": ints(-9 * step), "to": ints(9 * step), "axes": ints(0), "step": ints(step)}
+    profile = check(spell("Slice x from to axes step a; Sin a y"), {"x": (5,)}, bounds)
+    assert len(profile["rows"]) == kernel_count
+
+
+@pytest.mark.parametrize("inputs", [["x", "low", "high"], ["x", "low"], ["x", "", "high"]])
+def test_clip_with_bounds_given_at_run_time(check, inputs):
+    arrays = {"x": (9,), "low": np.array(-0.5, np.float32), "high": np.array(0.2, np.float32)}
+    assert kernels(check([node("Clip", inputs, "y")], arrays)) == ["elementwise"]

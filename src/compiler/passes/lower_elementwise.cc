@@ -42,11 +42,25 @@ void LowerPower(Node& node) {
     BecomeElementwise(node, {base}, {{StepKind::kMul, 0, 0}, {StepKind::kMul, 1, 0}});
 }
 
+// With bounds that are known only at run time.
+void LowerClip(Node& node) {
+  std::vector<Value*> inputs = node.inputs();
+  std::erase(inputs, nullptr);
+  if (std::any_of(inputs.begin() + 1, inputs.end(),
+                  [](const Value* bound) { return bound->shape != Shape(); }))
+    return;
+  std::vector<ElementwiseStep> steps = {
+      {node.input(1) != nullptr ? StepKind::kMax : StepKind::kMin, 0, 1}};
+  if (inputs.size() == 3) steps.push_back({StepKind::kMin, 3, 2});
+  BecomeElementwise(node, inputs, steps);
+}
+
 void LowerElementwiseNode(Node& node) {
   if (const std::optional<Activation> activation = ActivationOf(node)) {
     return BecomeElementwise(node, {node.input(0)},
                              {{.kind = StepKind::kActivate, .activation = *activation}});
   }
+  if (node.op == "Clip") return LowerClip(node);
   if (node.op == "Pow") return LowerPower(node);
   const auto* entry =
       std::find_if(std::begin(kStepsOfOps), std::end(kStepsOfOps),

@@ -41,6 +41,8 @@ void LowerMatMuls(Model& model);
 void LowerElementwise(Model& model);
 void UseChannelsLast(Model& model);
 
+// Moves a reshape after a product past the elementwise steps that follow, so that they can join it.
+void DelayReshapes(Model& model);
 // Elementwise work joins a neighbouring convolution, product or norm, or else other such work.
 void FuseEpilogues(Model& model);
 void FuseElementwiseChains(Model& model);

@@ -21,6 +21,14 @@ bool PassesInputThrough(const Node& node) {
   if (node.op == "Dropout") {
     return UsesOnlyFirstOutput(node) && (node.input(2) == nullptr || ScalarOf(node.input(2)) == 0);
   }
+  if (node.op == "Pad" || node.op == "Slice") {
+    // With the shape unchanged, only a negative pad or step can move anything.
+    const std::optional<IntVector> amounts =
+        node.op == "Pad" ? ListOperand(node, "pads", 1) : ListOperand(node, "steps", 4);
+    const auto is_negative = [](int64_t amount) { return amount < 0; };
+    return amounts && std::none_of(amounts->begin(), amounts->end(), is_negative) &&
+           ProvablyEqual(input->shape, output->shape);
+  }
   if (node.def->is_view || node.op == "Expand") return ProvablyEqual(input->shape, output->shape);
   return false;
 }

@@ -12,15 +12,6 @@ void SkipProducer(Model& model, Node& node, Node& inner) {
   if (inner.output()->uses().empty()) model.Absorb(&node, &inner);
 }
 
-// The target of a Reshape to `shape`, if that has at most one unknown dimension and no zero.
-std::optional<IntVector> ReshapeTargetFor(const Shape& shape) {
-  IntVector target;
-  for (const int64_t dim : shape) target.push_back(std::max(dim, kUnknownDim));
-  const bool expressible = shape.has_rank() && std::count(target.begin(), target.end(), -1) <= 1 &&
-                           std::count(target.begin(), target.end(), 0) == 0;
-  return expressible ? std::optional(target) : std::nullopt;
-}
-
 bool MovesOnlyUnitAxes(const Shape& shape, const IntVector& permutation) {
   if (!shape.has_rank()) return false;
   IntVector moved = permutation;

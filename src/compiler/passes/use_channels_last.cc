@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/passes/channel_shuffle.h"
 #include "compiler/passes/channels_last.h"
 #include "compiler/passes/passes.h"
 #include "ops/fused.h"
@@ -11,39 +12,13 @@ namespace {
 // Up to this many channels, a first layer reads the planar image rather than a transposed copy.
 constexpr int64_t kMaxPlanarChannels = 4;
 
-constexpr std::string_view kPointwiseOps[] = {fused::kElementwise,
-                                              fused::kQuantizedAdd,
-                                              fused::kQuantizedMul,
-                                              "Add",
-                                              "Sub",
-                                              "Mul",
-                                              "Div",
-                                              "Pow",
-                                              "Min",
-                                              "Max",
-                                              "Sum",
-                                              "Mean",
-                                              "Relu",
-                                              "Clip",
-                                              "Cast",
-                                              "Where",
-                                              "Greater",
-                                              "Less",
-                                              "Equal",
-                                              "Elu",
-                                              "Selu",
-                                              "Celu",
-                                              "Softplus",
-                                              "Softsign",
-                                              "Mish",
-                                              "Swish",
-                                              "Sin",
-                                              "Cos",
-                                              "Floor",
-                                              "Ceil",
-                                              "Round",
-                                              "Sign",
-                                              "ThresholdedRelu"};
+bool IsPointwise(std::string_view op) {
+  constexpr std::string_view kOnnxOps =
+      " Add Sub Mul Div Pow Min Max Sum Mean Relu Clip Cast Where Greater Less Equal Elu Selu Celu"
+      " Softplus Softsign Mish Swish Sin Cos Floor Ceil Round Sign ThresholdedRelu ";
+  return op == fused::kElementwise || op == fused::kQuantizedAdd || op == fused::kQuantizedMul ||
+         kOnnxOps.find(fmt::format(" {} ", op)) != std::string_view::npos;
+}
 
 bool IsImageRank(int rank) { return rank == 3 || rank == 4; }
 
@@ -60,10 +35,9 @@ class LayoutRewriter {
     if (op == "GlobalAveragePool") BecomeSpatialReduction("ReduceMean");
     if (op == "GlobalMaxPool") BecomeSpatialReduction("ReduceMax");
 
-    if (std::find(std::begin(kPointwiseOps), std::end(kPointwiseOps), op) !=
-        std::end(kPointwiseOps))
-      return Pointwise();
+    if (IsPointwise(op)) return Pointwise();
     if (op == "Concat") return Concatenation();
+    if (op == "Reshape" && ChannelsLastSource(node_.input(0)) != nullptr) return Reshaping();
     if (!ArrivesChannelsLast(node_.input(0))) return;
     rank_ = node_.input(0)->shape.rank();
     if (op == "Shape") return ShapeQuery();
@@ -166,6 +140,20 @@ class LayoutRewriter {
     for (int index = 0; index < node_.input_count(); ++index)
       MakeInputChannelsLast(model_, node_, index, rank_);
     WrapOutputs();
+  }
+
+  void Reshaping() {
+    if (FollowChannelShuffle(model_, node_)) return;
+    // Merging or splitting the spatial axes, as between a patch embedding and its transformer.
+    const Shape& from = node_.input(0)->shape;
+    const Shape& to = node_.output()->shape;
+    if (!IsImageRank(to.rank()) || !ProvablyEqual(SubShape(from, 0, 2), SubShape(to, 0, 2))) return;
+    const std::optional<IntVector> target =
+        ReshapeTargetFor(Permuted(to, ToChannelsLast(to.rank())));
+    if (!target) return;
+    node_.SetInput(1, IntsConstant(model_, node_.output()->name + ":shape", *target));
+    MakeOutputChannelsLast(model_, node_, 0, to.rank());
+    MakeInputChannelsLast(model_, node_, 0, from.rank());
   }
 
   // Otherwise a whole tensor would be transposed only to be measured.
