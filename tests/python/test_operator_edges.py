@@ -214,7 +214,6 @@ TYPES_AND_EXTREMES = [
     case("Sigmoid", 13, np.float32([-200, 200, np.inf, -np.inf])),
     case("Softplus", 7, np.float32([-200, 0, 200])),
     case("Split", 13, floats(30, 2), np.ones(30, np.int64), outputs=30),
-    case("STFT", 17, floats(2, 900, 1) / 9, scalar(160), floats(400) / 9, scalar(400)),
     case("TopK", 11, integers(2, 300, low=0, high=5), longs(150), outputs=2, largest=0),
     case("Unique", 11, integers(40, 2, low=0, high=3), outputs=4, axis=0, sorted=0),
 ]
@@ -309,6 +308,15 @@ def test_random_cases_agree_with_onnx_runtime(make):
     for _ in range(40):
         node = make(rng, rng.standard_normal(random_shape(rng)).astype(np.float32))
         check(node, run_oracle(node))
+
+
+def test_stft_of_speech_frames_agrees_with_numpy():
+    """At this length, which is no power of two, ONNX Runtime is too inexact to judge."""
+    signal, window = floats(2, 900, 1), floats(400)
+    frames = np.stack([signal[:, start : start + 400, 0] for start in range(0, 501, 160)], 1)
+    spectrum = np.fft.rfft(frames.astype(np.float64) * window)
+    expected = np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)
+    check(case("STFT", 17, signal, scalar(160), window, scalar(400)), [expected])
 
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "edge"])

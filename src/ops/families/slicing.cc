@@ -65,6 +65,12 @@ void RunConcat(const Operation& op, Workspace) {
                  });
 }
 
+std::optional<RowRange> ConcatInputRows(const Operation& op, int input, RowRange rows) {
+  if (op.input(input).rank() != 4 || NormalizeAxis(op.attrs->Int("axis"), 4) < 2)
+    return std::nullopt;
+  return rows;
+}
+
 // The size that the model gives for one of Split's outputs. There may be too many for an IntList.
 int64_t ListedSplitSize(const Operation& op, int output) {
   if (op.has_input(1) && !IsReadable(op, 1)) return kUnknownDim;
@@ -203,7 +209,8 @@ constexpr OpDef kSlicingOps[] = {
      .inputs = {1, Arity::kAny},
      .attributes = "axis",
      .infer = InferConcat,
-     .run = RunConcat},
+     .run = RunConcat,
+     .input_rows = ConcatInputRows},
     {.name = "Split",
      .inputs = {1, 2},
      .outputs = {1, Arity::kAny},
