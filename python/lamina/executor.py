@@ -83,7 +83,10 @@ class Executor:
         self._call(lambda: None, named)
 
     def set_input_sequence(self, key: str | int, slices: ArrayLike) -> None:
-        """Give each run the next slice of the first axis, starting again after the last."""
+        """Give each run the next slice of the first axis.
+
+        After the last, the sequence and any carried state start again.
+        """
         port = self.lib.inputs[find_port(self.lib.inputs, key, "input")]
         self._call(lambda: self._module.set_input_sequence(port.name, as_input_array(slices, port)))
 

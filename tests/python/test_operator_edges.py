@@ -1,13 +1,11 @@
 """Older opsets and corner cases, which ONNX's node tests leave out, against ONNX Runtime."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
 import lamina
+from single_node import case, check, run_oracle
 
 RANDOM = np.random.default_rng(3)
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
@@ -31,70 +29,6 @@ def longs(*values):
 
 def scalar(value, dtype=np.int64):
     return np.array(value, dtype)
-
-
-@dataclass
-class Case:
-    op: str
-    opset: int
-    inputs: tuple
-    outputs: int
-    attributes: dict
-
-    def __str__(self):
-        return f"{self.op}-{self.opset}"
-
-    def model(self, runtime_inputs, sized=True):
-        """The node alone, and its feed. Inputs past the first `runtime_inputs` are constants."""
-        names = ["" if value is None else f"x{index}" for index, value in enumerate(self.inputs)]
-        given = [(name, value) for name, value in zip(names, self.inputs, strict=True) if name]
-        results = [f"y{index}" for index in range(self.outputs)]
-        ports = [
-            helper.make_tensor_value_info(
-                name,
-                helper.np_dtype_to_tensor_dtype(value.dtype),
-                value.shape if sized else [None] * value.ndim,
-            )
-            for name, value in given[:runtime_inputs]
-        ]
-        graph = helper.make_graph(
-            [helper.make_node(self.op, names, results, **self.attributes)],
-            self.op,
-            ports,
-            [helper.make_empty_tensor_value_info(name) for name in results],
-            [numpy_helper.from_array(value, name) for name, value in given[runtime_inputs:]],
-        )
-        opsets = [helper.make_opsetid("", self.opset)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-        return model, dict(given[:runtime_inputs])
-
-    def forms(self):
-        """On the VM, as a static kernel, and folded."""
-        return [self.model(len(self.inputs), sized=False), self.model(1), self.model(0)]
-
-
-def case(op, opset, *inputs, outputs=1, **attributes):
-    return Case(op, opset, inputs, outputs, attributes)
-
-
-def run_oracle(node):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    model, feed = node.model(len(node.inputs), sized=False)
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
-
-
-def check(node, expected_outputs):
-    for model, feed in node.forms():
-        outputs = lamina.backend.run_model(model, feed, threads=1)
-        for actual, expected in zip(outputs, expected_outputs, strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), repr(node)
-            if expected.dtype.kind == "f":
-                np.testing.assert_allclose(actual, expected, 1e-3, 1e-4, err_msg=repr(node))
-            else:
-                np.testing.assert_array_equal(actual, expected, err_msg=repr(node))
 
 
 OLDER_OPSETS = [
@@ -285,8 +219,10 @@ def random_scatter(rng, x):
 
 def random_fourier(rng, x):
     length = scalar(rng.integers(1, 40))
-    axis = scalar(rng.integers(x.ndim))
-    return case("DFT", 20, np.stack([x, -x / 2], -1), length, axis, inverse=int(rng.integers(2)))
+    axis = scalar(1 + rng.integers(x.ndim))
+    return case(
+        "DFT", 20, np.stack([x, -x / 2], -1)[None], length, axis, inverse=int(rng.integers(2))
+    )
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,7 @@ def test_state_is_carried_along_a_sequence():
     module = lamina.GraphModule(adder())
     module.set_input_sequence("a", np.float32([[1, 2, 3], [10, 20, 30]]))
     module.carry("sum", "b")
-    for expected in ([1, 2, 3], [11, 22, 33], [12, 24, 36]):
+    for expected in ([1, 2, 3], [11, 22, 33], [1, 2, 3]):
         module.run()
         assert module.get_output(0).tolist() == expected
 
