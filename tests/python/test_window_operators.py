@@ -1,6 +1,7 @@
 """Padding, strides, dilations and ceil_mode, where runtimes have often gone wrong.
 
-The judge is the specification, written out here. onnx.reference is a second opinion.
+The judge is the specification, written out here. onnx.reference is a second opinion, except on
+auto_pad in Conv and pooling, where its output sizes contradict the specification's formulas.
 """
 
 import itertools
@@ -92,28 +93,29 @@ def test_pooling_follows_the_specification(op, extra, padding, reduce, ceil_mode
 
 
 @pytest.mark.parametrize("auto_pad", AUTO_PADS)
-def test_convolution_follows_the_specification_and_the_reference(auto_pad):
+def test_convolution_follows_the_specification(auto_pad):
     rng = np.random.default_rng(8)
     for _ in range(15):
         x, attributes = random_window(rng, auto_pad)
         weights = rng.standard_normal((5, 3, *attributes["kernel_shape"])).astype(np.float32)
         flat = weights.reshape(5, 3, -1)
         expected = slide(x, attributes, 0, lambda taps, w=flat: np.einsum("nct,oct->no", taps, w))
-        node = case("Conv", 22, x, weights, **attributes)
-        check(node, [expected])
-        check(node, ask_reference(node))
+        check(case("Conv", 22, x, weights, **attributes), [expected])
 
 
-@pytest.mark.parametrize("auto_pad", AUTO_PADS)
-@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "ConvTranspose"])
+@pytest.mark.parametrize(
+    ("op", "auto_pad"),
+    [(op, "NOTSET") for op in ("Conv", "MaxPool", "AveragePool")]
+    + [("ConvTranspose", auto_pad) for auto_pad in AUTO_PADS],
+)
 def test_windows_agree_with_the_reference(op, auto_pad):
     rng = np.random.default_rng(9)
     for _ in range(8):
         x, attributes = random_window(rng, auto_pad)
         inputs = [x[:1, :1]]
-        if op == "ConvTranspose":
-            inputs.append(rng.standard_normal((1, 2, *attributes["kernel_shape"]), np.float32))
-        elif auto_pad == "NOTSET":
+        if op.startswith("Conv"):
+            inputs.append(rng.standard_normal((1, 1, *attributes["kernel_shape"]), np.float32))
+        else:
             attributes["ceil_mode"] = int(rng.integers(2))
         node = case(op, 22, *inputs, **attributes)
         check(node, ask_reference(node))
