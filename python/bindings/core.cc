@@ -90,6 +90,7 @@ void BindPrograms(nb::module_& core) {
 
   nb::class_<BuildOptions>(core, "BuildOptions")
       .def(nb::init<>())
+      .def_rw("machine", &BuildOptions::machine)
       .def_rw("target", &BuildOptions::target)
       .def_rw("device", &BuildOptions::device)
       .def_rw("float16_storage", &BuildOptions::float16_storage)

@@ -13,6 +13,7 @@ class Source:
     def is_compiled(self) -> bool: ...
 
 class BuildOptions:
+    machine: Machine
     target: str
     device: str
     float16_storage: bool

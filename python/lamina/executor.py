@@ -49,7 +49,7 @@ class Executor:
         if not isinstance(lib, Library):
             raise TypeError(f"lib comes from lamina.build or load_module, not {type(lib).__name__}")
         self.device = device or cpu()
-        self.lib = lib._for_device(self.device.kind)
+        self.lib = lib._for_device(self.device)
         self.dump_root = dump_root
         self.dump_tvm_files = dump_tvm_files
         self.timeout = timeout

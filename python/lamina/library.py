@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from lamina import _core
+from lamina.device import Device
 from lamina.errors import InvalidError
 from lamina.report import Report
 
@@ -50,11 +52,16 @@ class Library:
     """A compiled model, from `build` or `load_module`. Any number of modules may share one."""
 
     def __init__(
-        self, program: _core.Program, rebuild: Callable[[str], _core.Program] | None = None
+        self,
+        program: _core.Program,
+        built_for: Device | None = None,
+        rebuild: Callable[[Device], _core.Program] | None = None,
     ) -> None:
         self._program = program
         self._rebuild = rebuild
-        self._by_device: dict[str, Library] = {}
+        self._built_for = built_for
+        # Weak, so that a library does not keep a connection open.
+        self._rebuilt: WeakKeyDictionary[Device, Library] = WeakKeyDictionary()
 
     @property
     def target(self) -> str:
@@ -119,17 +126,16 @@ class Library:
             f"{self.executor} executor>"
         )
 
-    def _for_device(self, kind: str) -> "Library":
-        if kind == self.device:
+    def _for_device(self, device: Device) -> "Library":
+        if self._rebuild is None and device.kind != self.device:
+            raise InvalidError(
+                f"the program was compiled for the device '{self.device}', not '{device.kind}'; "
+                f"build it from the ONNX model with device=lamina.{device.kind}()"
+            )
+        if self._rebuild is None or device == self._built_for:
             return self
-        if kind not in self._by_device:
-            if self._rebuild is None:
-                raise InvalidError(
-                    f"the program was compiled for the device '{self.device}', not '{kind}'; "
-                    f"build it from the ONNX model with device='{kind}'"
-                )
-            self._by_device[kind] = Library(self._rebuild(kind))
-        return self._by_device[kind]
+        rebuilt = self._rebuilt.get(device) or Library(self._rebuild(device))
+        return self._rebuilt.setdefault(device, rebuilt)
 
 
 def _open(model: Model) -> _core.Source:
@@ -160,7 +166,7 @@ def build(
     target: str = "",
     shapes: Shapes | None = None,
     *,
-    device: Literal["cpu", "opencl"] | None = None,
+    device: Device | Literal["cpu", "opencl"] | None = None,
     executor: Literal["graph", "vm"] | None = None,
     threads: int | None = None,
     memory_budget: int | None = None,
@@ -169,9 +175,10 @@ def build(
     """Compile a model: a path, "demo:resnet18", an `onnx.ModelProto`, or its bytes.
 
     Args:
-        target: native (the default), x86-64-v3, x86-64-v4, aarch64, generic, or TVM's spelling.
+        target: native, x86-64-v3, x86-64-v4, aarch64, generic, or TVM's spelling of one. By
+            default, that of the device's machine.
         shapes: Input shapes to compile in, by name. They make a dynamic model static.
-        device: What to compile for now. A module on the other device compiles the model again.
+        device: What to compile for now. A module on another device compiles the model again.
         executor: Overrides the compiler's choice.
         threads: The thread count to plan memory for.
         memory_budget: The most bytes that the arena may take. Missing it raises `BudgetError`.
@@ -180,9 +187,11 @@ def build(
     source = _open(model)
     shapes = dict(shapes or {})
 
-    def compile_for(kind: str | None) -> _core.Program:
+    def compile_for(chosen: Device | None) -> _core.Program:
         options = _options(target, shapes)
-        options.device = kind or options.device
+        if chosen is not None:
+            options.device = chosen.kind
+            options.machine = chosen._machine
         options.executor = executor or ""
         options.threads = threads or 0
         options.float16_storage = float16_storage and options.device == "opencl"
@@ -190,7 +199,11 @@ def build(
             options.memory_budget_bytes = operator.index(memory_budget)
         return _core.build(source, options)
 
-    return Library(compile_for(device), None if source.is_compiled() else compile_for)
+    first = Device(device) if isinstance(device, str) else device
+    program = compile_for(first)
+    if source.is_compiled():
+        return Library(program)
+    return Library(program, first or Device(program.device()), compile_for)
 
 
 def load_module(path: str | os.PathLike[str]) -> Library:
