@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "onnx/node_order.h"
+#include "onnx/old_forms.h"
 
 namespace lamina::onnx {
 
@@ -41,7 +42,7 @@ int CheckedDefaultOpset(std::optional<int64_t> version) {
         "later",
         kOldestOpset);
   }
-  if (*version < kOldestOpset || *version > kNewestOpset) {
+  if (*version < 1 || *version > kNewestOpset) {
     ThrowUnsupported(
         "the model uses opset {}, and Lamina has {} to {}; export it for one of those, or convert "
         "it with onnx.version_converter",
@@ -190,7 +191,9 @@ void GraphBuilder::BuildOperator(const NodeProto& proto, Node& node, Scope& scop
     BuildSubgraph(proto, "then_branch", "then", node, scope);
     BuildSubgraph(proto, "else_branch", "else", node, scope);
   } else if (node.op == kLoopOp || node.op == kScanOp) {
-    if (node.op == kScanOp && node.opset < 9) ThrowUnsupported("its form before opset 9");
+    if (node.op == kScanOp && node.opset < 9 && node.input(0) != nullptr) {
+      ThrowUnsupported("with opset 8's sequence_lens");
+    }
     BuildSubgraph(proto, "body", "body", node, scope);
   } else if (node.def == nullptr && node.op != "Constant") {
     ThrowUnsupported("");
@@ -202,6 +205,7 @@ void GraphBuilder::BuildOperator(const NodeProto& proto, Node& node, Scope& scop
     if (bound == nullptr || (!bound->graph.empty() && !node.subgraphs.empty())) continue;
     node.attrs.Set(attribute.name, ReadAttribute(*bound));
   }
+  if (node.opset < kOldestOpset && proto.domain.empty()) RaiseToOldestOpset(node);
 }
 
 void GraphBuilder::BuildSubgraph(const NodeProto& proto, std::string_view attribute,

@@ -1,17 +1,15 @@
 #include "onnx/import.h"
 
-#include <map>
-
 #include "onnx/file_kind.h"
 #include "onnx/graph_builder.h"
 #include "onnx/naming.h"
+#include "onnx/old_forms.h"
 
 namespace lamina {
 namespace {
 
-void RefuseUnsupported(Model& model, const onnx::UnsupportedNodes& unsupported) {
-  if (unsupported.empty()) return;
-  std::map<std::string, std::vector<std::string>> ids_by_cause;
+UnsupportedLayers GroupByCause(Model& model, const onnx::UnsupportedNodes& unsupported) {
+  UnsupportedLayers ids_by_cause;
   model.ForEachNode([&](Node& node) {
     const auto found = unsupported.find(&node);
     if (found == unsupported.end()) return;
@@ -19,8 +17,12 @@ void RefuseUnsupported(Model& model, const onnx::UnsupportedNodes& unsupported) 
     const std::string cause = reason.empty() ? node.op : fmt::format("{} ({})", node.op, reason);
     ids_by_cause[cause].push_back(node.provenance.name);
   });
+  return ids_by_cause;
+}
+
+[[noreturn]] void RefuseUnsupported(Model& model, const onnx::UnsupportedNodes& unsupported) {
   std::string list;
-  for (const auto& [cause, ids] : ids_by_cause)
+  for (const auto& [cause, ids] : GroupByCause(model, unsupported))
     list += fmt::format("\n  {}: {}", cause, Join(ids, ", "));
   const bool one = unsupported.size() == 1;
   ThrowUnsupported("{} {} unsupported operator{}:{}", unsupported.size(),
@@ -86,7 +88,8 @@ onnx::ModelProto ParseOrExplain(std::string_view bytes) {
   }
 }
 
-std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& path) {
+std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& path,
+                                   UnsupportedLayers* listed) {
   const onnx::ModelProto proto = ParseOrExplain(file.text());
   // Opsets follow the graph in the file, and are required from IR version 3 on.
   if (proto.opsets.empty() && proto.ir_version >= 3) {
@@ -97,16 +100,22 @@ std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& p
   onnx::TensorReader tensors(file, path);
   const onnx::UnsupportedNodes unsupported = onnx::GraphBuilder(proto, tensors, *model).Build();
   onnx::AssignIds(*model);
-  RefuseUnsupported(*model, unsupported);
+  if (!unsupported.empty()) {
+    if (listed == nullptr) RefuseUnsupported(*model, unsupported);
+    *listed = GroupByCause(*model, unsupported);
+    return model;
+  }
+  onnx::NestBatchedScans(*model);
   FoldConstantNodes(*model);
   return model;
 }
 
 }  // namespace
 
-std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path) {
+std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
+                                  UnsupportedLayers* unsupported) {
   try {
-    return ImportModel(file, path);
+    return ImportModel(file, path, unsupported);
   } catch (const Error& error) {
     if (path.empty()) throw;
     RethrowWithContext(error, path);

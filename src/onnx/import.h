@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -8,10 +9,15 @@
 
 namespace lamina {
 
+// The ids of the nodes that Lamina cannot run, by cause: the operator, and any reason in brackets.
+using UnsupportedLayers = std::map<std::string, std::vector<std::string>>;
+
 // Reads an ONNX model. `path` is where the bytes came from, for messages and external data; it is
 // empty for a model that was never a file. Node outputs have no types until they are inferred.
-// All unsupported operators are reported at once, in one error.
-std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path);
+// All unsupported operators are reported at once, in one error; or in `unsupported`, if that is
+// given, and a model that has any must then not be compiled.
+std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
+                                  UnsupportedLayers* unsupported = nullptr);
 
 // Reads a serialised TensorProto, as in ONNX's test data.
 Tensor ImportOnnxTensor(const SharedBytes& file);

@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import helper, numpy_helper
 
 import lamina
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-TYPES = {
-    TensorProto.DataType.Value(name)
-    for name in "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split()
-}
+DATA = Path(onnx.__file__).parent / "backend/test/data"
+CASES = DATA / "node"
+TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "efd?bhiqBHIQ"}
 LEFT_OUT = ("bernoulli", "image_decoder", "optional", "tfidf", "training")
 
 
@@ -50,9 +48,9 @@ def check_outputs(module, expected_outputs):
             np.testing.assert_array_equal(actual, expected)
 
 
-def check_library(name, lib):
+def check_library(case, lib):
     module = lamina.GraphModule(lib, threads=1)
-    data_sets = sorted((CASES / name).glob("test_data_set_*"))
+    data_sets = sorted(case.glob("test_data_set_*"))
     assert data_sets
     for folder in data_sets:
         for index, value in enumerate(read_tensors(folder, "input")):
@@ -68,7 +66,7 @@ def test_the_scope_is_complete():
 
 @pytest.mark.parametrize("name", IN_SCOPE)
 def test_node(name):
-    check_library(name, lamina.build(CASES / name / "model.onnx"))
+    check_library(CASES / name, lamina.build(CASES / name / "model.onnx"))
 
 
 @pytest.mark.parametrize("name", IN_SCOPE)
@@ -90,11 +88,16 @@ def test_node_as_models_use_it(name):
         check_outputs(module, expected)
 
 
-@pytest.mark.parametrize("name", OUT_OF_SCOPE)
-def test_node_is_right_or_refused(name):
+@pytest.mark.parametrize(
+    "case",
+    [CASES / name for name in OUT_OF_SCOPE] + sorted(DATA.glob("pytorch-*/*")),
+    ids=lambda case: case.name,
+)
+def test_other_cases_are_right_or_refused(case):
+    """The node tests that are out of scope, and PyTorch's exports for opset 6."""
     try:
-        lib = lamina.build(CASES / name / "model.onnx")
+        lib = lamina.build(case / "model.onnx")
     except lamina.UnsupportedError as error:
         assert "support" in str(error)
     else:
-        check_library(name, lib)
+        check_library(case, lib)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, parser
 
 import lamina
 from single_node import case, check, run_oracle
@@ -253,6 +253,24 @@ def test_stft_of_speech_frames_agrees_with_numpy():
     spectrum = np.fft.rfft(frames.astype(np.float64) * window)
     expected = np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)
     check(case("STFT", 17, signal, scalar(160), window, scalar(400)), [expected])
+
+
+def test_scan_of_opset_8_walks_each_batch():
+    body = parser.parse_graph(
+        "step (sum, x) => (next, seen) { next = Add(sum, x) seen = Neg(next) }"
+    )
+    start, x = floats(2, 4), floats(2, 3, 4)
+    sums = start[:, None] + np.cumsum(x[:, ::-1], axis=1)
+    node = case("Scan", 8, None, start, x, outputs=2, body=body, num_scan_inputs=1, directions=[1])
+    check(node, [sums[:, -1], -sums])
+
+
+def test_opsets_before_7_run_where_the_meaning_is_unchanged():
+    x, row = floats(3, 3), floats(3)
+    check(case("Add", 1, x, row, broadcast=1, consumed_inputs=[0, 0]), [x + row])
+    for changed in (case("Add", 6, x, row, broadcast=1, axis=0), case("PRelu", 6, x, row)):
+        with pytest.raises(lamina.UnsupportedError, match="its form in opset 6"):
+            lamina.build(changed.model(2)[0])
 
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "edge"])
