@@ -113,6 +113,9 @@ def test_windows_agree_with_the_reference(op, auto_pad):
     for _ in range(8):
         x, attributes = random_window(rng, auto_pad)
         inputs = [x[:1, :1]]
+        if auto_pad.startswith("SAME"):
+            # A longer stride calls for negative pads, whose rounding the specification leaves open.
+            attributes["strides"] = list(map(min, attributes["strides"], attributes["kernel_shape"]))
         if op.startswith("Conv"):
             inputs.append(rng.standard_normal((1, 1, *attributes["kernel_shape"]), np.float32))
         else:
