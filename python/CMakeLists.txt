@@ -15,7 +15,10 @@ target_link_libraries(lamina_python PRIVATE lamina_cli)
 # Only the entry point is exported, so nothing here can clash with another extension's libraries.
 target_link_options(lamina_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
-install(TARGETS lamina_python LIBRARY DESTINATION lamina COMPONENT python)
+
+# Only a wheel asks for this component. The agent goes where ssh:// and adb:// look for it.
+add_dependencies(lamina_python lamina-agent)
+install(TARGETS lamina_python lamina-agent DESTINATION lamina COMPONENT python EXCLUDE_FROM_ALL)
 
 # With links to the sources beside the extension, this build folder works as a PYTHONPATH.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lamina
@@ -24,3 +27,4 @@ file(MAKE_DIRECTORY ${package})
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lamina/${source} ${package}/${source} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/lamina-agent ${package}/lamina-agent SYMBOLIC)

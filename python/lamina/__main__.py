@@ -1,4 +1,4 @@
-"""The `lamina` command."""
+"""The `lamina` and `lamina-agent` commands."""
 
 import os
 import signal
@@ -13,6 +13,11 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     return _core.run_command([os.fsencode(argument) for argument in sys.argv[1:]])
+
+
+def agent() -> None:
+    path = os.path.join(os.path.dirname(_core.__file__), "lamina-agent")
+    os.execv(path, [path, *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ import lamina, numpy
 module = lamina.GraphModule(lamina.build("demo:resnet18"))
 module.run(**{port.name: numpy.ones(port.shape, port.dtype) for port in module.lib.inputs})
 assert module.get_output(0).shape == (1, 1000) and module.get_output(0).std() > 0
+assert lamina.rpc.connect("exec:site/bin/lamina-agent --stdio").target == module.lib.target
 print(lamina.__file__)
 """
 
