@@ -42,11 +42,14 @@ void CheckExactly(VariantCase test) {
   CheckVariants(test);
 }
 
-void CheckChain(const std::vector<ElementwiseStep>& steps, std::vector<Tensor> inputs) {
+void CheckChain(const std::vector<ElementwiseStep>& steps, std::vector<Tensor> inputs,
+                double tolerance = 1e-5) {
   ElementwiseProgram program;
   for (const ElementwiseStep& step : steps) program.Append(step);
-  VariantCase test = {
-      .op = fused::kElementwise, .inputs = std::move(inputs), .needs_dynamic_variant = true};
+  VariantCase test = {.op = fused::kElementwise,
+                      .inputs = std::move(inputs),
+                      .tolerance = tolerance,
+                      .needs_dynamic_variant = true};
   program.Write(test.attributes);
   CheckVariants(test);
 }
@@ -88,6 +91,28 @@ TEST(ElementwiseVariants, RandomChainsOverBroadcastInputs) {
     }
     CheckChain(steps, inputs);
   }
+}
+
+// Errors are judged against the largest result, so each scale of input is a case of its own.
+TEST(ElementwiseVariants, FunctionsAtEveryScale) {
+  CaseRandom random(13);
+  std::vector<Tensor> inputs = {FloatList({0, -0.0F, 0.5F, -1.5F, 2.5F, NAN, INFINITY, -INFINITY}),
+                                random.Floats({50}, -31, -30), random.Floats({50}, 0.999F, 1.001F)};
+  for (const float scale : {1e-20F, 1e-4F, 1.0F, 7.0F, 90.0F, 8000.0F, 1e9F})
+    inputs.push_back(random.Floats({150}, -scale, scale));
+  for (const Tensor& x : inputs) {
+    for (const char* op :
+         {"Softplus", "Mish", "Softsign", "Selu", "Sin", "Cos", "Floor", "Ceil", "Round"}) {
+      CheckVariants({.op = op, .inputs = {x}, .tolerance = 5e-7});
+    }
+    for (const char* op : {"Elu", "Celu"}) {
+      CheckVariants({.op = op, .attributes = {{"alpha", 0.7F}}, .inputs = {x}, .tolerance = 5e-7});
+    }
+    CheckVariants(
+        {.op = "Pow", .inputs = {x, FloatList({random.Pick({0.3F, -1.5F})})}, .constants = {1}});
+    CheckChain({{StepKind::kLog}}, {x}, 4e-7);
+  }
+  CheckChain({{StepKind::kLog}}, {FloatList({0x1p-126F, 0x1.fffffep127F})}, 4e-7);
 }
 
 TEST(ElementwiseVariants, Where) {
@@ -326,6 +351,20 @@ TEST(ResizeVariants, EveryFilterOnAnyAxes) {
                 .inputs = {random.Floats({1, 3, 4, 5}), FloatList({1, 1, 2, 2})},
                 .constants = {1},
                 .opset = 9});
+}
+
+TEST(ResizeVariants, GridSampleInsideAndOutsideTheImage) {
+  CaseRandom random(14);
+  for (int round = 0; round < 12; ++round) {
+    const Shape image = round == 0 ? Shape{2, 16, 9, 9} : random.Dims(4, 1, 5);
+    Tensor grid = random.Floats({image[0], round == 0 ? 15 : 3, 11, 2}, -1.6F, 1.6F);
+    grid.values<float>()[0] = random.Pick({NAN, INFINITY, -1e30F});
+    CheckVariants({.op = "GridSample",
+                   .attributes = {{"align_corners", int64_t{round % 2}},
+                                  {"padding_mode", round % 4 < 2 ? "zeros" : "border"}},
+                   .inputs = {random.Floats(image), grid},
+                   .needs_dynamic_variant = true});
+  }
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ TEST(ReductionVariants, NeighbouringAxes) {
                                   {{64}, {0}},
                                   {{40, 64}, {0}}};
   CaseRandom random(1);
-  for (const char* op : {"ReduceSum", "ReduceMean", "ReduceL2", "ReduceMax", "ReduceMin"}) {
+  for (const char* op :
+       {"ReduceSum", "ReduceMean", "ReduceL2", "ReduceSumSquare", "ReduceMax", "ReduceMin"}) {
     for (const Reduction& reduction : reductions) {
       const float centre = random.Pick({-2.0F, 2.0F});
       Tensor input = random.Floats(reduction.shape, centre - 1, centre + 1);
@@ -53,6 +54,34 @@ TEST(ReductionVariants, NeighbouringAxes) {
                             .attributes = {{"axes", std::vector<int64_t>{1}}},
                             .inputs = {random.Floats({2, 9, 3})},
                             .opset = 11});
+  }
+}
+
+TEST(ReductionVariants, ArgMaxTakesTheFirstTieOrNan) {
+  CaseRandom random(6);
+  for (int round = 0; round < 24; ++round) {
+    const Shape shape = {random.Int(1, 3), random.Int(1, 70), random.Pick<int64_t>({1, 1, 3, 37})};
+    Tensor input = random.Integers(DType::kFloat32, shape, -30, -1);
+    for (int nans = round % 3 == 0 ? 4 : 0; nans > 0; --nans) SetAtRandom(random, input, NAN);
+    CheckWithAnyDimensions(
+        {.op = "ArgMax", .attributes = {{"axis", int64_t{1}}}, .inputs = {input}});
+  }
+}
+
+TEST(ReductionVariants, GroupAndResponseNorm) {
+  CaseRandom random(7);
+  for (int round = 0; round < 12; ++round) {
+    const int64_t groups = random.Int(1, 4);
+    const Tensor x =
+        random.Floats({random.Int(1, 2), groups * random.Int(1, 3), 3, random.Int(1, 13)}, -4, 4);
+    const int opset = round % 2 == 0 ? 18 : 21;
+    const Shape parameters = {opset < 21 ? groups : x.shape()[1]};
+    CheckWithAnyDimensions({.op = "GroupNormalization",
+                            .attributes = {{"num_groups", groups}},
+                            .inputs = {x, random.Floats(parameters), random.Floats(parameters)},
+                            .opset = opset});
+    CheckWithAnyDimensions(
+        {.op = "LRN", .attributes = {{"size", random.Int(1, 6)}, {"alpha", 0.5F}}, .inputs = {x}});
   }
 }
 

@@ -1,7 +1,5 @@
-#include <cmath>
-
+#include "kernels/cpu/elementwise/log_inl.h"
 #include "kernels/cpu/elementwise/steps.h"
-#include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN
 namespace {
@@ -54,7 +52,7 @@ void ApplyElementwiseStep(const ElementwiseStep& step, const float* a, const flo
     case StepKind::kErf:
       return MapFloats(a, out, count, [](Vec x) { return Erf(x); });
     case StepKind::kLog:
-      for (int64_t i = 0; i < count; ++i) out[i] = std::log(a[i]);
+      return MapFloats(a, out, count, [](Vec x) { return Log(x); });
   }
 }
 

@@ -12,6 +12,14 @@ constexpr Variant PredicateVariant(std::string_view op) {
           .prepare = PrepareMaskKernel};
 }
 
+constexpr Variant FunctionVariant(std::string_view op) {
+  return {.id = "elementwise.function",
+          .op = op,
+          .applies = HasUnaryFunction,
+          .in_place_inputs = {0},
+          .prepare = PrepareUnaryFunction};
+}
+
 constexpr Variant kElementwiseVariants[] = {
     {.id = "elementwise.chain",
      .op = fused::kElementwise,
@@ -35,6 +43,18 @@ constexpr Variant kElementwiseVariants[] = {
     PredicateVariant("And"),
     PredicateVariant("Or"),
     PredicateVariant("Not"),
+    FunctionVariant("Softplus"),
+    FunctionVariant("Mish"),
+    FunctionVariant("Softsign"),
+    FunctionVariant("Elu"),
+    FunctionVariant("Selu"),
+    FunctionVariant("Celu"),
+    FunctionVariant("Sin"),
+    FunctionVariant("Cos"),
+    FunctionVariant("Floor"),
+    FunctionVariant("Ceil"),
+    FunctionVariant("Round"),
+    FunctionVariant("Pow"),
     {.id = "elementwise.cast", .op = "Cast", .applies = HasTunedCast, .prepare = PrepareCast},
 };
 

@@ -87,13 +87,50 @@ void FoldColumns(FoldKind kind, const float* in, int64_t rows, int64_t columns, 
   });
 }
 
+int64_t FindLargestOfRun(const float* in, int64_t length) {
+  float largest = 0;
+  FoldRows(FoldKind::kMax, in, 1, length, &largest);
+  int64_t index = 0;
+  if (!std::isnan(largest)) {
+    while (index + kLanes < length && !AnyLane(Equal(Load(in + index), Splat(largest))))
+      index += kLanes;
+  }
+  while (index + 1 < length && in[index] != largest && !std::isnan(in[index])) ++index;
+  return index;
+}
+
+void FindLargest(const float* in, int64_t rows, int64_t columns, int64_t* out) {
+  if (columns == 1) {
+    *out = FindLargestOfRun(in, rows);
+    return;
+  }
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const int64_t count = std::min<int64_t>(kLanes, columns - column);
+    Vec largest = LoadUpTo(in + column, count);
+    Vec place = Zero();
+    for (int64_t row = 1; row < rows; ++row) {
+      const Vec value = LoadUpTo(in + row * columns + column, count);
+      const Vec if_no_nan_yet =
+          Select(LessEqual(value, largest), place, Splat(static_cast<float>(row)));
+      place = Select(IsNan(largest), place, if_no_nan_yet);
+      largest = MaxKeepingNan(largest, value);
+    }
+    float places[kLanes];
+    Store(place, places);
+    for (int64_t lane = 0; lane < count; ++lane)
+      out[column + lane] = static_cast<int64_t>(places[lane]);
+  }
+}
+
 void DivideFloats(float* values, int64_t count, float divisor) {
   MapFloats(values, values, count, [=](Vec x) { return x / Splat(divisor); });
 }
 
 }  // namespace
 
-const FoldRoutines kFoldRoutines = {
-    .fold_rows = FoldRows, .fold_columns = FoldColumns, .divide = DivideFloats};
+const FoldRoutines kFoldRoutines = {.fold_rows = FoldRows,
+                                    .fold_columns = FoldColumns,
+                                    .find_largest = FindLargest,
+                                    .divide = DivideFloats};
 
 LAMINA_SIMD_END

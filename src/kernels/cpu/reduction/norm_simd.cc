@@ -1,3 +1,4 @@
+#include "kernels/cpu/elementwise/log_inl.h"
 #include "kernels/cpu/reduction/fold_inl.h"
 #include "kernels/cpu/reduction/routines.h"
 
@@ -33,12 +34,15 @@ void NormaliseRows(const NormRows& rows, int64_t begin, int64_t end) {
 
     const float* scale = rows.scale;
     const float* bias = rows.bias;
-    if (rows.channels != 0) {
-      const Vec factor = Splat(inverse * scale[row % rows.channels]);
-      const Vec offset = Splat(bias[row % rows.channels]);
-      MapFloats(x, out, length, [=](Vec value) { return MulAdd(value - mean, factor, offset); });
-      continue;
+    for (int64_t plane = 0; plane < rows.planes; ++plane) {
+      const int64_t size = length / rows.planes;
+      const int64_t channel = (row * rows.planes + plane) % rows.channels;
+      const Vec factor = Splat(inverse * scale[channel]);
+      const Vec offset = Splat(bias[channel]);
+      MapFloats(x + plane * size, out + plane * size, size,
+                [=](Vec value) { return MulAdd(value - mean, factor, offset); });
     }
+    if (rows.planes != 0) continue;
     ForEachVector(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
       const Vec offset = bias != nullptr ? LoadUpTo(bias + index, count) : Zero();
       const Vec normal = centre(index, count) * Splat(inverse);
@@ -47,8 +51,24 @@ void NormaliseRows(const NormRows& rows, int64_t begin, int64_t end) {
   }
 }
 
+void NormaliseResponse(const ResponseNorm& norm, const float* x, const float* neighbours,
+                       int64_t planes, float* out) {
+  for (int64_t index = 0; index < norm.length; index += kLanes) {
+    const int64_t count = norm.length - index;
+    Vec squares = Zero();
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      squares = SumOfSquaresFold::Take(squares,
+                                       LoadUpTo(neighbours + plane * norm.length + index, count));
+    }
+    const Vec base = MulAdd(squares, Splat(norm.scale), Splat(norm.bias));
+    StoreUpTo(LoadUpTo(x + index, count) * PowerOfPositive(base, Splat(-norm.power)), out + index,
+              count);
+  }
+}
+
 }  // namespace
 
-const NormRoutines kNormRoutines = {.normalise = NormaliseRows};
+const NormRoutines kNormRoutines = {.normalise_response = NormaliseResponse,
+                                    .normalise = NormaliseRows};
 
 LAMINA_SIMD_END

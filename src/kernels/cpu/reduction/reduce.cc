@@ -45,7 +45,7 @@ int64_t FoldBandCount(const AxisSplit& split, int threads) {
 FoldKind FoldKindOf(std::string_view name) {
   if (name == "ReduceMax") return FoldKind::kMax;
   if (name == "ReduceMin") return FoldKind::kMin;
-  return name == "ReduceL2" ? FoldKind::kSumOfSquares : FoldKind::kSum;
+  return name == "ReduceL2" || name == "ReduceSumSquare" ? FoldKind::kSumOfSquares : FoldKind::kSum;
 }
 
 class ReduceKernel final : public Kernel {
@@ -55,7 +55,8 @@ class ReduceKernel final : public Kernel {
         split_(SplitAtReducedAxes(op)),
         bands_(FoldBandCount(split_, options.threads)),
         kind_(FoldKindOf(op.def->name)),
-        is_mean_(op.def->name == "ReduceMean") {}
+        is_mean_(op.def->name == "ReduceMean"),
+        is_norm_(op.def->name == "ReduceL2") {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     const float* in = op.input(0).as<float>();
@@ -91,7 +92,7 @@ class ReduceKernel final : public Kernel {
 
   void Finish(float* out, int64_t count) const {
     if (is_mean_) routines_.divide(out, count, static_cast<float>(split_.length));
-    if (kind_ == FoldKind::kSumOfSquares) {
+    if (is_norm_) {
       for (float& total : std::span(out, count)) total = std::sqrt(total);
     }
   }
@@ -101,6 +102,32 @@ class ReduceKernel final : public Kernel {
   int64_t bands_;
   FoldKind kind_;
   bool is_mean_;
+  bool is_norm_;
+};
+
+class ArgMaxKernel final : public Kernel {
+ public:
+  ArgMaxKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectFoldRoutines(options.isa)),
+        split_(SplitAtAxis(op.input(0).shape,
+                           NormalizeAxis(op.attrs->Int("axis", 0), op.input(0).rank()))) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    constexpr int64_t kExactInFloat = 1 << 24;
+    if (split_.inner > 1 && split_.length > kExactInFloat) return op.def->run(op, Workspace());
+    const int64_t size = split_.length * split_.inner;
+    ForEachShare(
+        context.pool, split_.outer, MinShareItems(size), 1, [&](int64_t begin, int64_t end, int) {
+          for (int64_t outer = begin; outer < end; ++outer) {
+            routines_.find_largest(op.input(0).as<float>() + outer * size, split_.length,
+                                   split_.inner, op.output(0).as<int64_t>() + outer * split_.inner);
+          }
+        });
+  }
+
+ private:
+  const FoldRoutines& routines_;
+  AxisSplit split_;
 };
 
 }  // namespace
@@ -118,6 +145,10 @@ int64_t ReduceWorkspaceBytes(const Operation& op, int threads) {
 
 std::unique_ptr<Kernel> PrepareReduce(const Operation& op, const PrepareOptions& options) {
   return Prepare<ReduceKernel>(op, options);
+}
+
+std::unique_ptr<Kernel> PrepareArgMax(const Operation& op, const PrepareOptions& options) {
+  return Prepare<ArgMaxKernel>(op, options);
 }
 
 }  // namespace lamina::cpu

@@ -1,16 +1,10 @@
+#include "kernels/cpu/elementwise/log_inl.h"
 #include "kernels/cpu/movement/float_copy_inl.h"
 #include "kernels/cpu/reduction/routines.h"
 #include "kernels/cpu/reduction/softmax_inl.h"
 
 LAMINA_SIMD_BEGIN
 namespace {
-
-Vec LogOfLanes(Vec x) {
-  float lanes[kLanes];
-  Store(x, lanes);
-  for (float& lane : lanes) lane = std::log(lane);
-  return Load(lanes);
-}
 
 void SoftmaxAlongColumns(const float* in, float* out, int64_t pitch, int64_t rows, int64_t columns,
                          bool logarithm) {
@@ -26,7 +20,7 @@ void SoftmaxAlongColumns(const float* in, float* out, int64_t pitch, int64_t row
       sum += weight;
       if (!logarithm) StoreUpTo(weight, out + row * pitch + column, count);
     }
-    const Vec total = logarithm ? LogOfLanes(sum) : Splat(1) / sum;
+    const Vec total = logarithm ? Log(sum) : Splat(1) / sum;
     for (int64_t row = 0; row < rows; ++row) {
       const Vec result = logarithm ? read(in, row) - largest - total : read(out, row) * total;
       StoreUpTo(result, out + row * pitch + column, count);

@@ -8,7 +8,7 @@
 namespace lamina::cpu {
 namespace {
 
-// Both kernels here pass over their data three times.
+// Softmax and the norms pass over their data three times.
 constexpr int64_t kNormalisingPasses = 3;
 
 class SoftmaxKernel final : public Kernel {
@@ -45,17 +45,21 @@ class SoftmaxKernel final : public Kernel {
   bool logarithm_;
 };
 
-// lamina.LayerNorm, and InstanceNormalization, whose rows are whole planes.
+// lamina.LayerNorm; and InstanceNormalization and GroupNormalization, whose rows are whole planes.
 class NormKernel final : public Kernel {
  public:
   NormKernel(const Operation& op, const PrepareOptions& options)
       : routines_(SelectNormRoutines(options.isa)) {
     const Shape& shape = op.input(0).shape;
-    const bool per_plane = op.def->name != fused::kLayerNorm;
-    const int first_axis = per_plane ? 2 : shape.rank() - 1;
-    row_count_ = DimProduct(shape, 0, first_axis);
-    rows_.length = DimProduct(shape, first_axis, shape.rank());
-    rows_.channels = per_plane ? shape[1] : 0;
+    if (op.def->name == fused::kLayerNorm) {
+      row_count_ = DimProduct(shape, 0, shape.rank() - 1);
+    } else {
+      const int64_t groups = op.attrs->Int("num_groups", shape[1]);
+      row_count_ = CheckedMul(shape[0], groups);
+      rows_.channels = op.input(fused::kNormScale).count();
+      rows_.planes = rows_.channels / std::max<int64_t>(groups, 1);
+    }
+    rows_.length = shape.element_count() / std::max<int64_t>(row_count_, 1);
     rows_.epsilon = op.attrs->Float("epsilon", 1e-5F);
     rows_.centred = !op.attrs->Flag("rms");
   }
@@ -80,7 +84,46 @@ class NormKernel final : public Kernel {
   int64_t row_count_;
 };
 
+class ResponseNormKernel final : public Kernel {
+ public:
+  ResponseNormKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectNormRoutines(options.isa)),
+        window_(op.attrs->Int("size")),
+        norm_{.length = DimProduct(op.input(0).shape, 2, op.input(0).rank()),
+              .bias = op.attrs->Float("bias", 1),
+              .scale = op.attrs->Float("alpha", 1e-4F) / static_cast<float>(window_),
+              .power = op.attrs->Float("beta", 0.75F)} {}
+
+  // Whether every base is positive.
+  static bool Applies(const Operation& op) {
+    return op.attrs->Float("bias", 1) > 0 && op.attrs->Float("alpha", 0) >= 0 &&
+           op.attrs->Float("beta", 1) > 0;
+  }
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const int64_t channels = op.input(0).shape[1];
+    const auto run_planes = [&](int64_t begin, int64_t end, int) {
+      for (int64_t plane = begin; plane < end; ++plane) {
+        const int64_t before = std::min((window_ - 1) / 2, plane % channels);
+        const int64_t after = std::min(window_ / 2, channels - 1 - plane % channels);
+        const float* x = op.input(0).as<float>() + plane * norm_.length;
+        routines_.normalise_response(norm_, x, x - before * norm_.length, before + 1 + after,
+                                     op.output(0).as<float>() + plane * norm_.length);
+      }
+    };
+    ForEachShare(context.pool, op.input(0).shape[0] * channels, MinShareItems(norm_.length), 1,
+                 run_planes);
+  }
+
+ private:
+  const NormRoutines& routines_;
+  int64_t window_;
+  ResponseNorm norm_;
+};
+
 bool TakesFloat32(const Operation& op) { return op.input(0).dtype == DType::kFloat32; }
+
+bool TakesFloat32Planes(const Operation& op) { return TakesFloat32(op) && op.input(0).rank() >= 2; }
 
 constexpr Variant ReduceVariant(std::string_view id, std::string_view op) {
   return {.id = id,
@@ -104,6 +147,14 @@ constexpr Variant kReductionVariants[] = {
     ReduceVariant("reduce.l2", "ReduceL2"),
     ReduceVariant("reduce.max", "ReduceMax"),
     ReduceVariant("reduce.min", "ReduceMin"),
+    ReduceVariant("reduce.squares", "ReduceSumSquare"),
+    {.id = "reduce.argmax",
+     .op = "ArgMax",
+     .applies =
+         [](const Operation& op) {
+           return TakesFloat32(op) && !op.attrs->Flag("select_last_index");
+         },
+     .prepare = PrepareArgMax},
     SoftmaxVariant("softmax.vector", "Softmax"),
     SoftmaxVariant("softmax.log", "LogSoftmax"),
     {.id = "norm.layer",
@@ -113,9 +164,21 @@ constexpr Variant kReductionVariants[] = {
      .prepare = Prepare<NormKernel>},
     {.id = "norm.instance",
      .op = "InstanceNormalization",
-     .applies = [](const Operation& op) { return TakesFloat32(op) && op.input(0).rank() >= 2; },
+     .applies = TakesFloat32Planes,
      .in_place_inputs = {0},
      .prepare = Prepare<NormKernel>},
+    {.id = "norm.group",
+     .op = "GroupNormalization",
+     .applies = TakesFloat32Planes,
+     .in_place_inputs = {0},
+     .prepare = Prepare<NormKernel>},
+    {.id = "norm.response",
+     .op = "LRN",
+     .applies =
+         [](const Operation& op) {
+           return TakesFloat32Planes(op) && ResponseNormKernel::Applies(op);
+         },
+     .prepare = Prepare<ResponseNormKernel>},
 };
 
 }  // namespace

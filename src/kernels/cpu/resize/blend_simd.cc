@@ -9,6 +9,7 @@ LAMINA_INLINE void BlendItems(const float* from, const BlendTap* taps, int64_t t
   for (int64_t item = 0; item < items; ++item, taps += tap_count, to += pitch) {
     if (length == 1) {
       float sum = from[taps[0].offset] * taps[0].weight;
+#pragma GCC unroll 4
       for (int64_t tap = 1; tap < tap_count; ++tap)
         sum += from[taps[tap].offset] * taps[tap].weight;
       *to = sum;
@@ -27,8 +28,10 @@ LAMINA_INLINE void BlendItems(const float* from, const BlendTap* taps, int64_t t
 
 void BlendRuns(const float* from, const BlendTap* taps, int64_t tap_count, int64_t items,
                int64_t length, float* to, int64_t pitch) {
-  // Linear interpolation gets loops of its own, in which the number of taps is a constant.
+  // Linear and bilinear interpolation get loops of their own, in which the number of taps is a
+  // constant.
   if (tap_count == 2 && length == 1) return BlendItems(from, taps, 2, items, 1, to, pitch);
+  if (tap_count == 4 && length == 1) return BlendItems(from, taps, 4, items, 1, to, pitch);
   if (tap_count == 2) return BlendItems(from, taps, 2, items, length, to, pitch);
   BlendItems(from, taps, tap_count, items, length, to, pitch);
 }

@@ -7,6 +7,7 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/movement/loop_nest.h"
 #include "kernels/cpu/resize/blend.h"
+#include "kernels/cpu/resize/grid_sample.h"
 #include "kernels/cpu/shares.h"
 #include "ops/resize.h"
 
@@ -189,7 +190,14 @@ constexpr Variant ResizeVariant(std::string_view op) {
           .prepare = Prepare<ResizeKernel>};
 }
 
-constexpr Variant kResizeVariants[] = {ResizeVariant("Resize"), ResizeVariant("Upsample")};
+constexpr Variant kResizeVariants[] = {
+    ResizeVariant("Resize"),
+    ResizeVariant("Upsample"),
+    {.id = "resize.grid",
+     .op = "GridSample",
+     .applies = SamplesBilinearly,
+     .prepare = PrepareGridSample},
+};
 
 }  // namespace
 
