@@ -29,15 +29,23 @@ CallCosts::CallCosts(const ProgramDef& program, const Call& call, const CompileO
                                    [](const Variant* variant) { return variant->computes_rows; });
   if (!can_run_in_strips_) return;
   if (const auto strides = call.attrs.Ints("strides"); !strides.empty()) stride_ = strides[0];
+  if (op.input(0).rank() == 4 && !call.attrs.Flag("planar_input") && op.input(0).count() > 0) {
+    upsampling_ = std::max<int64_t>(op.output(0).shape[1] / op.input(0).shape[1], 1);
+  }
+  if (upsampling_ > 1) stride_ = 1;  // A transposed convolution's strides are its output's.
   // The middle row is the one least likely to meet an edge.
   const int64_t middle = op.output(0).shape[1] / 2;
   for (int input = 0; input < op.input_count(); ++input) {
     std::optional<RowRange> read;
     if (op.has_input(input)) read = op.def->input_rows(op, input, {middle, middle + 1});
-    const int64_t shift = CheckedMul(middle, input == 0 ? stride_ : 1);
+    const int64_t shift = Advance(input, middle);
     if (read) read = RowRange{read->begin - shift, read->end - shift};
     first_row_reads_.push_back(read);
   }
+}
+
+int64_t CallCosts::Advance(int input, int64_t output_rows) const {
+  return input == 0 ? CheckedMul(output_rows, stride_) / upsampling_ : output_rows;
 }
 
 // Whole nanoseconds, so that sums are exact whether or not the host fuses multiplies and adds.
@@ -74,7 +82,7 @@ std::vector<KernelChoice> CallCosts::StripChoices(int64_t rows) const {
     const bool planar = input == 0 && call_.attrs.Flag("planar_input");
     if (!first_row_reads_[input] && !planar) continue;
     int64_t& height = strip.inputs()[input].shape[planar ? 2 : 1];
-    height = std::max<int64_t>(height - CheckedMul(rows_left_out, input == 0 ? stride_ : 1), 1);
+    height = std::max<int64_t>(height - Advance(input, rows_left_out), 1);
   }
   const double strips = static_cast<double>(shape[1]) / static_cast<double>(rows);
   std::vector<KernelChoice> choices;
@@ -104,9 +112,8 @@ KernelChoice CallCosts::StripChoice(int64_t rows, int64_t workspace_limit) {
 std::optional<RowRange> CallCosts::RowsRead(int input, RowRange rows) const {
   const std::optional<RowRange>& first = first_row_reads_[input];
   if (!first) return std::nullopt;
-  const int64_t stride = input == 0 ? stride_ : 1;
-  return RowRange{CheckedAdd(first->begin, CheckedMul(rows.begin, stride)),
-                  CheckedAdd(first->end, CheckedMul(rows.end - 1, stride))};
+  return RowRange{CheckedAdd(first->begin, Advance(input, rows.begin)),
+                  CheckedAdd(first->end, Advance(input, rows.end - 1))};
 }
 
 }  // namespace lamina

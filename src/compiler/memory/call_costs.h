@@ -32,6 +32,8 @@ class CallCosts {
   std::optional<RowRange> RowsRead(int input, RowRange rows) const;
 
  private:
+  // The rows that `input` advances while the output advances by `output_rows`.
+  int64_t Advance(int input, int64_t output_rows) const;
   double EstimateNs(const Variant& variant, const Operation& op) const;
   std::vector<KernelChoice> StripChoices(int64_t rows) const;
 
@@ -41,7 +43,8 @@ class CallCosts {
   std::vector<const Variant*> variants_;
   double present_ns_ = 0;
   bool can_run_in_strips_ = false;
-  int64_t stride_ = 1;  // Of input 0; the others keep pace with the output.
+  int64_t stride_ = 1;      // Of input 0. The others keep pace with the output.
+  int64_t upsampling_ = 1;  // Likewise.
   std::vector<std::optional<RowRange>> first_row_reads_;        // By input.
   std::map<int64_t, std::vector<KernelChoice>> strip_choices_;  // By rows.
 };

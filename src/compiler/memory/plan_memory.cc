@@ -90,6 +90,10 @@ class MemoryPlanner {
     cause += fmt::format(" and those that run in strips with it, up to '{}'",
                          program.calls[last].provenance.name);
   }
+  const auto has_workspace = [](const CallMemory& call) { return call.workspace_bytes > 0; };
+  if (plan.threads > 1 && std::any_of(account.calls.begin(), account.calls.end(), has_workspace)) {
+    cause += fmt::format("; that is for {} threads, and fewer need less workspace", plan.threads);
+  }
   throw BudgetError(fmt::format(
       "no plan fits the memory budget of {} ({} bytes); the smallest arena found is {} ({} bytes), "
       "set by {}",

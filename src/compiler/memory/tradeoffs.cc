@@ -59,8 +59,7 @@ class Tradeoffs::ChainSketch {
     const std::optional<RowRange> read = RowsNeeded(output);
     if (!read) return false;
     --first_;
-    const int64_t rows =
-        StageRows(tradeoffs_.Height(first_), tradeoffs_.Height(last_), strip_rows_);
+    const int64_t rows = tradeoffs_.RowsPerStrip(first_, last_, strip_rows_);
     AddOutput(output, read->size(), rows);
     AddKernel(rows);
     const std::vector<TensorId>& inputs = program_.calls[first_].inputs;
@@ -101,8 +100,7 @@ class Tradeoffs::ChainSketch {
       hull = hull ? RowRange{std::min(hull->begin, rows->begin), std::max(hull->end, rows->end)}
                   : rows;
     }
-    const int64_t height = program_.tensors[id].shape[1];
-    return hull.value_or(RowRange{0, RowsInStep(height, tradeoffs_.Height(last_), strip_rows_)});
+    return hull.value_or(RowRange{0, tradeoffs_.RowsPerStrip(first_ - 1, last_, strip_rows_)});
   }
 
   void AddOutput(TensorId id, int64_t rows_read, int64_t rows_written) {
@@ -210,6 +208,12 @@ int64_t Tradeoffs::Height(CallId call) const {
   return program_.tensors[program_.calls[call].outputs[0]].shape[1];
 }
 
+// A stage with a smaller image than the last one's is asked for fewer rows than it may take.
+int64_t Tradeoffs::RowsPerStrip(CallId call, CallId last, int64_t strip_rows) const {
+  return Height(call) < Height(last) ? RowsInStep(Height(call), Height(last), strip_rows)
+                                     : StageRows(Height(call), Height(last), strip_rows);
+}
+
 void Tradeoffs::AddWholeCall(CallId id) {
   const CallMemory& memory = account_.calls[id];
   const Call& call = program_.calls[id];
@@ -293,7 +297,7 @@ void Tradeoffs::Apply(const Stretch& stretch, CallId last, Arrangement& arrangem
   }
   arrangement.chains.push_back({stretch.first, last + 1 - stretch.first, stretch.strip_rows});
   for (CallId call = stretch.first; call <= last; ++call) {
-    const int64_t rows = StageRows(Height(call), Height(last), stretch.strip_rows);
+    const int64_t rows = RowsPerStrip(call, last, stretch.strip_rows);
     arrangement.variants[call] = Costs(call).StripChoice(rows, stretch.workspace_limit).variant;
   }
 }

@@ -47,6 +47,7 @@ class Tradeoffs {
 
   CallCosts& Costs(CallId call);
   int64_t Height(CallId call) const;
+  int64_t RowsPerStrip(CallId call, CallId last, int64_t strip_rows) const;
   void AddWholeCall(CallId call);
   void AddChainsEndingAt(CallId last, int longest);
   void Apply(const Stretch& stretch, CallId last, Arrangement& arrangement);
