@@ -30,10 +30,20 @@ struct Storage {
   }
 };
 
+struct Move {
+  Storage* guest = nullptr;
+  Placement place;  // Inside its host.
+};
+
+// When a concatenation's parts are read again later, as in DenseNet, it can be an alias, or the
+// next layer can overwrite it, but not both.
+enum class SharedConcat { kOverwrite, kAlias };
+
 class StorageAssigner {
  public:
-  StorageAssigner(const ProgramDef& program, int threads)
+  StorageAssigner(const ProgramDef& program, int threads, SharedConcat preference)
       : program_(program),
+        preference_(preference),
         call_count_(static_cast<CallId>(program.calls.size())),
         lifetimes_(TensorLifetimes(program)),
         chain_of_(call_count_, nullptr),
@@ -64,6 +74,9 @@ class StorageAssigner {
     WritePlan(chains);
     return std::move(plan_);
   }
+
+  bool met_shared_concat() const { return met_shared_concat_; }
+  int64_t peak_bytes() const { return profile_.peak(); }
 
  private:
   const TensorDef& Def(TensorId id) const { return program_.tensors[id]; }
@@ -174,14 +187,24 @@ class StorageAssigner {
     return true;
   }
 
+  bool IsSharedConcat(TensorId id, CallId reader) const {
+    const Call& producer = program_.calls[lifetimes_[id].producer];
+    return producer.op == "Concat" &&
+           std::any_of(producer.inputs.begin(), producer.inputs.end(),
+                       [&](TensorId part) { return lifetimes_[part].last_use > reader; });
+  }
+
   void TryInPlace(CallId id) {
     const Call& call = program_.calls[id];
     if (call.variant->in_place_inputs.empty() || StorageOf(call.outputs[0]) == nullptr) return;
     for (const TensorId input : call.inputs) {
       Storage* host = StorageOf(input);
-      if (host != nullptr && MayOverwrite(id, *host)) {
-        return Merge(*host, *StorageOf(call.outputs[0]), {});
+      if (host == nullptr || !MayOverwrite(id, *host)) continue;
+      if (IsSharedConcat(input, id)) {
+        met_shared_concat_ = true;
+        if (preference_ == SharedConcat::kAlias) continue;
       }
+      return Merge(*host, *StorageOf(call.outputs[0]), {});
     }
   }
 
@@ -204,50 +227,61 @@ class StorageAssigner {
     }
   }
 
-  // Whether all that shares memory with `part` can move along with it to `place`.
-  bool CanMove(TensorId part, const Placement& place) const {
-    const Storage& guest = *StorageOf(part);
-    if (guest.region != Region::kArena || guest.bytes != TensorBytes(Def(part))) return false;
+  // Whether `parts`, neighbours that share a storage, fill it and lie in it as they will in the
+  // whole; and whether everything else in it can move along with them to `place`.
+  bool CanMove(std::span<const Nesting::Part> parts, const Placement& place) const {
+    const Storage& guest = *StorageOf(parts[0].tensor);
+    int64_t bytes = 0;
+    int64_t width = 0;
+    for (const Nesting::Part& part : parts) {
+      const Placement& now = plan_.placements[part.tensor];
+      if (now.offset_bytes != part.offset_bytes - parts[0].offset_bytes) return false;
+      if (place.pitch == 0 && now.pitch != 0) return false;
+      bytes += TensorBytes(Def(part.tensor));
+      if (place.pitch != 0) width += Def(part.tensor).shape.back();
+    }
+    if (guest.region != Region::kArena || guest.bytes != bytes) return false;
     if (place.pitch == 0) return true;
     return std::all_of(guest.tensors.begin(), guest.tensors.end(), [&](TensorId id) {
       const int64_t pitch = plan_.placements[id].pitch;
       return dense_uses_[id] == 0 &&
-             (pitch != 0 ? pitch == Def(part).shape.back() : Def(id).shape == Def(part).shape);
+             (pitch != 0 ? pitch == width
+                         : TensorBytes(Def(id)) == bytes && Def(id).shape.back() == width);
     });
   }
 
-  // Where each part would go, or nothing if one of them cannot.
-  std::vector<Placement> PlaceParts(CallId call, const Nesting& nesting) const {
+  // Where the parts' storages would go, or nothing if one of them cannot.
+  std::vector<Move> PlaceParts(CallId call, const Nesting& nesting) const {
     const Storage* host = StorageOf(nesting.whole);
     if (host == nullptr) return {};
-    std::vector<const Storage*> guests;
-    std::vector<Placement> places;
+    std::vector<Move> moves;
     size_t tensor_count = host->tensors.size();
-    for (const Nesting::Part& part : nesting.parts) {
-      const Storage* guest = StorageOf(part.tensor);
-      if (guest == nullptr || std::count(guests.begin(), guests.end(), guest) > 0) return {};
+    for (auto first = nesting.parts.begin(), end = first; first != nesting.parts.end();
+         first = end) {
+      Storage* guest = StorageOf(first->tensor);
+      while (end != nesting.parts.end() && StorageOf(end->tensor) == guest) ++end;
+      const auto moves_guest = [&](const Move& move) { return move.guest == guest; };
+      if (guest == nullptr || std::any_of(moves.begin(), moves.end(), moves_guest)) return {};
       tensor_count += guest->tensors.size();
       // From here on the two hold the same bytes, so neither may change while the other is needed.
       const bool clash = (guest->last_write > call && host->last_use > call) ||
                          (host->last_write > call && guest->last_use > call);
-      const auto place = PlacePart(program_, nesting, part, plan_.placements[nesting.whole]);
-      if (tensor_count > kMostNestedTensors || clash || !place || !CanMove(part.tensor, *place)) {
+      const auto place = PlacePart(program_, nesting, *first, plan_.placements[nesting.whole]);
+      if (tensor_count > kMostNestedTensors || clash || !place || !CanMove({first, end}, *place)) {
         return {};
       }
-      guests.push_back(guest);
-      places.push_back(*place);
+      moves.push_back({guest, *place});
     }
-    return places;
+    return moves;
   }
 
   // The whole exists from its first part to its last, which can cost more than the copy saves.
-  bool WeighIfPeakHolds(const Nesting& nesting) {
-    const Storage& host = *StorageOf(nesting.whole);
+  bool WeighIfPeakHolds(const Storage& host, const std::vector<Move>& moves) {
     Storage merged{{}, host.region, 0, host.bytes, host.first_write, -1, host.last_use};
-    for (const Nesting::Part& part : nesting.parts) merged.ExtendOver(*StorageOf(part.tensor));
+    for (const Move& move : moves) merged.ExtendOver(*move.guest);
     const auto weigh_merge = [&](int sign) {
       Weigh(host, -sign);
-      for (const Nesting::Part& part : nesting.parts) Weigh(*StorageOf(part.tensor), -sign);
+      for (const Move& move : moves) Weigh(*move.guest, -sign);
       Weigh(merged, sign);
     };
     const int64_t peak = profile_.peak();
@@ -261,11 +295,10 @@ class StorageAssigner {
     const std::optional<Nesting> nesting = FindNesting(program_, program_.calls[call]);
     if (!nesting) return;
     CountDenseUses(call, -1);
-    const std::vector<Placement> places = PlaceParts(call, *nesting);
-    if (places.empty() || !WeighIfPeakHolds(*nesting)) return CountDenseUses(call, 1);
-    for (size_t part = 0; part < places.size(); ++part) {
-      Merge(*StorageOf(nesting->whole), *StorageOf(nesting->parts[part].tensor), places[part]);
-    }
+    Storage* host = StorageOf(nesting->whole);
+    const std::vector<Move> moves = PlaceParts(call, *nesting);
+    if (moves.empty() || !WeighIfPeakHolds(*host, moves)) return CountDenseUses(call, 1);
+    for (const Move& move : moves) Merge(*host, *move.guest, move.place);
     if (!nesting->by_columns) ++dense_uses_[nesting->whole];
     is_alias_[call] = true;
   }
@@ -296,6 +329,8 @@ class StorageAssigner {
   }
 
   const ProgramDef& program_;
+  SharedConcat preference_;
+  bool met_shared_concat_ = false;
   CallId call_count_;
   std::vector<Lifetime> lifetimes_;
   std::vector<const ChainChoice*> chain_of_;  // By call.
@@ -311,7 +346,14 @@ class StorageAssigner {
 
 StaticPlan AssignStorage(const ProgramDef& program, std::span<const ChainChoice> chains,
                          int threads) {
-  return StorageAssigner(program, threads).Assign(chains);
+  StorageAssigner overwriting(program, threads, SharedConcat::kOverwrite);
+  StaticPlan plan = overwriting.Assign(chains);
+  if (!overwriting.met_shared_concat()) return plan;
+  StorageAssigner aliasing(program, threads, SharedConcat::kAlias);
+  StaticPlan other = aliasing.Assign(chains);
+  const bool better = std::pair(aliasing.peak_bytes(), other.steps.size()) <
+                      std::pair(overwriting.peak_bytes(), plan.steps.size());
+  return better ? other : plan;
 }
 
 }  // namespace lamina

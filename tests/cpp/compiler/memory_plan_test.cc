@@ -59,6 +59,27 @@ TEST(MemoryPlanTest, NestedConcatenationsAreWrittenInPlace) {
   }
 }
 
+// DenseNet's exports list all earlier features again in each concatenation, and YOLO's blocks list
+// both halves of a split.
+TEST(MemoryPlanTest, PartsThatAreAlreadyNeighboursMoveTogether) {
+  Network network;
+  const Attributes channels = {{"axis", int64_t{1}}};
+  Value* x = network.Conv(network.Input({1, 4, 16, 16}), 32, 1);
+  std::vector<Value*> features =
+      network.Node("Split", {x, network.Constant({16, 16})}, 2, channels);
+  for (int layer = 0; layer < 3; ++layer) {
+    features.push_back(network.Conv(layer == 0 ? features.back() : network.Op("Tanh", {x}), 16, 1));
+    x = network.Op("Concat", features, channels);
+  }
+  const ProgramDef program = network.Compile({network.Conv(network.Conv(x, 256, 1), 2, 1)});
+  const MemoryAccount account = AccountOf(program);
+  for (size_t call = 0; call < program.calls.size(); ++call) {
+    const std::string& op = program.calls[call].op;
+    EXPECT_EQ(account.calls[call].is_alias, op == "Concat" || op == "Split") << call;
+  }
+  EXPECT_EQ(RunTwice(program, ExecutorKind::kGraph), RunTwice(program, ExecutorKind::kVm));
+}
+
 TEST(MemoryPlanTest, AConcatenationCopiesIfItsBufferWouldRaiseThePeak) {
   Network network;
   Value* skip = Project(network, network.Input({32, 8}), 16);

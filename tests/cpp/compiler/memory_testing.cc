@@ -13,6 +13,16 @@ Tensor UniformTensor(const Shape& shape, float bound, std::mt19937& random) {
   return tensor;
 }
 
+// Whether there are parts, and all have the shape of `x` but for `free_axis`.
+bool FitsBeside(const std::vector<Value*>& parts, const Value* x, int free_axis) {
+  for (const Value* part : parts) {
+    Shape shape = part->shape;
+    if (free_axis >= 0) shape[free_axis] = x->shape[free_axis];
+    if (shape != x->shape) return false;
+  }
+  return !parts.empty();
+}
+
 class RandomNetwork {
  public:
   explicit RandomNetwork(uint32_t seed) : random_(seed), row_by_row_(seed % 2 == 1) {}
@@ -44,9 +54,7 @@ class RandomNetwork {
   Value* Like(Value* x, int free_axis) {
     for (int attempt = 0; attempt < 8; ++attempt) {
       Value* other = images_[Pick(std::ssize(images_))];
-      Shape shape = other->shape;
-      if (free_axis >= 0) shape[free_axis] = x->shape[free_axis];
-      if (other != x && shape == x->shape) return other;
+      if (other != x && FitsBeside({other}, x, free_axis)) return other;
     }
     return x;
   }
@@ -77,12 +85,16 @@ class RandomNetwork {
     } else if (kind <= 2) {
       images_.push_back(network_.Op(kind == 1 ? "Add" : "Max", {x, Like(x, -1)}));
     } else if (kind <= 4 && length < 64) {
-      images_.push_back(network_.Op("Concat", {Like(x, axis), x}, along));
-    } else if (kind == 5 && cut > 0) {
-      for (Value* part :
-           network_.Node("Split", {x, network_.Constant({cut, length - cut})}, 2, along)) {
-        images_.push_back(part);
+      std::vector<Value*> parts = {Like(x, axis), x};
+      if (Pick(2) == 0 && FitsBeside(last_parts_, x, axis)) {
+        parts = last_parts_;
+        parts.insert(Pick(2) == 0 ? parts.begin() : parts.end(), x);
       }
+      images_.push_back(network_.Op("Concat", parts, along));
+      last_parts_ = parts;
+    } else if (kind == 5 && cut > 0) {
+      last_parts_ = network_.Node("Split", {x, network_.Constant({cut, length - cut})}, 2, along);
+      images_.insert(images_.end(), last_parts_.begin(), last_parts_.end());
     } else if (kind == 6) {
       images_.push_back(network_.Op(
           "Slice", {x, network_.Constant({cut - length}),
@@ -100,6 +112,7 @@ class RandomNetwork {
   bool row_by_row_;
   Network network_;
   std::vector<Value*> images_;
+  std::vector<Value*> last_parts_;  // Of the latest concatenation or split.
 };
 
 }  // namespace
