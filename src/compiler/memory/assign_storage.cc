@@ -41,8 +41,9 @@ enum class SharedConcat { kOverwrite, kAlias };
 
 class StorageAssigner {
  public:
-  StorageAssigner(const ProgramDef& program, int threads, SharedConcat preference)
+  StorageAssigner(const ProgramDef& program, int threads, NestingRule rule, SharedConcat preference)
       : program_(program),
+        rule_(rule),
         preference_(preference),
         call_count_(static_cast<CallId>(program.calls.size())),
         lifetimes_(TensorLifetimes(program)),
@@ -276,7 +277,7 @@ class StorageAssigner {
   }
 
   // The whole exists from its first part to its last, which can cost more than the copy saves.
-  bool WeighIfPeakHolds(const Storage& host, const std::vector<Move>& moves) {
+  bool WeighIfWanted(const Storage& host, const std::vector<Move>& moves) {
     Storage merged{{}, host.region, 0, host.bytes, host.first_write, -1, host.last_use};
     for (const Move& move : moves) merged.ExtendOver(*move.guest);
     const auto weigh_merge = [&](int sign) {
@@ -286,18 +287,18 @@ class StorageAssigner {
     };
     const int64_t peak = profile_.peak();
     weigh_merge(1);
-    if (profile_.peak() <= peak) return true;
+    if (profile_.peak() <= peak || rule_ == NestingRule::kAlways) return true;
     weigh_merge(-1);
     return false;
   }
 
   void TryNesting(CallId call) {
     const std::optional<Nesting> nesting = FindNesting(program_, program_.calls[call]);
-    if (!nesting) return;
+    if (!nesting || rule_ == NestingRule::kNever) return;
     CountDenseUses(call, -1);
     Storage* host = StorageOf(nesting->whole);
     const std::vector<Move> moves = PlaceParts(call, *nesting);
-    if (moves.empty() || !WeighIfPeakHolds(*host, moves)) return CountDenseUses(call, 1);
+    if (moves.empty() || !WeighIfWanted(*host, moves)) return CountDenseUses(call, 1);
     for (const Move& move : moves) Merge(*host, *move.guest, move.place);
     if (!nesting->by_columns) ++dense_uses_[nesting->whole];
     is_alias_[call] = true;
@@ -329,6 +330,7 @@ class StorageAssigner {
   }
 
   const ProgramDef& program_;
+  NestingRule rule_;
   SharedConcat preference_;
   bool met_shared_concat_ = false;
   CallId call_count_;
@@ -345,15 +347,15 @@ class StorageAssigner {
 }  // namespace
 
 StaticPlan AssignStorage(const ProgramDef& program, std::span<const ChainChoice> chains,
-                         int threads) {
-  StorageAssigner overwriting(program, threads, SharedConcat::kOverwrite);
+                         int threads, NestingRule rule) {
+  StorageAssigner overwriting(program, threads, rule, SharedConcat::kOverwrite);
   StaticPlan plan = overwriting.Assign(chains);
   if (!overwriting.met_shared_concat()) return plan;
-  StorageAssigner aliasing(program, threads, SharedConcat::kAlias);
+  StorageAssigner aliasing(program, threads, rule, SharedConcat::kAlias);
   StaticPlan other = aliasing.Assign(chains);
   const bool better = std::pair(aliasing.peak_bytes(), other.steps.size()) <
                       std::pair(overwriting.peak_bytes(), plan.steps.size());
-  return better ? other : plan;
+  return better || rule == NestingRule::kAlways ? other : plan;
 }
 
 }  // namespace lamina

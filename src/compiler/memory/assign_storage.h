@@ -11,9 +11,12 @@ struct ChainChoice {
   int64_t strip_rows = 0;
 };
 
-// Decides which tensors share storage: views, work done in place, and concatenations and splits in
-// place wherever that does not raise the peak. The plan still needs PackArena. Chains are in order.
+// When a concatenation, split or slice that could be an alias is made one.
+enum class NestingRule { kIfPeakHolds, kAlways, kNever };
+
+// Decides which tensors share storage: views, work done in place, and nested parts. The plan still
+// needs PackArena. Chains are in order.
 StaticPlan AssignStorage(const ProgramDef& program, std::span<const ChainChoice> chains,
-                         int threads);
+                         int threads, NestingRule rule = NestingRule::kIfPeakHolds);
 
 }  // namespace lamina

@@ -44,33 +44,42 @@ class MemoryPlanner {
   // The fastest plan that fits, or else the smallest. That one does not depend on the budget, so a
   // user who asks for the size in the error message gets it.
   ArrangedPlan PlanForBudget(int64_t budget, ArrangedPlan smallest) {
-    Tradeoffs tradeoffs(program_, plain_.plan, options_, Tradeoffs::Aim::kMemory);
-    int64_t limit = budget;
-    for (int attempt = 0; attempt < kBudgetAttempts; ++attempt) {
-      const std::optional<Arrangement> arrangement = tradeoffs.Fastest(limit);
-      if (!arrangement) break;
-      ArrangedPlan candidate = Realize(*arrangement);
-      const int64_t excess = candidate.plan.arena_bytes - budget;
-      if (excess <= 0) return candidate;
-      limit = arrangement->peak_bytes - std::max<int64_t>(excess / kBudgetAttempts * attempt, 1);
-    }
-    if (const std::optional<Arrangement> leanest =
-            tradeoffs.Fastest(tradeoffs.least_peak_bytes())) {
-      ArrangedPlan candidate = Realize(*leanest);
-      if (candidate.plan.arena_bytes < smallest.plan.arena_bytes) return candidate;
+    // Which parts are best nested depends on the peak, which chains are about to change.
+    for (const NestingRule rule :
+         {NestingRule::kIfPeakHolds, NestingRule::kAlways, NestingRule::kNever}) {
+      const bool usual = rule == NestingRule::kIfPeakHolds;
+      const StaticPlan plain = usual ? plain_.plan : Realize({}, rule).plan;
+      if (!usual && plain.steps.size() == plain_.plan.steps.size()) continue;
+      ArrangedPlan candidate = FitBudget(budget, plain, rule);
+      if (candidate.plan.arena_bytes < smallest.plan.arena_bytes) smallest = std::move(candidate);
+      if (smallest.plan.arena_bytes <= budget) break;
     }
     return smallest;
   }
 
  private:
+  ArrangedPlan FitBudget(int64_t budget, const StaticPlan& plain, NestingRule rule) {
+    Tradeoffs tradeoffs(program_, plain, options_, Tradeoffs::Aim::kMemory);
+    int64_t limit = budget;
+    for (int attempt = 0; attempt < kBudgetAttempts; ++attempt) {
+      const std::optional<Arrangement> arrangement = tradeoffs.Fastest(limit);
+      if (!arrangement) break;
+      ArrangedPlan candidate = Realize(*arrangement, rule);
+      const int64_t excess = candidate.plan.arena_bytes - budget;
+      if (excess <= 0) return candidate;
+      limit = arrangement->peak_bytes - std::max<int64_t>(excess / kBudgetAttempts * attempt, 1);
+    }
+    return Realize(tradeoffs.Fastest(tradeoffs.least_peak_bytes()).value_or(Arrangement{}), rule);
+  }
+
   // It leaves the program as it was.
-  ArrangedPlan Realize(Arrangement arrangement) {
+  ArrangedPlan Realize(Arrangement arrangement, NestingRule rule = NestingRule::kIfPeakHolds) {
     std::erase_if(arrangement.chains, [&](const ChainChoice& chain) {
       return !ScheduleStrips(program_, std::span(program_.calls).subspan(chain.first, chain.count),
                              chain.strip_rows);
     });
     std::vector<const Variant*> original = SwapVariants(program_, std::move(arrangement.variants));
-    StaticPlan plan = AssignStorage(program_, arrangement.chains, options_.threads);
+    StaticPlan plan = AssignStorage(program_, arrangement.chains, options_.threads, rule);
     PackArena(program_, plan);
     return {SwapVariants(program_, std::move(original)), std::move(plan)};
   }
