@@ -66,15 +66,20 @@ void PackArena(const ProgramDef& program, StaticPlan& plan) {
 StaticPlan PlanForThreads(const ProgramDef& program, int threads) {
   if (!program.plan) ThrowInvalid("the program has no memory plan, because it is not static");
   StaticPlan plan = *program.plan;
-  if (threads == plan.threads) return plan;
+  if (threads == plan.threads && HasEnoughWorkspace(program, plan)) return plan;
   const int planned_threads = std::exchange(plan.threads, threads);
   PackArena(program, plan);
   if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {
-    throw BudgetError(fmt::format(
-        "on {} threads the arena takes {} ({} bytes), over the program's budget of {} ({} bytes); "
-        "run it with --threads {}, or compile it for {} threads",
-        threads, FormatBytes(plan.arena_bytes), plan.arena_bytes, FormatBytes(*plan.budget_bytes),
-        *plan.budget_bytes, planned_threads, threads));
+    const std::string remedy =
+        threads == planned_threads
+            ? "this release's kernels need more workspace, so compile it again"
+            : fmt::format("run it with --threads {}, or compile it with --threads {}",
+                          planned_threads, threads);
+    throw BudgetError(
+        fmt::format("with --threads {} the arena takes {} ({} bytes), over the program's budget of "
+                    "{} ({} bytes); {}",
+                    threads, FormatBytes(plan.arena_bytes), plan.arena_bytes,
+                    FormatBytes(*plan.budget_bytes), *plan.budget_bytes, remedy));
   }
   VerifyPlan(program, plan);
   return plan;

@@ -163,18 +163,6 @@ class PlanReplay {
     if (placement.region == Region::kArena) RequireAlive(placement.index, turn);
   }
 
-  void CheckWorkspace(const Step& step, const Turn& turn) const {
-    const int64_t needed = CallWorkspaceBytes(program_, program_.calls[step.call], plan_.threads);
-    int64_t given = 0;
-    if (step.workspace_buffer >= 0) {
-      RequireAlive(step.workspace_buffer, turn);
-      given = plan_.buffers[step.workspace_buffer].size_bytes;
-    }
-    if (needed < 0 || given < needed) {
-      ThrowInvalid("it has {} bytes of workspace, and needs {}", given, needed);
-    }
-  }
-
   bool WorksInPlace(CallId id, TensorId input, TensorId output) const {
     const Call& call = program_.calls[id];
     const TensorDef& from = program_.tensors[input];
@@ -217,7 +205,7 @@ class PlanReplay {
       CheckWrite(step.call, id, turn);
       Define(id);
     }
-    CheckWorkspace(step, turn);
+    if (step.workspace_buffer >= 0) RequireAlive(step.workspace_buffer, turn);
   }
 
   const ProgramDef& program_;
@@ -228,9 +216,7 @@ class PlanReplay {
   std::vector<std::vector<TensorId>> residents_;  // By buffer, then by model output.
 };
 
-}  // namespace
-
-void VerifyPlan(const ProgramDef& program, const StaticPlan& plan) {
+void VerifyAllButWorkspaceSizes(const ProgramDef& program, const StaticPlan& plan) {
   try {
     VerifyPlanLayout(program, plan);
     PlanReplay(program, plan).Run();
@@ -239,8 +225,25 @@ void VerifyPlan(const ProgramDef& program, const StaticPlan& plan) {
   }
 }
 
+}  // namespace
+
+bool HasEnoughWorkspace(const ProgramDef& program, const StaticPlan& plan) {
+  return std::all_of(plan.steps.begin(), plan.steps.end(), [&](const Step& step) {
+    const int64_t needed = CallWorkspaceBytes(program, program.calls[step.call], plan.threads);
+    const int32_t buffer = step.workspace_buffer;
+    return needed >= 0 && needed <= (buffer >= 0 ? plan.buffers[buffer].size_bytes : 0);
+  });
+}
+
+void VerifyPlan(const ProgramDef& program, const StaticPlan& plan) {
+  VerifyAllButWorkspaceSizes(program, plan);
+  if (!HasEnoughWorkspace(program, plan)) {
+    ThrowInvalid("the memory plan is not valid: a kernel has too little workspace");
+  }
+}
+
 void VerifyPlan(const ProgramDef& program) {
-  if (program.plan) VerifyPlan(program, *program.plan);
+  if (program.plan) VerifyAllButWorkspaceSizes(program, *program.plan);
 }
 
 }  // namespace lamina

@@ -9,7 +9,10 @@ namespace lamina {
 // needed. The plan is untrusted; the program's tensors, calls and ports must be verified already.
 void VerifyPlan(const ProgramDef& program, const StaticPlan& plan);
 
-// The same for the program's own plan, if it has one.
+// The same for the program's own plan, if it has one, except that its workspace may be too small,
+// since an earlier release's kernels may have needed less. So run only what PlanForThreads returns.
 void VerifyPlan(const ProgramDef& program);
+
+bool HasEnoughWorkspace(const ProgramDef& program, const StaticPlan& plan);
 
 }  // namespace lamina

@@ -9,6 +9,7 @@
 #include "compiler/memory_testing.h"
 #include "program/plan_account.h"
 #include "program/plan_arena.h"
+#include "program/verify_plan.h"
 
 namespace lamina::memory_testing {
 namespace {
@@ -159,6 +160,18 @@ TEST(MemoryPlanTest, AnImpossibleBudgetNamesOneThatWorks) {
   EXPECT_LT(smallest, 200 << 10);
   EXPECT_LE(AccountOf(CompileInvertedResiduals({.memory_budget_bytes = smallest})).arena_bytes,
             smallest);
+}
+
+TEST(MemoryPlanTest, AStoredPlanWithTooLittleWorkspaceIsPackedAgain) {
+  Network network;
+  ProgramDef program = network.Compile({network.Conv(network.Input({1, 3, 64, 64}), 8, 3)});
+  const std::vector<float> expected = RunTwice(program, ExecutorKind::kGraph);
+  StaticPlan& plan = program.plan.value();
+  const int64_t arena_bytes = plan.arena_bytes;
+  plan.buffers.at(plan.steps.at(0).workspace_buffer).size_bytes = 64;
+  EXPECT_THROW(VerifyPlan(program, plan), Error);
+  EXPECT_EQ(PlanForThreads(program, 1).arena_bytes, arena_bytes);
+  EXPECT_EQ(RunTwice(program, ExecutorKind::kGraph), expected);
 }
 
 TEST(MemoryPlanTest, MoreThreadsReplanUnlessThatBreaksTheBudget) {
