@@ -136,6 +136,9 @@ TEST_P(QuantizedEngines, SeveralBandsAndWeightSlices) {
   CheckByteLayer(
       random, {.op = fused::kQuantizedConv, .attributes = {{"pads", std::vector<int64_t>(4, 1)}}},
       {1, 30, 20, 128}, {2, 128, 3, 3});
+  CheckByteLayer(random,
+                 {.op = fused::kQuantizedConv, .attributes = {{"planar_input", int64_t{1}}}},
+                 {1, 3, 4, 299}, {2, 3, 3, 3});
 }
 
 // The largest products, in the longest sum, give exactly the right answer.

@@ -11,12 +11,14 @@
 namespace lamina::cpu {
 namespace {
 
-// A band should stay in the second-level cache beside one block of weights, and hold enough pixels
-// to repay fetching that block.
-constexpr int64_t kBandBytes = 64 << 10;
+// A band need only be large enough to repay a pass over the weights, and stays in the second-level
+// cache beside one slice of them.
+constexpr int64_t kLeastBandBytes = 16 << 10;
+constexpr int64_t kMostBandBytes = 64 << 10;
 constexpr int64_t kWeightSliceBytes = 128 << 10;
 constexpr int64_t kBandPixelGrain = 24;  // A multiple of every tile's height.
 constexpr int64_t kUncopiedBandPixels = 192;
+constexpr int64_t kInterleavedBytes = 3 * 256;
 constexpr int64_t kBandSlackBytes = 8;  // The last line may reach past the last activation.
 
 // A product, or a pointwise convolution, is seen as one image that is a single pixel wide.
@@ -48,16 +50,19 @@ struct DenseGeometry {
   }
 
   // It does not depend on the engine, and so has room for words.
-  int64_t BandBytes(int64_t channels) const {
-    const int64_t row_bytes = CheckedMul(padded_width(), 2 * channels);
+  int64_t BandBytes(const DenseWeightLayout& layout) const {
+    const int64_t row_bytes = CheckedMul(padded_width(), 2 * layout.group_inputs);
+    const int64_t wanted =
+        flat ? kLeastBandBytes
+             : std::clamp(2 * layout.GroupOffset(1), kLeastBandBytes, kMostBandBytes);
     const int64_t least = CheckedMul(flat ? kBandPixelGrain : InputRowsFor(1), row_bytes);
     const int64_t most = CheckedMul(InputRowsFor(window.height.output), row_bytes);
-    return std::min(most, std::max(least, kBandBytes));
+    return std::min(most, std::max(least, wanted));
   }
 };
 
 int64_t DenseWorkerBytes(const Operation& op) {
-  const int64_t band = DenseGeometry::Of(op).BandBytes(DenseWeightLayout::Of(op).group_inputs);
+  const int64_t band = DenseGeometry::Of(op).BandBytes(DenseWeightLayout::Of(op));
   return RoundUp(CheckedAdd(band, kBandSlackBytes), kAlignment);
 }
 
@@ -79,7 +84,7 @@ class QuantizedDenseKernel final : public Kernel {
     row_bytes_ = geometry_.padded_width() * pixel_bytes_;
     const WindowAxis& height = geometry_.window.height;
     const WindowAxis& width = geometry_.window.width;
-    const int64_t rows_held = geometry_.BandBytes(layout_.group_inputs) / row_bytes_;
+    const int64_t rows_held = geometry_.BandBytes(layout_) / row_bytes_;
     band_rows_ = copies_ ? (rows_held - height.extent()) / height.stride + 1 : kUncopiedBandPixels;
     if (geometry_.flat && band_rows_ < height.output) band_rows_ -= band_rows_ % kBandPixelGrain;
     for (int64_t tap = 0; tap < layout_.taps; tap += layout_.segment_taps) {
@@ -151,14 +156,15 @@ class QuantizedDenseKernel final : public Kernel {
     std::fill_n(reinterpret_cast<uint16_t*>(to), pixels * layout_.group_inputs, value);
   }
 
-  template <typename T>
-  void InterleavePlanes(const uint8_t* from, int64_t plane_bytes, T* to) const {
+  void CopyPlanes(const uint8_t* from, int64_t plane_bytes, uint8_t* to) const {
     const int64_t channels = layout_.group_inputs;
     const int64_t width = geometry_.window.width.input;
-    const uint8_t flip = flip_;
-    for (int64_t channel = 0; channel < channels; ++channel, from += plane_bytes) {
-#pragma GCC unroll 4
-      for (int64_t x = 0; x < width; ++x) to[x * channels + channel] = from[x] ^ flip;
+    const int64_t step = kInterleavedBytes / channels;
+    uint8_t pixels[kInterleavedBytes];
+    for (int64_t x = 0; x < width; x += step) {
+      const int64_t count = std::min(step, width - x);
+      routines_.interleave(from + x, plane_bytes, channels, count, pixels);
+      routines_.copy(pixels, count * channels, flip_, widens_, to + x * pixel_bytes_);
     }
   }
 
@@ -171,9 +177,7 @@ class QuantizedDenseKernel final : public Kernel {
     const int64_t pitch = x.last_axis_pitch();
     if (geometry_.planar) {
       const int64_t plane = (task.image * layout_.groups + task.group) * channels;
-      const uint8_t* from = x.as<uint8_t>() + (plane * height + row) * pitch;
-      return widens_ ? InterleavePlanes(from, height * pitch, reinterpret_cast<uint16_t*>(to))
-                     : InterleavePlanes(from, height * pitch, to);
+      return CopyPlanes(x.as<uint8_t>() + (plane * height + row) * pitch, height * pitch, to);
     }
     const uint8_t* from =
         x.as<uint8_t>() + (task.image * height + row) * width * pitch + task.group * channels;
@@ -297,7 +301,9 @@ class QuantizedDenseKernel final : public Kernel {
 Variant DenseVariantOf(std::string_view id, std::string_view op_name) {
   Variant variant = QuantizedLayerVariant(id, op_name);
   variant.applies = [](const Operation& op) {
-    return HasConstantByteWeights(op) &&
+    const bool few_planes = !op.attrs->Flag("planar_input") ||
+                            op.input(fused::kQuantWeights).shape[1] <= kInterleavedBytes;
+    return HasConstantByteWeights(op) && few_planes &&
            (op.def->name == fused::kQuantizedMatMul || HasModestWindow(ReadImageWindow(op)));
   };
   variant.workspace_bytes = [](const Operation& op, int threads) {

@@ -52,6 +52,9 @@ struct DotRoutines {
   std::span<const DotEngine> engines;  // Best first.
   // Copies `count` bytes, with the bits of `flip` inverted, as bytes or as words.
   void (*copy)(const uint8_t* from, int64_t count, uint8_t flip, bool widen, uint8_t* to);
+  // Turns `count` bytes of each of some planes into pixels.
+  void (*interleave)(const uint8_t* from, int64_t plane_bytes, int64_t planes, int64_t count,
+                     uint8_t* to);
   void (*finish)(const DotBlock& block, const DotResults& results, const LayerFinish& finish);
 };
 LAMINA_DECLARE_SIMD(DotRoutines)

@@ -18,9 +18,13 @@ void MultiplyDotTile(const DotBlock& block, int first_row, int first_column) {
   const int64_t vector_step = Unit::kColumns == kDotPanelColumns ? panel_bytes : 4 * Unit::kColumns;
   const int8_t* line = block.panels + first_column / kDotPanelColumns * panel_bytes +
                        first_column % kDotPanelColumns * 4 + kDotLineBytes;
+  // Four tiles between them fetch the next block's panels, ahead of its first tile.
+  const int64_t ahead = (4 + first_row / kRows % 4) * panel_bytes;
   for (int64_t offset : block.segments) {
     for (const int64_t end = offset + block.lines * Unit::kInputBytes; offset < end;
          offset += Unit::kInputBytes, line += kDotLineBytes) {
+      if constexpr (kRows > 1 && kVectors * Unit::kColumns == kDotBlockColumns)
+        PrefetchToL2(line + ahead);
       typename Unit::Operand weights[kVectors];
       LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
         weights[vector] = Unit::LoadWeights(line + vector * vector_step);
@@ -82,6 +86,35 @@ void CopyActivations(const uint8_t* from, int64_t count, uint8_t flip, bool wide
     StoreAll(static_cast<uint16_t>(from[index] ^ flip), to + 2 * index);
 }
 
+using SixteenBytes = uint8_t __attribute__((vector_size(16)));
+
+// The 16 bytes from kFirst on, of 16 interleaved pixels of three planes.
+template <int kFirst, int... kByte>
+LAMINA_INLINE SixteenBytes MixThreePlanes(SixteenBytes a, SixteenBytes b, SixteenBytes c,
+                                          std::integer_sequence<int, kByte...> /*bytes*/) {
+  const SixteenBytes two =
+      __builtin_shufflevector(a, b, ((kFirst + kByte) / 3 + (kFirst + kByte) % 3 % 2 * 16)...);
+  return __builtin_shufflevector(
+      two, c, ((kFirst + kByte) % 3 == 2 ? 16 + (kFirst + kByte) / 3 : kByte)...);
+}
+
+void InterleavePlanes(const uint8_t* from, int64_t plane_bytes, int64_t planes, int64_t count,
+                      uint8_t* to) {
+  constexpr auto kBytes = std::make_integer_sequence<int, 16>();
+  int64_t done = 0;
+  for (; planes == 3 && done + 16 <= count; done += 16) {
+    const auto a = LoadAll<SixteenBytes>(from + done);
+    const auto b = LoadAll<SixteenBytes>(from + done + plane_bytes);
+    const auto c = LoadAll<SixteenBytes>(from + done + 2 * plane_bytes);
+    StoreAll(MixThreePlanes<0>(a, b, c, kBytes), to + 3 * done);
+    StoreAll(MixThreePlanes<16>(a, b, c, kBytes), to + 3 * done + 16);
+    StoreAll(MixThreePlanes<32>(a, b, c, kBytes), to + 3 * done + 32);
+  }
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    for (int64_t x = done; x < count; ++x) to[x * planes + plane] = from[plane * plane_bytes + x];
+  }
+}
+
 template <bool kReal>
 void FinishDotColumns(const DotBlock& block, const DotResults& results, const LayerFinish& finish,
                       int column) {
@@ -135,7 +168,9 @@ constexpr DotEngine kDotEngines[] = {
 
 }  // namespace
 
-const DotRoutines kDotRoutines = {
-    .engines = kDotEngines, .copy = CopyActivations, .finish = FinishDotBlock};
+const DotRoutines kDotRoutines = {.engines = kDotEngines,
+                                  .copy = CopyActivations,
+                                  .interleave = InterleavePlanes,
+                                  .finish = FinishDotBlock};
 
 LAMINA_SIMD_END
