@@ -185,12 +185,27 @@ def test_dynamic_convolutions(tmp_path):
     assert "reference" not in kernels
 
 
-def test_operators_as_written_agree_with_the_fused_ones(tmp_path):
+@pytest.mark.parametrize("activations", [QuantType.QUInt8, QuantType.QInt8])
+def test_operators_whose_scales_are_inputs_run_as_written(tmp_path, activations):
     source = save_image_network(tmp_path / "float.onnx")
     model = quantize_statically(
-        source, IMAGE, quant_format=QuantFormat.QOperator, activation_type=QuantType.QUInt8
+        source,
+        IMAGE,
+        quant_format=QuantFormat.QOperator,
+        activation_type=activations,
+        per_channel=True,
     )
-    lamina_json("compare", model)
+    proto = onnx.load(model)
+    inputs = {"x": random_array(*IMAGE)}
+    for scale in [t for t in proto.graph.initializer if t.data_type == onnx.TensorProto.FLOAT]:
+        inputs[scale.name] = onnx.numpy_helper.to_array(scale)
+        proto.graph.input.append(value(scale.name, scale.dims))
+        proto.graph.initializer.remove(scale)
+    onnx.save(proto, model)
+    kernels = kernels_of(check_model(model, inputs))
+    assert kernels.count("reference") == sum(
+        n.op_type.startswith(("QL", "QG")) for n in proto.graph.node
+    )
 
 
 def test_a_chain_of_functions_becomes_one_exact_table(tmp_path):
@@ -234,6 +249,33 @@ def test_only_scales_of_output_channels_are_fused(tmp_path, axis, kernel):
     model = save_model(tmp_path / "scales.onnx", nodes, *ports, weights)
     rows = check_model(model, {"x": rng.integers(0, 256, (5, 16), np.uint8)}, tolerance=1e-5)
     assert kernels_of(rows)[-1] == kernel
+
+
+@pytest.mark.parametrize(("fill", "pads_left"), [(0.0, 0), (0.5, 1), (0.3, 1)])
+def test_pads_of_zero_fold_into_the_convolution(tmp_path, fill, pads_left):
+    rng = np.random.default_rng(0)
+    weights = {
+        "s": np.float32(0.25),
+        "z": np.uint8(100),
+        "pads": np.array([0, 0, 0, 1, 0, 0, 2, 1]),
+        "fill": np.float32(fill),
+        "w": rng.integers(-128, 128, (4, 6, 3, 3), np.int8),
+    }
+    nodes = [
+        node("DequantizeLinear", "x s z", "a"),
+        node("Pad", "a pads fill", "b", "pad"),
+        node("QuantizeLinear", "b s z", "c"),
+        node("DequantizeLinear", "c s z", "d"),
+        node("DequantizeLinear", "w s", "e"),
+        node("Conv", "d e", "y", strides=[2, 2]),
+    ]
+    ports = [value("x", [1, 6, 7, 7], np.uint8)], [value("y", None)]
+    model = save_model(tmp_path / "pad.onnx", nodes, *ports, weights)
+    rows = check_model(model, {"x": rng.integers(0, 256, (1, 6, 7, 7), np.uint8)}, tolerance=0)
+    assert (kernels_of(rows).count("copy.pad"), kernels_of(rows).count("int8.conv")) == (
+        pads_left,
+        1,
+    )
 
 
 def test_a_public_model_with_signed_activations(tmp_path, test_data):

@@ -1,15 +1,17 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
+#include "ops/quantized.h"
 
 namespace lamina {
 namespace {
 
 // The spatial pads, as Conv lists them, of a Pad that adds zeros around an image and nothing else.
-std::optional<IntVector> SpatialZeroPads(const Node& pad) {
+// In a quantised image, `zero` is the zero point.
+std::optional<IntVector> SpatialZeroPads(const Node& pad, std::optional<double> zero) {
   const std::optional<IntVector> pads = ListOperand(pad, "pads", 1);
-  const bool fills_zeros = pad.attrs.String("mode", "constant") == "constant" &&
-                           pad.attrs.Float("value", 0) == 0 &&
-                           (pad.input(2) == nullptr || ScalarOf(pad.input(2)) == 0);
+  const bool fills_zeros =
+      pad.attrs.String("mode", "constant") == "constant" && zero &&
+      (pad.input(2) != nullptr ? ScalarOf(pad.input(2)) : pad.attrs.Float("value", 0)) == zero;
   if (!pads || pads->size() < 6 || !fills_zeros || pad.input(3) != nullptr) return std::nullopt;
   const size_t rank = pads->size() / 2;
   IntVector spatial;
@@ -40,10 +42,12 @@ bool PoolCanTakePads(const Node& pool, const Node& pad, const IntVector& pads) {
 void FoldPadInto(Model& model, Node& window) {
   Node* pad = ExclusiveProducerIf(window.input(0), "Pad", window);
   if (pad == nullptr || pad->output()->uses().size() != 1) return;
-  std::optional<IntVector> pads = SpatialZeroPads(*pad);
+  const Value* zero_point = window.input(fused::kQuantXZeroPoint);
+  std::optional<IntVector> pads =
+      SpatialZeroPads(*pad, zero_point != nullptr ? ScalarOf(zero_point) : 0);
   const std::string_view auto_pad = window.attrs.String("auto_pad", "NOTSET");
   if (!pads || auto_pad.starts_with("SAME")) return;
-  if (window.op != "Conv" && !PoolCanTakePads(window, *pad, *pads)) return;
+  if (window.op.ends_with("Pool") && !PoolCanTakePads(window, *pad, *pads)) return;
 
   const std::span<const int64_t> own_pads = window.attrs.Ints("pads");
   if (!own_pads.empty() && (own_pads.size() != pads->size() || auto_pad == "VALID")) return;
@@ -61,7 +65,8 @@ void FoldPadInto(Model& model, Node& window) {
 
 void FoldPads(Model& model) {
   model.ForEachNode([&](Node& node) {
-    if (node.op == "Conv" || node.op == "AveragePool" || node.op == "MaxPool")
+    if (node.op == "Conv" || node.op == fused::kQuantizedConv || node.op == "AveragePool" ||
+        node.op == "MaxPool")
       FoldPadInto(model, node);
   });
 }

@@ -37,6 +37,18 @@ bool CommutesWithDecoding(const Node& node) {
          node.op == "DepthToSpace" || (node.def->is_view && node.op != "Dropout");
 }
 
+// Has a Pad fill with a code, if one stands for exactly its value.
+bool PadWithCode(Model& model, Node& pad, const Quantizer& quantizer) {
+  const std::optional<double> fill = pad.input(2) != nullptr ? ScalarOf(pad.input(2)) : 0;
+  if (pad.input(1) == nullptr || !fill) return false;
+  const int32_t code = quantizer.Encode(static_cast<float>(*fill));
+  if (quantizer.Decode(code) != *fill) return false;
+  Tensor scalar = Tensor::Uninitialized(quantizer.dtype, {});
+  StoreFromDouble(quantizer.dtype, scalar.data(), 0, code);
+  pad.SetInput(2, model.NewConstant(pad.provenance.name + ":fill", std::move(scalar)));
+  return true;
+}
+
 // Has the node move the codes, and dequantises its results instead.
 void SinkDequantize(Model& model, Node& node, const CodedValue& coded) {
   const std::vector<Value*> reals = node.outputs();
@@ -83,7 +95,9 @@ void MoveCodesInsteadOfReals(Model& model, Node& node) {
   if (node.op == "Concat") return HoistQuantizeAboveConcat(model, node);
   const std::optional<CodedValue> coded = CodedValueOf(node.input(0));
   if (!coded || coded->codes->is_constant()) return;
-  if (CommutesWithDecoding(node)) return SinkDequantize(model, node, *coded);
+  if (node.op == "Pad" ? PadWithCode(model, node, coded->quantizer) : CommutesWithDecoding(node)) {
+    return SinkDequantize(model, node, *coded);
+  }
   if (node.op != "Shape") return;
   node.SetInput(0, coded->codes);
   if (coded->dequantize->output()->uses().empty()) model.Drop(coded->dequantize, "alias");
@@ -183,6 +197,7 @@ void FuseQuantized(Model& model) {
     if (!quantizer || node.op != "QuantizeLinear" || TabulateQuantized(model, node)) return;
     FuseIntoProducer(model, node, *quantizer);
   });
+  FoldPads(model);
   model.ForEachNode([&](Node& node) { WrapQuantizedImages(model, node); });
   RemoveDeadNodes(model, "alias");
 }
