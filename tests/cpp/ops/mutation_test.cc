@@ -107,6 +107,133 @@ std::vector<Call> MutationSeeds() {
   };
 }
 
+std::vector<Call> LayerMutationSeeds() {
+  const Tensor cube = Counting({2, 3, 4});
+  const Tensor image = Counting({1, 4, 4, 6});
+  const Tensor four = Counting({4});
+  const Tensor square = Counting({4, 4});
+  const auto number = [](const char* name, int64_t value) { return Attribute{name, value}; };
+  const Attribute kernel = {"kernel_shape", Ints{2, 2}};
+  const Attribute strides = {"strides", Ints{2, 2}};
+  const Attribute same = {"auto_pad", "SAME_LOWER"};
+  const Attributes heads = {number("q_num_heads", 2), number("kv_num_heads", 2)};
+  const Tensor state = Counting({2, 2, 2, 2});
+  const Tensor cells = Counting({2, 3, 1});
+  return {
+      {"lamina.Conv",
+       {image, Counting({6, 3, 2, 2}), Counting({6}), image, Counting({1, 1, 1, 6})},
+       {same, number("group", 2)}},
+      {"lamina.ConvTranspose",
+       {image, Counting({6, 1, 2, 2})},
+       {strides, {"output_shape", Ints{7, 9}}}},
+      {"lamina.AveragePool",
+       {image},
+       {kernel, strides, number("ceil_mode", 1), number("count_include_pad", 1)}},
+      {"lamina.MatMul", {cube, square, four, cube}, {number("transpose_b", 1)}},
+      {"lamina.LayerNorm", {cube, four, four, cube}},
+      {"lamina.Attention",
+       {image, image, image, square},
+       {{"k_perm", Ints{0, 2, 1, 3}}, {"y_perm", Ints{0, 2, 1, 3}}}},
+      {"DeformConv",
+       {state, state, Counting({2, 8, 1, 1}), Counting({2}), Counting({2, 4, 1, 1})},
+       {number("offset_group", 1), strides}},
+      {"LpPool", {image}, {kernel, same, number("p", 3)}},
+      {"GlobalMaxPool", {image}},
+      {"MaxUnpool",
+       {Counting({1, 1, 1, 2}), Int64s({1, 6}).Reshaped({1, 1, 1, 2}), Int64s({1, 1, 3, 4})},
+       {kernel, strides}},
+      {"Det", {state}},
+      {"BatchNormalization", {image, four, four, four, four}, {number("training_mode", 1)}, 15, 3},
+      {"InstanceNormalization", {image, four, four}},
+      {"GroupNormalization", {image, four, four}, {number("num_groups", 2)}},
+      {"RMSNormalization", {cube, four}, {number("axis", 1)}},
+      {"MeanVarianceNormalization", {image}, {{"axes", Ints{0, 2}}}},
+      {"LRN", {image}, {number("size", 3)}},
+      {"Resize",
+       {cube, Floats({2}, {0, 0.8}), {}, Int64s({5})},
+       {{"axes", Ints{1}},
+        {"mode", "linear"},
+        {"coordinate_transformation_mode", "tf_crop_and_resize"}}},
+      {"Resize", {cube, {}, {}, Int64s({2, 5, 3})}, {{"keep_aspect_ratio_policy", "not_larger"}}},
+      {"Upsample", {cube, Floats({3}, {1, 2, 2})}, {}, 9},
+      {"AffineGrid", {Counting({1, 2, 3}), Int64s({1, 1, 2, 3})}},
+      {"Col2Im", {Counting({1, 4, 4}), Int64s({4, 4}), Int64s({2, 2})}, {strides}},
+      {"LSTM",
+       {cube, Counting({2, 4, 4}), Counting({2, 4, 1}), Counting({2, 8}), Int64s({2, 0, 1}), cells,
+        cells, Counting({2, 3})},
+       {{"direction", "bidirectional"}, number("layout", 0)},
+       22,
+       3},
+      {"Attention",
+       {cube, cube, cube, Counting({3, 4}), state, state, Int64s({4, 2})},
+       heads,
+       24,
+       4},
+      {"RotaryEmbedding",
+       {cube, Counting({3, 1}), Counting({3, 1}), Int64s({0, 1, 2})},
+       {number("num_heads", 2), number("rotary_embedding_dim", 2)}},
+      {"LinearAttention", {cube, cube, cube, state, cube, cells}, heads, 27, 2},
+      {"CausalConvWithState", {cube, Counting({3, 1, 2}), Counting({3}), cells}, {}, 27, 2},
+      {"MaxRoiPool", {image, Counting({1, 5})}, {{"pooled_shape", Ints{2, 2}}}},
+  };
+}
+
+std::vector<Call> QuantizedMutationSeeds() {
+  const auto bytes = [](const Shape& shape, DType dtype = DType::kUint8) {
+    return Typed(dtype, shape, std::vector<double>(shape.element_count(), 3));
+  };
+  const Tensor image = bytes({1, 2, 3, 2});
+  const Tensor matrix = bytes({2, 2});
+  const Tensor scale = Floats({}, {0.5});
+  const Tensor scales = Floats({2}, {1, 2});
+  const Tensor zero = bytes({});
+  const Tensor zeros = bytes({2});
+  const Tensor bias = bytes({2}, DType::kInt32);
+  const Attribute axis = {"axis", int64_t{1}};
+  const Attribute kernel = {"kernel_shape", Ints{2, 2}};
+  const Attributes coded = {{"a_scale", 0.5F},
+                            {"a_zero_point", int64_t{3}},
+                            {"y_scale", 0.5F},
+                            {"y_zero_point", int64_t{3}},
+                            {"y_dtype", int64_t{2}}};
+  Attributes coded_pair = coded;
+  coded_pair.Set("b_scale", 2.0F);
+  coded_pair.Set("b_zero_point", int64_t{0});
+  return {
+      {"DequantizeLinear",
+       {bytes({2, 3}), Counting({2, 2}), matrix},
+       {axis, {"block_size", int64_t{2}}}},
+      {"DynamicQuantizeLinear", {scales}, {}, 11, 3},
+      {"ConvInteger", {image, bytes({2, 2, 2, 2}), zero, zeros}, {kernel}},
+      {"QLinearConv", {image, scale, zero, bytes({2, 2, 1, 1}), scales, zeros, scale, zero, bias}},
+      {"MatMulInteger", {image, matrix, bytes({1, 2, 3, 1}), zeros}},
+      {"QLinearMatMul", {matrix, scales, zeros, matrix, scales, zeros, scale, zero}},
+      {"com.microsoft.QGemm",
+       {matrix, scale, zero, matrix, scales, zeros, bias, scale, zero},
+       {{"transA", int64_t{1}}}},
+      {"com.microsoft.QLinearAdd", {image, scale, zero, zeros, scale, zero, scale, zero}},
+      {"com.microsoft.QLinearWhere",
+       {bytes({}, DType::kBool), image, scale, zero, zeros, scale, zero, scale, zero}},
+      {"com.microsoft.QLinearAveragePool",
+       {image, scale, zero, scale, zero},
+       {kernel, {"channels_last", int64_t{1}}}},
+      {"com.microsoft.QLinearGlobalAveragePool", {image, scale, zero, scale, zero}},
+      {"com.microsoft.QLinearSoftmax",
+       {image, scale, zero, scale, zero},
+       {axis, {"opset", int64_t{11}}}},
+      {"com.microsoft.QLinearConcat",
+       {scale, zero, image, scale, zero, image, scale, zero},
+       {axis}},
+      {"lamina.QuantizedConv",
+       {image, bytes({2, 2, 1, 1}, DType::kInt8), scales, Counting({1, 2, 3, 2}), scales,
+        bytes({2}, DType::kInt8), scale, zero}},
+      {"lamina.QuantizedMatMul", {image, bytes({2, 2}, DType::kInt8), {}, {}, scales, {}, scale}},
+      {"lamina.QuantizedMul", {image, zeros}, coded_pair},
+      {"lamina.QuantizedAveragePool", {image}, coded},
+      {"lamina.Lookup", {image, bytes({256})}},
+  };
+}
+
 class CallMutator {
  public:
   int64_t Below(int64_t limit) {
@@ -227,6 +354,11 @@ void ExpectNoContradictionWhenLessIsKnown(const Call& call, CallMutator& random)
       input.shape[random.Below(input.rank())] = kUnknownDim;
     if (random.Below(4) == 0) input.shape = Shape::UnknownRank();
   }
+  // The compiler makes these only where it knows the weights' shape, and their rules demand it.
+  if (call.op.starts_with("lamina.Conv") || call.op == "lamina.QuantizedConv" ||
+      call.op == "lamina.QuantizedMatMul") {
+    vague.inputs[1] = exact.inputs[1];
+  }
   try {
     InferOutputs(vague.op);
   } catch (const Error& error) {
@@ -249,7 +381,10 @@ std::string DescribeMutant(const Call& call) {
 
 TEST(MutatedOperations, AreRefusedOrComputedInFull) {
   CallMutator mutator;
-  for (const Call& seed : MutationSeeds()) {
+  std::vector<Call> seeds = MutationSeeds();
+  for (const std::vector<Call>& more : {LayerMutationSeeds(), QuantizedMutationSeeds()})
+    seeds.insert(seeds.end(), more.begin(), more.end());
+  for (const Call& seed : seeds) {
     ASSERT_NO_THROW(RunCall(seed)) << seed.op;
     for (int trial = 0; trial < kMutantsPerSeed; ++trial) {
       Call call = seed;
