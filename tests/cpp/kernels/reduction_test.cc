@@ -85,6 +85,30 @@ TEST(ReductionVariants, GroupAndResponseNorm) {
   }
 }
 
+TEST(ReductionVariants, EinsumOfTwoOperands) {
+  struct Equation {
+    const char* text;
+    Shape first;
+    Shape second;
+  };
+  const Equation equations[] = {{"bhid,bhjd->bhij", {2, 3, 19, 7}, {2, 3, 21, 7}},
+                                {"bqc,bchw->bqhw", {1, 40, 64}, {1, 64, 20, 21}},
+                                {"bij,bjk->kbi", {5, 60, 50}, {5, 50, 70}},
+                                {"abcd,dcbe->ea", {5, 2, 3, 4}, {4, 3, 2, 17}},
+                                {"...ij,...jk", {2, 1, 3, 4}, {5, 4, 2}},
+                                {"iij,jk->ik", {3, 3, 5}, {5, 2}},
+                                {"i,j->ji", {5}, {18}},
+                                {"i,i", {33}, {33}},
+                                {"ij,jk", {3, 0}, {0, 2}}};
+  CaseRandom random(8);
+  for (const Equation& equation : equations) {
+    CheckWithAnyDimensions(
+        {.op = "Einsum",
+         .attributes = {{"equation", equation.text}},
+         .inputs = {random.Floats(equation.first), random.Floats(equation.second)}});
+  }
+}
+
 TEST(ReductionVariants, Softmax) {
   const Shape shapes[] = {{1, 1001}, {300, 2}, {140, 3},  {17, 4},    {33, 21},
                           {3, 10},   {20, 1},  {67, 130}, {2, 5, 37}, {3, 70, 50}};

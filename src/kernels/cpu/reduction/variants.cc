@@ -1,4 +1,5 @@
 #include "kernels/cpu/families.h"
+#include "kernels/cpu/reduction/contraction.h"
 #include "kernels/cpu/reduction/reduce.h"
 #include "kernels/cpu/reduction/routines.h"
 #include "kernels/cpu/shares.h"
@@ -155,6 +156,11 @@ constexpr Variant kReductionVariants[] = {
            return TakesFloat32(op) && !op.attrs->Flag("select_last_index");
          },
      .prepare = PrepareArgMax},
+    {.id = "einsum.matmul",
+     .op = "Einsum",
+     .applies = IsContraction,
+     .workspace_bytes = ContractionWorkspaceBytes,
+     .prepare = PrepareContraction},
     SoftmaxVariant("softmax.vector", "Softmax"),
     SoftmaxVariant("softmax.log", "LogSoftmax"),
     {.id = "norm.layer",
