@@ -72,7 +72,6 @@ void StridedCopy::RunPart(const void* from, void* to, ThreadPool& pool, RowRange
   const int64_t size = copier_.element_size();
   const std::byte* source = static_cast<const std::byte*>(from) + from_offset_ * size;
   std::byte* target = static_cast<std::byte*>(to) + to_offset_ * size;
-  if (source == target) return;  // The planner has put a part in its place within the whole.
   const auto copy_block = [&](const LoopNest::Block& block) {
     copier_.Copy(source + block.offsets[0] * size, nest_.strides(0),
                  target + block.offsets[1] * size, nest_.strides(1), block.rows, block.columns);
