@@ -15,6 +15,7 @@ std::vector<float> MathSamples() {
   std::vector<float> samples = {
       0,      std::numeric_limits<float>::quiet_NaN(), 88.7f, -87.3f, 1e30f,
       -1e30f, std::numeric_limits<float>::infinity()};
+  samples.insert(samples.end(), {-std::numeric_limits<float>::infinity(), 1e-42f, -1e-42f});
   for (int step = -4000; step < 4000; ++step) samples.push_back(step * 0.00251f);
   for (float x = 1e-20f; x < 300; x *= 1.05f) samples.insert(samples.end(), {x, -x});
   return samples;
@@ -74,7 +75,7 @@ TEST(VectorMath, ActivationsStayWithinTheirBounds) {
       SCOPED_TRACE(testing::Message() << TargetName(isa) << " " << int(test.first.kind));
       SelectActivateRoutines(isa).activate(test.first, in.data(), out.data(), std::ssize(in), 1, 0);
       ExpectWithinBound(
-          in, out, [&](double x) { return test.first.Apply(x); }, test.second);
+          in, out, exact, test.second);
     }
   }
 }

@@ -19,7 +19,8 @@ struct WinogradPlan {
         layout{.depth = window.input_channels, .columns = window.output_channels},
         tile_columns(CeilDiv(window.width.output, side)),
         input_run(RoundUp(layout.depth, kPanelColumns)),
-        group_channels(std::min<int64_t>(layout.padded_columns(), kMostGroupChannels)) {
+        group_channels(std::min<int64_t>(layout.padded_columns(), kMostGroupChannels)),
+output_leaves_cache(4.0 * window.height.output * window.width.output * layout.columns > 1 << 20) {
     // A block's patches and products should share the second-level cache with the passing weights,
     // but it takes about 24 tiles to hide the time that those need to arrive.
     constexpr int64_t kBlockFloats = 128 * 1024;
@@ -44,6 +45,7 @@ struct WinogradPlan {
   int64_t tile_columns;
   int64_t input_run;
   int64_t group_channels;
+  bool output_leaves_cache;
   int64_t block_tiles = 0;
 };
 
@@ -95,7 +97,8 @@ class TileWalker {
             .columns = tile_columns(),
             .channels = channels.size(),
             .bias = operands.bias != nullptr ? operands.bias + channels.begin : nullptr,
-            .activation = activation};
+            .activation = activation,
+.prefetches = plan_.output_leaves_cache};
   }
 
  private:
@@ -201,7 +204,7 @@ bool SuitsWinograd(const Operation& op) {
 
 double WinogradNs(const WinogradPlan& plan, Target target) {
   // What one value costs to transform, and to pass through the cache, in multiply-adds.
-  constexpr double kTransformCost = 9;
+  constexpr double kTransformCost = 11;
   const double tiles = static_cast<double>(plan.window.batch) * plan.tile_columns *
                        CeilDiv(plan.window.height.output, plan.side);
   const double values = tiles * plan.positions;
@@ -210,7 +213,8 @@ double WinogradNs(const WinogradPlan& plan, Target target) {
   const double transform = MultiplyAddNs(
       values * (plan.input_run + plan.layout.padded_columns()) * kTransformCost, target);
   constexpr double kNsPerProduct = 30;
-  return std::hypot(multiply, stream) + transform + plan.positions * kNsPerProduct;
+  constexpr double kNsPerTile = 60;
+  return std::hypot(multiply, stream) + transform + plan.positions * kNsPerProduct + tiles * kNsPerTile;
 }
 
 // The products; and for each transform, as many operations per value as a line of 4 or 6 takes.

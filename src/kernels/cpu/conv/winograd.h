@@ -39,6 +39,7 @@ struct WinogradTile {
   int64_t channels = 0;
   const float* bias = nullptr;
   Activation activation;
+  bool prefetches = false;  // The next tile's output, which hardware does not foresee.
 };
 
 // A transformed patch has one run of channels per position. The runs start `pitch` floats apart,

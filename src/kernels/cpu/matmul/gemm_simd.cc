@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/gemm_paired_tile.h"
 #include "kernels/cpu/simd/vec_math.h"
@@ -100,7 +102,8 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   cursor.panel_pitch = slice_rows * kPanelColumns;
   cursor.addend_pitch = first ? gemm.residual_pitch : gemm.c_pitch;
   cursor.c_pitch = gemm.c_pitch;
-  cursor.clips = last && clips;
+  cursor.clips_low = last && clips;
+  cursor.clips_high = last && clips && gemm.activation.beta < std::numeric_limits<float>::infinity();
   cursor.low = gemm.activation.alpha;
   cursor.high = gemm.activation.beta;
 

@@ -40,7 +40,8 @@ struct TileCursor {
   int64_t addend_pitch;
   float* c;
   int64_t c_pitch;
-  bool clips;
+  bool clips_low;
+  bool clips_high;  // Relu does without, which shows when the depth is small.
   float low;
   float high;
 
@@ -118,6 +119,15 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
   cursor.prefetch = prefetch;
 }
 
+template <int kRows, int kVectors, typename Function>
+LAMINA_INLINE void MapTile(Vec (&sums)[kRows][kVectors], const Function& function) {
+  LAMINA_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    LAMINA_UNROLL
+    for (Vec& sum : sums[row]) sum = function(sum);
+  }
+}
+
 template <int kRows, int kVectors>
 LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
   const int64_t last_lanes = cursor.last_lanes;
@@ -132,17 +142,8 @@ LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) 
     }
     cursor.addend = addend;
   }
-  if (cursor.clips) {
-    const Vec low = Splat(cursor.low);
-    const Vec high = Splat(cursor.high);
-    LAMINA_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      LAMINA_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        sums[row][vector] = Clip(sums[row][vector], low, high);
-      }
-    }
-  }
+  if (cursor.clips_low) MapTile(sums, [low = Splat(cursor.low)](Vec sum) { return Max(low, sum); });
+  if (cursor.clips_high) MapTile(sums, [high = Splat(cursor.high)](Vec sum) { return Min(high, sum); });
   float* c = cursor.c;
   const int64_t c_pitch = cursor.c_pitch;
   LAMINA_UNROLL

@@ -9,7 +9,9 @@ int UsefulThreads(double multiply_adds, int threads) {
 }
 
 bool SplitsColumns(int64_t rows, int64_t columns, int threads) {
-  return columns >= 2 * kPanelColumns * threads && columns > rows;
+  // With this many rows each, threads hide the time that all of B takes to arrive.
+  constexpr int64_t kAmpleRows = 48;
+  return columns >= 2 * kPanelColumns * threads && columns > rows && rows < kAmpleRows * threads;
 }
 
 int64_t ColumnGrain(int64_t columns, int64_t parts) {

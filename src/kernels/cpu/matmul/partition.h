@@ -48,8 +48,8 @@ inline void RunTasks(ThreadPool& pool, int useful_threads, int64_t tasks, Thread
   for (int64_t task = 0; task < tasks; ++task) body(task, 0);
 }
 
-// Whether threads had better divide the columns of a product than its rows. Each must then read
-// all of A, which the others wrote, rather than all of B.
+// Whether threads had better divide the columns of a product than its rows. Each then reads only
+// its share of B, but all of A, much of which lies in the caches of the others.
 bool SplitsColumns(int64_t rows, int64_t columns, int threads);
 
 // Columns are divided in multiples of this, so that the widest tile stays full where it can.

@@ -18,22 +18,28 @@ LAMINA_INLINE Vec Polynomial(Vec x, float highest, Floats... others) {
   return sum;
 }
 
-// 2^x for x in [-127, 128], within 3e-7 relative. From 127.5 on it may give infinity.
+// 2^x within 3e-7 relative. It is cheaper than Exp where the base folds into a scale, as in softmax.
+#if defined(LAMINA_SIMD_AVX512)
+
+LAMINA_INLINE Vec Exp2(Vec x) {
+  // One instruction gives x - floor(x), and one scales by 2^floor(x), for any x at all.
+  const Vec fraction = _mm512_maskz_reduce_ps(0xFFFF, x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+  return Ldexp(Polynomial(fraction, 0.00186718803f, 0.00901690677f, 0.0558000025f, 0.240164425f, 0.693151314f, 1.0f), x);
+}
+LAMINA_INLINE Vec Exp2InRange(Vec x) { return Exp2(x); }
+
+#else
+
+// For x in [-127, 128]. From 127.5 on it gives infinity.
 LAMINA_INLINE Vec Exp2InRange(Vec x) {
   const Vec whole = Round(x);
   const Vec power = Polynomial(x - whole, 0.00132647807f, 0.00967153197f, 0.055507338f,
                                0.240222418f, 0.693146977f, 1.0f);
   return Ldexp(power, whole);
 }
+LAMINA_INLINE Vec Exp2(Vec x) { return Exp2InRange(Clip(x, Splat(-127), Splat(128))); }
 
-// 2^x. Cheaper than Exp, for softmax and the like, where the base folds into a scale.
-LAMINA_INLINE Vec Exp2(Vec x) {
-#if defined(LAMINA_SIMD_AVX512)
-  return Exp2InRange(Clip(x, Splat(-160), Splat(128)));  // Here Ldexp goes through the denormals.
-#else
-  return Exp2InRange(Clip(x, Splat(-127), Splat(128)));
 #endif
-}
 
 // e^x is (1 + fraction) * 2^exponent.
 struct ExpParts {
