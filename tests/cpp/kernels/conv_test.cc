@@ -139,6 +139,7 @@ TEST(ConvVariants, LayersThatAreCutIntoBlocks) {
       {.sides = {{3, 3, 1, 1, 1, 1}, {300, 3, 1, 2, 2, 2}}, .group_inputs = 17, .group_outputs = 9},
       {.sides = {{3000, 9, 2, 1, 4, 4}}, .group_inputs = 6, .group_outputs = 18},
       {.sides = {{50, 7, 2, 1, 3, 3}, {99, 7, 2, 1, 3, 3}}, .group_inputs = 3, .group_outputs = 8, .planar = true},
+      {.sides = {{30, 3, 1, 1, 1, 1}, {31, 1}}, .group_inputs = 20, .group_outputs = 24, .groups = 2},
       {.sides = {{17}, {17}}, .group_inputs = 400, .group_outputs = 130},
   };
   CaseRandom random(3);
@@ -175,6 +176,33 @@ TEST(ConvVariants, Depthwise) {
       sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7}), random.Int(1, 2), 1, 18);
     }
     ExpectChecks("conv.depthwise", ConvCase(random, sizes));
+  }
+  // Large enough for threads, which divide the first by rows and the second by columns.
+  for (const int64_t height : {36, 4}) {
+    const ConvSizes sizes = {.sides = {{height, 5, 1, 1, 2, 2}, {900 / height, 5, 1, 1, 2, 2}}, .groups = 35};
+    ExpectChecks("conv.depthwise", ConvCase(random, sizes));
+  }
+}
+
+TEST(ConvVariants, ChannelsFirst) {
+  CaseRandom random(8);
+  for (int round = 0; round < 30; ++round) {
+    std::vector<WindowSide> sides(random.Pick({1, 2, 3, 3}));
+    for (WindowSide& side : sides) {
+      side = RandomSide(random, random.Int(1, 3), random.Pick({1, 1, 2}), random.Pick({1, 1, 2}), 7);
+    }
+    const int64_t groups = random.Pick({1, 1, 2});
+    const int64_t group_inputs = random.Int(1, 24);
+    const int64_t outputs = groups * random.Int(1, 14);
+    VariantCase test = {
+        .op = "Conv",
+        .attributes = WindowAttributes(sides),
+        .inputs = {random.Floats(WithSides({random.Int(1, 2), groups * group_inputs}, sides, &WindowSide::input)),
+                   random.Floats(WithSides({outputs, group_inputs}, sides, &WindowSide::kernel)),
+                   random.OneIn(2) ? random.Floats({outputs}) : Tensor()},
+        .needs_dynamic_variant = true};
+    test.attributes.Set("group", groups);
+    CheckVariants(test);
   }
 }
 

@@ -44,12 +44,7 @@ int64_t Stager::floats() const {
 
 void Stager::StageRun(const StagingRoutines& routines, const SourceRow& row, int64_t first,
                       int64_t step, int64_t count, Pixels<float> to) const {
-  const auto positions_before = [&](int64_t limit) {
-    if (limit <= first) return int64_t{0};
-    return std::min(count, step == 1 ? limit - first : CeilDiv(limit - first, step));
-  };
-  const int64_t begin = positions_before(0);
-  const int64_t end = positions_before(width_.axis.input);
+  const auto [begin, end] = StepsInside(first, step, count, width_.axis.input);
   if (begin > 0) routines.clear(to, begin, channels_);
   if (end < count) routines.clear({to.at(end), to.pitch}, count - end, channels_);
   if (begin == end) return;

@@ -10,11 +10,8 @@ namespace {
 
 // The inputs that reach `outputs` through `tap`.
 Span InputsThroughTap(const WindowAxis& axis, Span outputs, int64_t tap) {
-  const auto first_reaching = [&](int64_t output) {
-    const int64_t distance = output + axis.pad_begin - tap * axis.dilation;
-    return std::min(CeilDiv(std::max<int64_t>(distance, 0), axis.stride), axis.input);
-  };
-  return {first_reaching(outputs.begin), first_reaching(outputs.end)};
+  const int64_t first = axis.first_input(0) + tap * axis.dilation - outputs.begin;
+  return StepsInside(first, axis.stride, axis.input, outputs.size());
 }
 
 // The packed weights are one matrix per group and kernel row, from input channel to (x, output

@@ -1,3 +1,4 @@
+#include "kernels/cpu/conv/channels_first.h"
 #include "kernels/cpu/conv/dense.h"
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/transposed.h"
@@ -7,7 +8,7 @@
 namespace lamina::cpu {
 
 std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kWinograd2Conv, kWinograd4Conv, kUnpackedConv, kTransposedConv};
+  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kWinograd2Conv, kWinograd4Conv, kUnpackedConv, kTransposedConv, kChannelsFirstConv};
   return kVariants;
 }
 

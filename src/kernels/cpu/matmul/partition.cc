@@ -3,8 +3,8 @@
 namespace lamina::cpu {
 
 int UsefulThreads(double multiply_adds, int threads) {
-  // About two microseconds of work. Handing less to another core costs more than it saves.
-  constexpr double kLeastPerThread = 200'000;
+  // About six microseconds of work. With less, moving operands between cores eats the gain.
+  constexpr double kLeastPerThread = 600'000;
   return static_cast<int>(std::clamp<double>(multiply_adds / kLeastPerThread, 1, threads));
 }
 
