@@ -9,6 +9,7 @@ namespace lamina::cpu {
 namespace {
 
 bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
+bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
 
 PackedLayout GroupLayout(const Operation& op) {
   return Stager::WeightLayout(ReadImageWindow(op));
@@ -76,6 +77,7 @@ class PointwiseKernel final : public Kernel {
  public:
   PointwiseKernel(const Operation& op, const PrepareOptions& options)
       : routines_(SelectGemmRoutines(options.isa)),
+        staging_(SelectStagingRoutines(options.isa)),
         window_(ReadImageWindow(op)),
         layout_(GroupLayout(op)),
         activation_(Activation::Read(*op.attrs)) {}
@@ -83,16 +85,33 @@ class PointwiseKernel final : public Kernel {
   void Run(const Operation& op, const RunContext& context) const override {
     const Span rows = RowsToCompute(window_, context);
     const int64_t first_pixel = rows.begin * window_.width.output;
-    const ImageOperands operands = ImageOperands::Of(op, window_, 0);
-    Gemm gemm = GroupProduct(operands, layout_, activation_, 0, first_pixel);
-    gemm.rows = window_.batch * rows.size() * window_.width.output;
-    gemm.a = operands.input.at(first_pixel);
-    gemm.a_pitch = operands.input.pitch;
-    MultiplyInParallel(routines_, gemm, context.pool);
+    // The images of a batch are one matrix, unless each has its own scale.
+    const int64_t products = ScalesInput(op) ? window_.batch : 1;
+    for (int64_t image = 0; image < products; ++image) {
+      ImageOperands operands = ImageOperands::Of(op, window_, image);
+      if (operands.input_scale != nullptr) {
+        auto* scaled = reinterpret_cast<float*>(context.workspace.data());
+        ScaleWeights(operands, scaled);
+        operands.weights = scaled;
+      }
+      Gemm gemm = GroupProduct(operands, layout_, activation_, 0, first_pixel);
+      gemm.rows = window_.batch / products * rows.size() * window_.width.output;
+      gemm.a = operands.input.at(first_pixel);
+      gemm.a_pitch = operands.input.pitch;
+      MultiplyInParallel(routines_, gemm, context.pool);
+    }
   }
 
  private:
+  // They are a single slice.
+  void ScaleWeights(const ImageOperands& operands, float* scaled) const {
+    for (int64_t panel = 0; panel < layout_.floats(); panel += layout_.depth * kPanelColumns) {
+      staging_.scale_panel(operands.weights + panel, operands.input_scale, layout_.depth, scaled + panel);
+    }
+  }
+
   const GemmRoutines& routines_;
+  const StagingRoutines& staging_;
   ImageWindow window_;
   PackedLayout layout_;
   Activation activation_;
@@ -236,8 +255,20 @@ double DenseNs(const Operation& op, Target target) {
 // Staging, which a pointwise convolution is spared, adds a little.
 double DirectNs(const Operation& op, Target target) { return 1.05 * DenseNs(op, target) + 100; }
 
-// A scaled input has to be staged after all.
-bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
+// A scale goes into the weights while they are few, and otherwise into staged blocks of the input.
+bool PointwiseStages(const Operation& op) {
+  constexpr int64_t kMostScaledWeights = 16 * 1024;
+  const PackedLayout layout = GroupLayout(op);
+  const ImageWindow window = ReadImageWindow(op);
+  const bool scales_weights = layout.SliceRows(0) == layout.depth && layout.floats() <= kMostScaledWeights &&
+                              layout.columns < window.height.output * window.width.output;
+  return ScalesInput(op) && !scales_weights;
+}
+
+int64_t PointwiseWorkspace(const Operation& op, int threads) {
+  if (PointwiseStages(op)) return DirectWorkspace(op, threads);
+  return ScalesInput(op) ? GroupLayout(op).bytes() : 0;
+}
 
 }  // namespace
 
@@ -246,8 +277,7 @@ constinit const Variant kPointwiseConv = {
     .op = fused::kConv,
     .applies = IsPointwise,
     .estimate_ns = DenseNs,
-    .workspace_bytes = [](const Operation& op,
-                          int threads) { return ScalesInput(op) ? DirectWorkspace(op, threads) : 0; },
+    .workspace_bytes = PointwiseWorkspace,
     .packed_inputs = {fused::kConvWeights},
     .packed_bytes = DenseWeightBytes,
     .pack = PackDense,
@@ -256,7 +286,7 @@ constinit const Variant kPointwiseConv = {
     .pitched_output = true,
     .computes_rows = true,
     .prepare = [](const Operation& op, const PrepareOptions& options) {
-      return ScalesInput(op) ? Prepare<DirectKernel>(op, options)
+      return PointwiseStages(op) ? Prepare<DirectKernel>(op, options)
                              : Prepare<PointwiseKernel>(op, options);
     }};
 

@@ -16,6 +16,8 @@ struct StagingRoutines {
   void (*add)(Pixels<const float> from, Pixels<float> to, int64_t count, int64_t channels,
               const float* scale);
   void (*clear)(Pixels<float> to, int64_t count, int64_t channels);
+  // Multiplies each row of a packed panel by its own factor.
+  void (*scale_panel)(const float* panel, const float* factors, int64_t rows, float* scaled);
 };
 LAMINA_DECLARE_SIMD(StagingRoutines)
 

@@ -61,8 +61,14 @@ void ClearPixels(Pixels<float> to, int64_t count, int64_t channels) {
   }
 }
 
+void ScalePanel(const float* panel, const float* factors, int64_t rows, float* scaled) {
+  for (int64_t i = 0; i < rows * kPanelColumns; i += kLanes) {
+    Store(Load(panel + i) * Splat(factors[i / kPanelColumns]), scaled + i);
+  }
+}
+
 }  // namespace
 
-const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .interleave = InterleavePixels, .add = AddPixels, .clear = ClearPixels};
+const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .interleave = InterleavePixels, .add = AddPixels, .clear = ClearPixels, .scale_panel = ScalePanel};
 
 LAMINA_SIMD_END

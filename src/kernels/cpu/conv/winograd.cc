@@ -30,7 +30,7 @@ output_leaves_cache(4.0 * window.height.output * window.width.output * layout.co
                            Tiles(window.height.output));
   }
 
-  int64_t Tiles(int64_t rows) const { return window.batch * CeilDiv(rows, side) * tile_columns; }
+  int64_t Tiles(int64_t rows) const { return CheckedMul(CheckedMul(window.batch, CeilDiv(rows, side)), tile_columns); }
 
   // An odd number of cache lines, so that the rows of a register tile fall in different sets.
   int64_t patch_floats() const { return CheckedMul(positions, input_run) + kPanelColumns; }
@@ -205,8 +205,7 @@ bool SuitsWinograd(const Operation& op) {
 double WinogradNs(const WinogradPlan& plan, Target target) {
   // What one value costs to transform, and to pass through the cache, in multiply-adds.
   constexpr double kTransformCost = 11;
-  const double tiles = static_cast<double>(plan.window.batch) * plan.tile_columns *
-                       CeilDiv(plan.window.height.output, plan.side);
+  const double tiles = plan.Tiles(plan.window.height.output);
   const double values = tiles * plan.positions;
   const double multiply = MultiplyAddNs(values * plan.layout.floats(), target);
   const double stream = StreamNs(plan.weight_bytes());
@@ -217,7 +216,7 @@ double WinogradNs(const WinogradPlan& plan, Target target) {
   return std::hypot(multiply, stream) + transform + plan.positions * kNsPerProduct + tiles * kNsPerTile;
 }
 
-// The products; and for each transform, as many operations per value as a line of 4 or 6 takes.
+// The products; and for each transform, the operations that it takes per channel.
 double WinogradFlops(const WinogradPlan& plan) {
   const double per_patch = plan.side == 2 ? 32 : 264;
   const double per_tile = plan.side == 2 ? 24 : 180;

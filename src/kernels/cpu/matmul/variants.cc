@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/partition.h"
@@ -60,14 +62,14 @@ struct MatMulPlan {
         batches(product.batch.element_count()),
         rows(product.rows),
         threads(UsefulThreads(product.flops() / 2, available_threads)) {
-    if (!transposes_a && MatricesOfB(op) == 1) rows *= std::exchange(batches, 1);
+    if (!transposes_a && MatricesOfB(op) == 1) rows = CheckedMul(rows, std::exchange(batches, 1));
 
     const int64_t lines_at_once = kRearrangedFloats / std::max<int64_t>(product.depth, 1);
     if (transposes_a) row_blocks = CeilDiv(rows, std::max<int64_t>(lines_at_once, 24));
     if (packs_b) {
       column_blocks = CeilDiv(product.columns, std::max<int64_t>(lines_at_once / 64, 1) * 64);
     }
-    if (batches * row_blocks * column_blocks >= threads) return;
+    if (CheckedMul(batches, row_blocks) * column_blocks >= threads) return;
     if (SplitsColumns(rows, product.columns, threads)) {
       column_blocks = threads;
     } else {

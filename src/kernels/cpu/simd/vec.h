@@ -40,7 +40,7 @@
 
 // For loops with a constant count over arrays of vectors, which must become registers. Builds that
 // cannot keep them there anyway are spared the compile time.
-#if defined(LAMINA_SIMD_PORTABLE) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(LAMINA_SIMD_PORTABLE) || defined(LAMINA_SANITIZED)
 #define LAMINA_UNROLL
 #elif defined(__clang__)
 #define LAMINA_UNROLL _Pragma("unroll")
