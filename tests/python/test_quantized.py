@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
+
 from support import (
     input_flags,
     lamina_json,
