@@ -5,6 +5,7 @@
 #include "api/source_impl.h"
 #include "base/error.h"
 #include "program/disassemble.h"
+#include "report/call_facts.h"
 #include "report/diff.h"
 #include "report/inspect_report.h"
 #include "report/memory_report.h"
@@ -66,7 +67,9 @@ std::string MetadataJson(const Program& program) {
   return TvmMetadataJson(StaticDef(program, "metadata.json"));
 }
 
-std::string Bytecode(const Program& program) { return Disassemble(program.impl().def()); }
+std::string Bytecode(const Program& program) {
+  return TerminalLines(Disassemble(program.impl().def()));
+}
 
 Report Diff(std::string_view old_json, std::string_view new_json,
             std::optional<double> fail_above) {

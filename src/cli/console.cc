@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "report/call_facts.h"
 #include "report/text.h"
 
 namespace lamina::cli {
@@ -73,13 +74,8 @@ void Console::Say(std::string_view label, std::string_view text) {
   ClearProgress();
   Style style = label == "warning" ? Style::kYellow : Style::kRed;
   if (label == "note") style = Style::kDim;
-  std::string lines = Styled(fmt::format("{}:", label), style, TakesColor(STDERR_FILENO)) + " ";
-  do {
-    const size_t end = std::min(text.find('\n'), text.size());
-    lines += TerminalText(text.substr(0, end)) + "\n";
-    text.remove_prefix(std::min(end + 1, text.size()));
-  } while (!text.empty());
-  WriteToStream(STDERR_FILENO, lines);
+  const std::string prefix = Styled(fmt::format("{}:", label), style, TakesColor(STDERR_FILENO));
+  WriteToStream(STDERR_FILENO, prefix + " " + TerminalLines(text));
 }
 
 void Console::Progress(std::string_view what, int64_t done, int64_t total) {

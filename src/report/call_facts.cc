@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "report/text.h"
 #include "session/tensor_conversion.h"
 
 namespace lamina {
@@ -25,6 +26,7 @@ std::vector<std::string> DistinctCallNames(const ProgramDef& program) {
 
 std::string KernelLabel(const Call& call, bool is_alias) {
   if (is_alias) return "alias";
+  if (call.def != nullptr && call.def->is_view && call.outputs.size() == 1) return "view";
   return call.variant != nullptr ? std::string(call.variant->id) : call.op;
 }
 
@@ -36,6 +38,16 @@ std::string OutputShapeText(const ProgramDef& program, const Call& call) {
   if (call.outputs.empty()) return "";
   const TensorDef& output = program.tensors[call.outputs.front()];
   return OnnxShape(output.shape, output.layout).ToString();
+}
+
+std::string TerminalLines(std::string_view text) {
+  std::string lines;
+  do {
+    const size_t end = std::min(text.find('\n'), text.size());
+    lines += TerminalText(text.substr(0, end)) + "\n";
+    text.remove_prefix(std::min(end + 1, text.size()));
+  } while (!text.empty());
+  return lines;
 }
 
 std::vector<size_t> TopPositions(const std::vector<double>& keys, int top) {

@@ -26,6 +26,23 @@ double SeededValue(DType dtype, int64_t index_limit, uint64_t bits) {
   return 1;
 }
 
+// A scalar that the model tests for one value, such as a sample rate, is surely valid at that
+// value.
+Tensor SeededInput(const ProgramDef& program, int index, const Shape& shape) {
+  const Port& input = program.inputs[index];
+  const DType dtype = program.tensors[input.tensor].dtype;
+  for (const Call& call : program.calls) {
+    if (call.op != "Equal" || !IsInteger(dtype) || shape.element_count() != 1) continue;
+    if (call.inputs[0] != input.tensor && call.inputs[1] != input.tensor) continue;
+    const TensorView other =
+        DeclaredView(program, call.inputs[call.inputs[0] == input.tensor ? 1 : 0]);
+    if (other.data != nullptr && other.count() == 1 && input.index_limit == 0) {
+      return Tensor::Copy(dtype, shape, other.data);
+    }
+  }
+  return SeededTensor(dtype, shape, input.index_limit, index);
+}
+
 Tensor ConvertedForInput(const PortInfo& input, const Tensor& value, const Control& control) {
   const DType given = value.dtype();
   if (given == input.dtype) return value;
@@ -116,9 +133,8 @@ std::vector<std::string> ModelInputs::Complete(bool seed,
       open.back().shape = input.shape;
       continue;
     }
-    Tensor value = IsCarried(i)
-                       ? Tensor::Zeros(input.dtype, input.shape)
-                       : SeededTensor(input.dtype, input.shape, def.inputs[i].index_limit, i);
+    Tensor value =
+        IsCarried(i) ? Tensor::Zeros(input.dtype, input.shape) : SeededInput(def, i, input.shape);
     CheckInput(def, i, ViewOf(value));
     slots_[i] = {std::move(value), false, !IsCarried(i)};
     if (slots_[i].is_seeded) seeded.push_back(input.name);

@@ -76,6 +76,20 @@ const Program& Module::Impl::unfused_program() {
   return *unfused_program_;
 }
 
+template <typename Work>
+auto Module::Impl::NamingSeededInputs(const Work& work) const {
+  try {
+    return work();
+  } catch (const Error& error) {
+    std::vector<std::string> names;
+    for (const int input : inputs_.seeded_inputs()) names.push_back(def().inputs[input].name);
+    const bool from_layer = std::string_view(error.what()).starts_with("layer '");
+    if (names.empty() || !from_layer || error.kind() != ErrorKind::kInvalid) throw;
+    ThrowInvalid("{}. The cause may be the seeded data in '{}'; --input gives real data",
+                 error.what(), Join(names, "', '"));
+  }
+}
+
 Session& Module::Impl::FedSession() {
   if (!feed_is_current_) {
     inputs_.Complete(/*seed=*/false, {});
@@ -105,13 +119,14 @@ void Module::Impl::FinishRun(std::span<const TensorView> outputs) {
 
 void Module::Impl::Run() {
   has_outputs_ = false;
-  FinishRun(FedSession().Run(control()));
+  FinishRun(NamingSeededInputs([this] { return FedSession().Run(control()); }));
 }
 
 void Module::Impl::Capture(const CaptureOptions& options, CaptureSink sink) {
   if (options.advance) has_outputs_ = false;
   DetachOutputs();
-  const std::span<const TensorView> outputs = FedSession().Capture(options, sink, control());
+  const std::span<const TensorView> outputs =
+      NamingSeededInputs([&] { return FedSession().Capture(options, sink, control()); });
   if (options.advance) FinishRun(outputs);
 }
 
@@ -122,11 +137,11 @@ Session& Module::Impl::SessionForMeasuring() {
 }
 
 BenchSamples Module::Impl::Benchmark(const BenchOptions& options) {
-  return SessionForMeasuring().Benchmark(options, control());
+  return NamingSeededInputs([&] { return SessionForMeasuring().Benchmark(options, control()); });
 }
 
 ProfileSamples Module::Impl::Profile(const ProfileOptions& options) {
-  return SessionForMeasuring().Profile(options, control());
+  return NamingSeededInputs([&] { return SessionForMeasuring().Profile(options, control()); });
 }
 
 std::span<const TensorView> Module::Impl::outputs() const {

@@ -37,6 +37,9 @@ class Module::Impl {
   int64_t frame() const { return feed_is_current_ ? runs_ % inputs_.sequence_length() : 0; }
 
  private:
+  // Calls `work`. If a layer refuses its operands, the error says which inputs were made up.
+  template <typename Work>
+  auto NamingSeededInputs(const Work& work) const;
   Session& FedSession();
   Session& SessionForMeasuring();
   void DetachOutputs();

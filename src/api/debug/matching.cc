@@ -18,8 +18,10 @@ class TensorMatcher {
     }
     for (CallId call = 0; call < std::ssize(model.calls); ++call) {
       if (model.calls[call].def == nullptr) continue;
-      for (const TensorId tensor : model.calls[call].outputs)
+      for (const TensorId tensor : model.calls[call].outputs) {
         computed_.push_back({tensor, 0, call});
+        producers_[tensor] = call;
+      }
     }
   }
 
@@ -49,7 +51,7 @@ class TensorMatcher {
       int32_t partner = Find(quantization->float_name);
       if (partner < 0) partner = Find(WithoutQuantizerSuffix(quantization->float_name));
       if (partner < 0) partner = Find(WithoutQuantizerSuffix(tensor.name));
-      if (!Pair(computed, partner)) continue;
+      if (!Pair({computed.tensor, 0, CallBehind(computed.blamed_call)}, partner)) continue;
       const int32_t lowest_code = tensor.dtype == DType::kInt8 ? INT8_MIN : 0;
       if (quantization->zero_point == lowest_code) folded_clips_.push_back(partner);
     }
@@ -77,6 +79,14 @@ class TensorMatcher {
   }
 
  private:
+  // The call that made what a QuantizeLinear rounds, or for any other call, itself.
+  CallId CallBehind(CallId id) const {
+    const Call& call = model_.calls[id];
+    const auto producer =
+        call.op == "QuantizeLinear" ? producers_.find(call.inputs[0]) : producers_.end();
+    return producer == producers_.end() ? id : producer->second;
+  }
+
   int32_t Find(const std::string& name) const {
     const auto found = by_name_.find(name);
     return found == by_name_.end() ? -1 : found->second.front();
@@ -102,6 +112,7 @@ class TensorMatcher {
   std::unordered_map<std::string_view, std::vector<int32_t>> by_name_;
   std::vector<TensorMatch> computed_;       // Every kernel output, as yet without a partner.
   std::map<int32_t, TensorMatch> matches_;  // By the baseline's tensor.
+  std::unordered_map<TensorId, CallId> producers_;
   std::vector<int32_t> folded_clips_;
 };
 
