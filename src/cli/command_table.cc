@@ -179,7 +179,7 @@ CommandSpec DiffSpec() {
              {"--top", "N", "Show only the N largest changes"}}},
            FormatOptions("table (the default), json or csv")},
           R"(Example:
-  lamina diff before.json after.json --fail-above 5%)"};
+  lamina diff old.json new.json --fail-above 5%)"};
 }
 
 CommandSpec PlanSpec() {

@@ -83,7 +83,7 @@ def random_array(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
 
-def save_convnet(path, size=16, batch=1):
+def save_convnet(path, size=16, batch=1, input_name="x"):
     """Three convolutions with a residual, a concatenation, pooling and a classifier."""
     weights = {
         "w1": random_array(8, 3, 3, 3, seed=1) / 4,
@@ -93,7 +93,7 @@ def save_convnet(path, size=16, batch=1):
         "w4": random_array(10, 16, seed=5) / 4,
     }
     nodes = [
-        node("Conv", "x w1 b1", "c1", "conv1", pads=[1] * 4),
+        node("Conv", [input_name, "w1", "b1"], "c1", "conv1", pads=[1] * 4),
         node("Relu", "c1", "r1", "relu1"),
         node("Conv", "r1 w2", "c2", "conv2", pads=[1] * 4),
         node("Add", "c2 r1", "sum", "add"),
@@ -105,7 +105,7 @@ def save_convnet(path, size=16, batch=1):
         node("Flatten", "mean", "flat", "flatten"),
         node("Gemm", "flat w4", "y", "classifier", transB=1),
     ]
-    inputs = [value("x", [batch, 3, size, size])]
+    inputs = [value(input_name, [batch, 3, size, size])]
     return save_model(path, nodes, inputs, [value("y", [batch, 10])], weights)
 
 

@@ -1,5 +1,6 @@
 """What a user gets from `cmake --install` and from the Debian package."""
 
+import re
 import shutil
 import subprocess
 
@@ -10,28 +11,42 @@ from support import LAMINA, ROOT, assert_close, lamina, oracle, random_array, sa
 BUILD = LAMINA.parents[1]
 
 
-def run(*command):
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+def run(*command, cwd=None):
+    result = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, cwd=cwd
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def add_manual_program(source):
+    """Makes the C++ snippets of the manual one more program of the examples' project."""
+    snippets = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL)
+    body = "".join(f"{{\n{snippet}}}\n" for snippet in snippets)
+    includes = "#include <lamina/report.h>\n#include <cstdio>\n"
+    (source / "manual.cc").write_text(f"{includes}int main() {{\n{body}}}\n")
+    with open(source / "CMakeLists.txt", "a") as project:
+        project.write("add_executable(manual manual.cc)\n")
+        project.write("target_link_libraries(manual PRIVATE Lamina::compiler)\n")
 
 
 def test_examples_build_against_an_installation_that_was_moved(tmp_path):
     run("cmake", "--install", BUILD, "--prefix", tmp_path / "staged")
     prefix = (tmp_path / "staged").rename(tmp_path / "prefix")
     source = shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    add_manual_program(source)
     build = tmp_path / "build"
     run("cmake", "-GNinja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)
 
-    model = save_convnet(tmp_path / "net.onnx")
-    image = random_array(1, 3, 16, 16)
-    np.save(tmp_path / "x.npy", image)
-    lamina("compile", model, "-o", tmp_path / "net.lam")
-    files = [tmp_path / name for name in ("net.lam", "x.npy", "y.npy")]
-    assert "median" in run(build / "run_program", *files)
-    assert_close(np.load(tmp_path / "y.npy"), oracle(model, {"x": image})["y"])
+    model = save_convnet(tmp_path / "model.onnx", size=224, input_name="data")
+    image = random_array(1, 3, 224, 224)
+    np.save(tmp_path / "image.npy", image)
+    lamina("compile", model, "-o", tmp_path / "model.lam")
+    assert "median" in run(build / "run_program", "model.lam", "image.npy", "y.npy", cwd=tmp_path)
+    assert_close(np.load(tmp_path / "y.npy"), oracle(model, {"data": image})["y"])
     assert "conv" in run(build / "profile_model", model)
+    assert "input 'data' has not been set" in run(build / "manual", cwd=tmp_path)
 
     def linked(target):
         return run("ninja", "-C", build, "-t", "commands", target)

@@ -1,0 +1,91 @@
+"""Runs every `lamina` command that the README, the docs and the help show."""
+
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+from quantized_twin import save_quantized_twin
+from support import LAMINA, ROOT, lamina, node, random_array, save_convnet, save_model, value
+
+LOCAL_AGENT = f"exec:{shlex.quote(str(LAMINA.with_name('lamina-agent')))} --stdio"
+BRIEF = {"profile": {"--runs": "2"}, "bench": {"--repeat": "1", "--number": "2"}}
+PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if path.exists()]
+
+
+def commands_in(text):
+    lines = text.replace("\\\n", " ").splitlines()
+    found = (re.match(r"\s*(?:\$ )?(?:build/bin/)?lamina (.*)", line) for line in lines)
+    return [shlex.split(match[1], comments=True) for match in found if match]
+
+
+def page_commands(page):
+    return commands_in("".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)))
+
+
+def as_a_test(words):
+    """The command with an agent on this machine in place of a board, and with few repeats."""
+    words = words[: words.index(">")] + ["-o", words[-1]] if ">" in words else list(words)
+    if "--remote" in words:
+        words[words.index("--remote") + 1] = LOCAL_AGENT
+    if "--key-file" in words:
+        position = words.index("--key-file")
+        del words[position : position + 2]
+    for option, count in BRIEF.get(words[0], {}).items():
+        if option not in words:
+            words += [option, count]
+    return words
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Small stand-ins for the files that the examples name."""
+    folder = tmp_path_factory.mktemp("files")
+    images = random_array(2, 1, 3, 224, 224)
+    np.save(folder / "images.npy", images)
+    np.save(folder / "image.npy", images[0])
+    np.save(folder / "frames.npy", random_array(3, 1, 8))
+    for name in ("model", "float"):
+        model = save_convnet(folder / f"{name}.onnx", size=224, input_name="data")
+    save_quantized_twin(model, folder / "int8.onnx", images)
+    save_model(
+        folder / "bert.onnx",
+        [node("Gather", "table input_ids", "y")],
+        [value("input_ids", ["batch", "length"], np.int64)],
+        [value("y", None)],
+        {"table": random_array(9, 4)},
+    )
+    save_model(
+        folder / "vad.onnx",
+        [node("Add", "input state", "stateN")],
+        [value("input", [1, 8]), value("state", [1, 8]), value("sr", [], np.int64)],
+        [value("stateN", [1, 8])],
+    )
+    (folder / "buffers.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,8\n")
+    lamina("compile", model, "-o", folder / "model.lam")
+    lamina("run", model, "--dump-root", folder / "dump")
+    lamina("profile", model, "--runs", 2, "-o", folder / "old.json")
+    (folder / "new.json").write_bytes((folder / "old.json").read_bytes())
+    return folder
+
+
+def run_in_order(commands, files, folder):
+    shutil.copytree(files, folder, dirs_exist_ok=True)
+    for words in commands:
+        lamina(*as_a_test(words), cwd=folder)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page_commands(page)], ids=lambda page: page.name
+)
+def test_page(page, files, tmp_path):
+    run_in_order(page_commands(page), files, tmp_path)
+
+
+def test_help(files, tmp_path):
+    names = re.findall(r"^  ([a-z]+)  ", lamina("--help").stdout, re.MULTILINE)
+    commands = [words for name in names for words in commands_in(lamina(name, "--help").stdout)]
+    assert {words[0] for words in commands} == set(names) > {"profile", "keygen"}
+    run_in_order(commands, files, tmp_path)
