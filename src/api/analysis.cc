@@ -52,10 +52,10 @@ Report Inspect(const Source& source, const BuildOptions& options) {
   try {
     return ShareAsReport(InspectProgram(Build(source, options)));
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kUnsupported) throw;
-    return ShareAsReport(
-        InspectReport{.model = source.impl().path, .blockers = {{.reason = error.what()}}},
-        error.what());
+    if (error.kind() != ErrorKind::kUnsupported || source.is_compiled()) throw;
+    InspectReport report = source.impl().Survey();
+    if (report.blockers.empty()) report.blockers = {{.reason = error.what()}};
+    return ShareAsReport(std::move(report), error.what());
   }
 }
 

@@ -16,16 +16,33 @@ std::shared_ptr<const Source::Impl> MakeSourceImpl(const std::string& path, Shar
   return impl;
 }
 
-}  // namespace
-
-std::unique_ptr<Model> Source::Impl::Import() const {
-  if (path.starts_with(kDemoPrefix)) return BuildDemoModel(path.substr(kDemoPrefix.size()));
-  return ImportOnnx(file, path);
+std::unique_ptr<Model> ImportSource(const Source::Impl& source, UnsupportedLayers* unsupported) {
+  if (source.path.starts_with(kDemoPrefix)) return BuildDemoModel(source.path.substr(kDemoPrefix.size()));
+  return ImportOnnx(source.file, source.path, unsupported);
 }
+
+}  // namespace
 
 std::unique_ptr<Model> Source::Impl::TakeGraph() const {
   const std::lock_guard lock(mutex);
-  return spare_graph ? std::move(spare_graph) : Import();
+  return spare_graph && unsupported.empty() ? std::move(spare_graph) : ImportSource(*this, nullptr);
+}
+
+InspectReport Source::Impl::Survey() const {
+  const std::lock_guard lock(mutex);
+  if (!spare_graph) spare_graph = ImportSource(*this, &unsupported);
+  const Model& model = *spare_graph;
+  InspectReport report{.model = model.name};
+  for (const Value* input : model.main.inputs) {
+    report.inputs.push_back(DescribePort(input->name, input->dtype, input->shape, model.symbols));
+  }
+  for (const std::string& name : model.output_names) {
+    report.outputs.push_back({name, DType::kUndefined, Shape::UnknownRank()});
+  }
+  for (const auto& [cause, layers] : unsupported) {
+    report.blockers.push_back({Blocker::Kind::kUnsupported, cause + " is not supported", layers});
+  }
+  return report;
 }
 
 Source Source::Open(const std::string& path) {
@@ -40,16 +57,7 @@ Source Source::FromBytes(std::string_view bytes) {
 bool Source::is_compiled() const { return impl_->program.has_value(); }
 
 std::vector<PortInfo> Source::inputs() const {
-  if (impl_->program) return impl_->program->inputs();
-  const std::lock_guard lock(impl_->mutex);
-  if (!impl_->spare_graph) impl_->spare_graph = impl_->Import();
-  const Model& model = *impl_->spare_graph;
-  std::vector<PortInfo> inputs;
-  inputs.reserve(model.main.inputs.size());
-  for (const Value* input : model.main.inputs) {
-    inputs.push_back(DescribePort(input->name, input->dtype, input->shape, model.symbols));
-  }
-  return inputs;
+  return impl_->program ? impl_->program->inputs() : impl_->Survey().inputs;
 }
 
 }  // namespace lamina

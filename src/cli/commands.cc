@@ -16,20 +16,6 @@ std::string TvmOrBytecodeText(const Arguments& arguments, const Program& program
   return arguments.Has("--metadata") ? MetadataJson(program) : Bytecode(program);
 }
 
-// The inputs of a model with unsupported operators cannot be read, but it still gets a report.
-Report InspectModel(const Invocation& invocation) {
-  try {
-    const ModelJob job(invocation);
-    return Inspect(job.source(), job.build_options());
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kUnsupported) throw;
-    Report report = Inspect(Source::Open(invocation.arguments.Text("MODEL")),
-                            ReadBuildOptions(invocation.arguments));
-    if (report.failure().empty()) throw;
-    return report;
-  }
-}
-
 }  // namespace
 
 ExitStatus ProfileCommand(const Invocation& invocation) {
@@ -101,11 +87,13 @@ ExitStatus InspectCommand(const Invocation& invocation) {
     other_views += arguments.Has(option) ? 1 : 0;
   }
   if (other_views > 1) ThrowInvalid("choose one of --graph-json, --metadata and --bytecode");
+  const ModelJob job(invocation);
   if (other_views == 1) {
-    output.Write(TvmOrBytecodeText(arguments, ModelJob(invocation).Build()));
+    output.Write(TvmOrBytecodeText(arguments, job.Build()));
     return kExitSuccess;
   }
-  return output.Write(InspectModel(invocation)) == kExitSuccess ? kExitSuccess : kExitUnsupported;
+  const ExitStatus status = output.Write(Inspect(job.source(), job.build_options()));
+  return status == kExitSuccess ? kExitSuccess : kExitUnsupported;
 }
 
 ExitStatus CompareCommand(const Invocation& invocation) {

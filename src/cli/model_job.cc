@@ -27,8 +27,6 @@ ModuleOptions ReadModuleOptions(const Invocation& invocation) {
   return options;
 }
 
-}  // namespace
-
 BuildOptions ReadBuildOptions(const Arguments& arguments) {
   return {.target = arguments.Text("--target"),
           .device = arguments.Text("--device"),
@@ -37,6 +35,8 @@ BuildOptions ReadBuildOptions(const Arguments& arguments) {
           .threads = static_cast<int>(arguments.Integer("--threads", 1, kMaxThreads).value_or(0)),
           .memory_budget_bytes = arguments.Bytes("--memory-budget")};
 }
+
+}  // namespace
 
 ModelJob::ModelJob(const Invocation& invocation)
     : console_(invocation.console),

@@ -26,7 +26,4 @@ class ModelJob {
   BuildOptions build_options_;
 };
 
-// What the options say to the compiler, apart from shapes and the machine.
-BuildOptions ReadBuildOptions(const Arguments& arguments);
-
 }  // namespace lamina::cli

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "base/checked.h"
 #include "report/call_facts.h"
@@ -71,14 +72,13 @@ std::string PeakText(const MemoryReport& report, const RenderOptions& options) {
   if (report.measured)
     return text + WrapText("Held: ", Join(report.peak_tensors, ", "), options.width);
 
+  const std::set<std::string_view> at_peak(report.peak_tensors.begin(), report.peak_tensors.end());
   TextTable table({{"Size", Align::kRight}, {"Steps", Align::kRight}, {"Holds", Align::kLeft, 30}});
   for (size_t i = 0; i < std::min(report.peak_buffers.size(), kMostBuffers); ++i) {
     const auto& [buffer, tensors] = report.buffers[report.peak_buffers[i]];
     std::vector<std::string> alive;
     for (const std::string& tensor : tensors) {
-      if (std::count(report.peak_tensors.begin(), report.peak_tensors.end(), tensor) > 0) {
-        alive.push_back(tensor);
-      }
+      if (at_peak.contains(tensor)) alive.push_back(tensor);
     }
     table.AddRow({FormatBytes(buffer.size_bytes),
                   fmt::format("{}-{}", buffer.lower, buffer.upper - 1),

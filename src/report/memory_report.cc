@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "program/plan_account.h"
-#include "program/plan_lifetimes.h"
+#include "program/textures.h"
 #include "report/call_facts.h"
 #include "session/tensor_conversion.h"
 
@@ -61,16 +61,16 @@ void DescribeTextures(const ProgramDef& program, const StaticPlan& plan,
                       const MemoryAccount& account, MemoryReport& report) {
   if (plan.textures.empty()) return;
   for (const Texture& texture : plan.textures) report.textures.push_back({texture});
-  const std::vector<Lifetime> lifetimes = TensorLifetimes(program);
-  const auto step_of = [&](CallId call) {
-    return account.calls[std::clamp<CallId>(call, 0, std::ssize(account.calls) - 1)].step;
+  const auto step_of = [&](int64_t call) {
+    return call < std::ssize(account.calls) ? account.calls[std::max<int64_t>(call, 0)].step
+                                            : static_cast<int32_t>(plan.steps.size());
   };
-  for (TensorId id = 0; id < std::ssize(plan.placements); ++id) {
-    if (plan.placements[id].region != Region::kTexture) continue;
-    MemoryTexture& texture = report.textures[plan.placements[id].index];
-    texture.tensors.push_back({program.tensors[id].name, step_of(lifetimes[id].producer),
-                               step_of(lifetimes[id].last_use) + 1, texture.texture.width,
-                               texture.texture.height});
+  const TextureNeeds needs = FindTextureNeeds(program);
+  for (size_t i = 0; i < needs.tensors.size(); ++i) {
+    const TextureRequest& request = needs.requests[i];
+    report.textures[plan.placements[needs.tensors[i]].index].tensors.push_back(
+        {program.tensors[needs.tensors[i]].name, step_of(request.lower), step_of(request.upper),
+         request.spec.width, request.spec.height});
   }
 }
 

@@ -31,12 +31,15 @@ double SeededValue(DType dtype, int64_t index_limit, uint64_t bits) {
 Tensor SeededInput(const ProgramDef& program, int index, const Shape& shape) {
   const Port& input = program.inputs[index];
   const DType dtype = program.tensors[input.tensor].dtype;
+  if (!IsInteger(dtype) || shape.element_count() != 1 || input.index_limit != 0) {
+    return SeededTensor(dtype, shape, input.index_limit, index);
+  }
   for (const Call& call : program.calls) {
-    if (call.op != "Equal" || !IsInteger(dtype) || shape.element_count() != 1) continue;
+    if (call.op != "Equal") continue;
     if (call.inputs[0] != input.tensor && call.inputs[1] != input.tensor) continue;
     const TensorView other =
         DeclaredView(program, call.inputs[call.inputs[0] == input.tensor ? 1 : 0]);
-    if (other.data != nullptr && other.count() == 1 && input.index_limit == 0) {
+    if (other.data != nullptr && other.count() == 1 ) {
       return Tensor::Copy(dtype, shape, other.data);
     }
   }
