@@ -29,14 +29,20 @@ CompileOptions ToCompileOptions(const BuildOptions& options) {
   if (options.float16_storage && compile.device != DeviceKind::kOpenCl) {
     ThrowInvalid("float16 storage needs the device opencl");
   }
-  if (compile.device == DeviceKind::kOpenCl && machine.info().image_width_limit > 0) {
-    compile.image_limits = {machine.info().image_width_limit, machine.info().image_height_limit};
-  }
   compile.half_textures = options.float16_storage;
   compile.shapes = options.shapes;
   compile.threads = options.threads > 0 ? options.threads : machine.default_threads();
   compile.memory_budget_bytes = options.memory_budget_bytes;
   return compile;
+}
+
+CompileOptions WithGpuLimits(CompileOptions options, const Machine& machine) {
+  if (options.device != DeviceKind::kOpenCl) return options;
+  const MachineInfo info = machine.backend().InfoWithGpu();
+  if (info.image_width_limit > 0 && info.image_height_limit > 0) {
+    options.image_limits = {info.image_width_limit, info.image_height_limit};
+  }
+  return options;
 }
 
 Program CompileSource(const Source& source, const CompileOptions& options) {
@@ -45,10 +51,6 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
     changed.memory_budget_bytes.reset();
     changed.fuse = options.fuse && twin != Twin::kUnfused;
     changed.reference_kernels = twin == Twin::kReference;
-    if (changed.reference_kernels) {
-      changed.device = DeviceKind::kCpu;
-      changed.half_textures = false;
-    }
     return CompileSource(source, changed);
   };
   return MakeProgram(Compile(source.impl().TakeGraph(), options), build_twin);
@@ -91,7 +93,8 @@ void CheckOptionsOfCompiled(const Program& program, const BuildOptions& options)
 
 Program Build(const Source& source, const BuildOptions& options) {
   const std::optional<Program>& compiled = source.impl().program;
-  if (!compiled) return CompileSource(source, ToCompileOptions(options));
+  if (!compiled)
+    return CompileSource(source, WithGpuLimits(ToCompileOptions(options), options.machine));
   CheckOptionsOfCompiled(*compiled, options);
   return *compiled;
 }

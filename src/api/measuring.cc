@@ -11,7 +11,9 @@ namespace lamina {
 namespace {
 
 ReportContext ContextOf(Module& module) {
-  ReportContext context{module.program().name(), module.impl().options().machine.backend().info()};
+  Backend& machine = module.impl().options().machine.backend();
+  const bool uses_gpu = module.impl().def().device != DeviceKind::kCpu;
+  ReportContext context{module.program().name(), uses_gpu ? machine.InfoWithGpu() : machine.info()};
   DescribeSeededInputs(module, context.notes, context.warnings);
   return context;
 }

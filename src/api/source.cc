@@ -17,7 +17,8 @@ std::shared_ptr<const Source::Impl> MakeSourceImpl(const std::string& path, Shar
 }
 
 std::unique_ptr<Model> ImportSource(const Source::Impl& source, UnsupportedLayers* unsupported) {
-  if (source.path.starts_with(kDemoPrefix)) return BuildDemoModel(source.path.substr(kDemoPrefix.size()));
+  if (source.path.starts_with(kDemoPrefix))
+    return BuildDemoModel(source.path.substr(kDemoPrefix.size()));
   return ImportOnnx(source.file, source.path, unsupported);
 }
 

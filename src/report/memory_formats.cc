@@ -116,10 +116,11 @@ std::string MemoryTotalsText(const MemoryReport& report, bool color) {
   };
   add(report.measured ? "VM pool" : "Arena", report.arena_bytes, ArenaRemark(report));
   if (report.devices.size() > 1) {
-    add("Textures (opencl)", report.texture_bytes, Plural(report.textures.size(), "texture"));
-    add("Constants (opencl)", report.devices[1].constant_bytes);
+    add("Textures (opencl)", report.texture_bytes,
+        fmt::format("{}, with {} of weights", Plural(report.textures.size(), "texture"),
+                    FormatBytes(report.devices[1].constant_bytes)));
   }
-  add("Constants", report.devices[0].constant_bytes);
+  add("Constants", report.constant_bytes);
   add("Inputs and outputs", report.io_bytes);
   return text +
          Styled(fmt::format("{:<20}{:>10}", "Total", FormatBytes(total)), Style::kBold, color) +
@@ -153,7 +154,7 @@ void WriteByteFields(const MemoryRow& row, JsonWriter& json) {
 
 void WriteTextures(const MemoryReport& report, JsonWriter& json) {
   json.Field("texture_bytes", report.texture_bytes).Key("textures").BeginArray();
-  for (const auto& [texture, tensors] : report.textures) {
+  for (const auto& [texture, tensors, holds_constant] : report.textures) {
     json.BeginObject().Field("width", texture.width).Field("height", texture.height);
     json.Field("dtype", texture.half ? "float16" : "float32").Field("scope", texture.scope);
     json.Key("tensors").BeginArray();

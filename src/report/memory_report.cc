@@ -37,40 +37,59 @@ void AddOperandBytes(const ProgramDef& program, const std::set<TensorId>& tensor
   }
 }
 
-// Splits the totals between the devices. A constant belongs to the GPU if a kernel there reads it.
+// The host keeps every constant, and the GPU has a copy of its own in a texture.
 void SumUpDevices(const ProgramDef& program, MemoryReport& report) {
-  MemoryRow gpu{.name = std::string(kWholeModelName), .device = DeviceKind::kOpenCl};
-  std::set<TensorId> gpu_constants;
-  for (const Call& call : program.calls) {
-    if (DeviceOfCall(call) == DeviceKind::kCpu) continue;
-    for (const TensorId id : call.inputs) {
-      if (id != kNoTensor && program.tensors[id].is_constant) gpu_constants.insert(id);
-    }
-  }
-  AddOperandBytes(program, gpu_constants, gpu);
-  gpu.workspace_bytes = gpu.live_bytes = report.texture_bytes;
-  report.devices = {{.name = gpu.name,
+  report.devices = {{.name = std::string(kWholeModelName),
                      .workspace_bytes = report.arena_bytes,
                      .io_bytes = report.io_bytes,
-                     .constant_bytes = report.constant_bytes - gpu.constant_bytes,
+                     .constant_bytes = report.constant_bytes,
                      .live_bytes = report.lower_bound_bytes}};
-  if (program.device != DeviceKind::kCpu) report.devices.push_back(gpu);
+  if (program.device == DeviceKind::kCpu) return;
+  MemoryRow gpu{.name = std::string(kWholeModelName), .device = program.device};
+  for (const MemoryTexture& texture : report.textures) {
+    int64_t& bytes = texture.holds_constant ? gpu.constant_bytes : gpu.workspace_bytes;
+    bytes = CheckedAdd(bytes, TextureBytes(texture.texture));
+  }
+  gpu.live_bytes = gpu.workspace_bytes;
+  report.texture_bytes = CheckedAdd(gpu.workspace_bytes, gpu.constant_bytes);
+  report.devices.push_back(gpu);
 }
 
-void DescribeTextures(const ProgramDef& program, const StaticPlan& plan,
-                      const MemoryAccount& account, MemoryReport& report) {
-  if (plan.textures.empty()) return;
-  for (const Texture& texture : plan.textures) report.textures.push_back({texture});
-  const auto step_of = [&](int64_t call) {
-    return call < std::ssize(account.calls) ? account.calls[std::max<int64_t>(call, 0)].step
-                                            : static_cast<int32_t>(plan.steps.size());
-  };
+// With lifetimes counted in calls.
+void DescribeTextures(const ProgramDef& program, MemoryReport& report) {
+  if (program.device == DeviceKind::kCpu) return;
   const TextureNeeds needs = FindTextureNeeds(program);
+  const TexturePlan plan = TexturePlanOf(program, needs);
+  for (const TextureSpec& spec : plan.textures) {
+    report.textures.push_back(
+        {{spec.extent.width, spec.extent.height, spec.dtype == DType::kFloat16,
+          std::string(TextureScopeName(spec.scope))}});
+  }
+  bool sizes_are_known = true;
   for (size_t i = 0; i < needs.tensors.size(); ++i) {
-    const TextureRequest& request = needs.requests[i];
-    report.textures[plan.placements[needs.tensors[i]].index].tensors.push_back(
-        {program.tensors[needs.tensors[i]].name, step_of(request.lower), step_of(request.upper),
-         request.spec.width, request.spec.height});
+    const TensorDef& tensor = program.tensors[needs.tensors[i]];
+    const auto& [lower, upper, spec] = needs.requests[i];
+    MemoryTexture& texture = report.textures[plan.assignment[i]];
+    texture.tensors.push_back({tensor.name, lower, upper, spec.extent.width, spec.extent.height});
+    texture.holds_constant = tensor.is_constant;
+    sizes_are_known = sizes_are_known && tensor.shape.is_static();
+  }
+  if (!sizes_are_known) {
+    report.warnings.emplace_back(
+        "Textures are shown with every open dimension as 1, and grow at run time.");
+  }
+}
+
+void CountTextureLivesInSteps(const MemoryAccount& account, int64_t step_count,
+                              MemoryReport& report) {
+  const auto step_of = [&](int64_t call) {
+    return call < std::ssize(account.calls) ? account.calls[call].step : step_count;
+  };
+  for (MemoryTexture& texture : report.textures) {
+    for (TextureTenant& tensor : texture.tensors) {
+      tensor.lower = step_of(tensor.lower);
+      tensor.upper = step_of(tensor.upper);
+    }
   }
 }
 
@@ -111,6 +130,7 @@ MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
       report.io_bytes = CheckedAdd(report.io_bytes, DeclaredBytes(program.tensors[port.tensor]));
     }
   }
+  DescribeTextures(program, report);
   SumUpDevices(program, report);
   return report;
 }
@@ -123,7 +143,6 @@ MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& pl
   report.arena_bytes = account.arena_bytes;
   report.lower_bound_bytes = account.lower_bound_bytes;
   report.io_bytes = account.io_bytes;
-  report.texture_bytes = account.texture_bytes;
   for (size_t id = 0; id < account.calls.size(); ++id) {
     const CallMemory& memory = account.calls[id];
     MemoryRow& row = report.calls[id];
@@ -139,7 +158,7 @@ MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& pl
   report.peak_call = account.peak_call;
   report.peak_tensors = NamesOfTensors(program, account.peak_tensors);
   report.peak_buffers = account.peak_buffers;
-  DescribeTextures(program, plan, account, report);
+  CountTextureLivesInSteps(account, std::ssize(plan.steps), report);
   SumUpDevices(program, report);
   return report;
 }

@@ -32,8 +32,8 @@ struct MemoryBuffer {
 
 struct TextureTenant {
   std::string name;
-  int32_t lower = 0;
-  int32_t upper = 0;
+  int64_t lower = 0;
+  int64_t upper = 0;
   int64_t width = 0;
   int64_t height = 0;
 };
@@ -41,6 +41,7 @@ struct TextureTenant {
 struct MemoryTexture {
   Texture texture;
   std::vector<TextureTenant> tensors;
+  bool holds_constant = false;
 };
 
 struct MemoryReport {

@@ -4,6 +4,7 @@
 
 #include "base/cpu_limits.h"
 #include "base/error.h"
+#include "kernels/opencl/query.h"
 #include "measure/measure.h"
 #include "session/capture.h"
 #include "session/session.h"
@@ -96,6 +97,20 @@ class LocalBackend final : public Backend {
     std::call_once(described_, [this] { info_ = DescribeMachine(); });
     return info_;
   }
+  MachineInfo InfoWithGpu() override {
+    MachineInfo machine = info();
+    try {
+      const opencl::GpuInfo gpu = opencl::DescribeOpenCl();
+      machine.devices.push_back(gpu.name);
+      machine.image_width_limit = gpu.image_width_limit;
+      machine.image_height_limit = gpu.image_height_limit;
+    } catch (const Error& error) {
+      // Compiling needs no GPU, and loading the program will say why there is none.
+      if (error.kind() != ErrorKind::kDevice) throw;
+    }
+    return machine;
+  }
+
   Target target() override { return NativeTarget(); }
   int default_threads() override { return DefaultThreadCount(); }
 

@@ -39,7 +39,7 @@ Tensor SeededInput(const ProgramDef& program, int index, const Shape& shape) {
     if (call.inputs[0] != input.tensor && call.inputs[1] != input.tensor) continue;
     const TensorView other =
         DeclaredView(program, call.inputs[call.inputs[0] == input.tensor ? 1 : 0]);
-    if (other.data != nullptr && other.count() == 1 ) {
+    if (other.data != nullptr && other.count() == 1) {
       return Tensor::Copy(dtype, shape, other.data);
     }
   }

@@ -64,6 +64,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const MachineInfo& info() = 0;
+  // The same with the OpenCL device, if there is one. Finding out loads its driver, which is slow.
+  virtual MachineInfo InfoWithGpu() { return info(); }
   virtual Target target() { return info().target; }
   // As many threads as the machine can keep running.
   virtual int default_threads() = 0;
