@@ -251,7 +251,8 @@ TEST(ConvVariants, Transposed) {
 TEST(PoolVariants, AnyWindow) {
   CaseRandom random(5);
   for (int round = 0; round < 80; ++round) {
-    const std::vector<WindowSide> sides = RandomSides(random);
+    std::vector<WindowSide> sides = RandomSides(random);
+    if (round % 3 == 0) sides.assign(2, RandomSide(random, random.Int(2, 3), random.Int(1, 2), 1, 12));
     const bool is_max = round % 2 == 0;
     VariantCase test = {
         .op = is_max ? fused::kMaxPool : fused::kAveragePool,

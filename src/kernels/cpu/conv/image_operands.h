@@ -32,6 +32,15 @@ struct ImageOperands {
   const float* input_scale = nullptr;
 };
 
+// Which of the `count` positions first, first + step, ... lie in [0, size).
+inline Span StepsInside(int64_t first, int64_t step, int64_t count, int64_t size) {
+  const auto steps_before = [&](int64_t limit) {
+    if (limit <= first) return int64_t{0};
+    return std::min(count, step == 1 ? limit - first : CeilDiv(limit - first, step));
+  };
+  return {steps_before(0), steps_before(size)};
+}
+
 // The output rows that a run is to compute.
 inline Span RowsToCompute(const ImageWindow& window, const RunContext& context) {
   return context.rows ? Span{context.rows->begin, context.rows->end}

@@ -21,15 +21,6 @@ struct StagingRoutines {
 };
 LAMINA_DECLARE_SIMD(StagingRoutines)
 
-// Which of the `count` positions first, first + step, ... lie in [0, size).
-inline Span StepsInside(int64_t first, int64_t step, int64_t count, int64_t size) {
-  const auto steps_before = [&](int64_t limit) {
-    if (limit <= first) return int64_t{0};
-    return std::min(count, step == 1 ? limit - first : CeilDiv(limit - first, step));
-  };
-  return {steps_before(0), steps_before(size)};
-}
-
 // One axis of a staged block. It holds a plain stretch of the padded input, which neighbouring
 // windows share, or else gathers the taps of each window side by side.
 struct StagedAxis {
