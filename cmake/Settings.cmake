@@ -30,12 +30,15 @@ endif()
 if(LAMINA_WERROR)
   add_compile_options(-Werror)
 endif()
+# The SIMD sources are the only object libraries.
+set(is_simd "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,OBJECT_LIBRARY>")
 if(LAMINA_SANITIZE)
   add_compile_options(-fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${LAMINA_SANITIZE})
+  # Unrolled tiles with a scope for every vector would take minutes to instrument.
+  add_compile_options("$<${is_simd}:-DLAMINA_SANITIZED;-fno-sanitize-address-use-after-scope>")
 endif()
 if(LAMINA_FUZZERS)
   # Vector kernels take the same path whatever their data, so tracing them would only cost time.
-  set(is_simd "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,OBJECT_LIBRARY>")
   add_compile_options("$<$<NOT:${is_simd}>:-fsanitize=fuzzer-no-link>")
 endif()

@@ -1,30 +1,30 @@
 #!/usr/bin/env bash
 # Runs the fuzzers under ASan and UBSan: fuzz.sh --seconds N | --runs N [TARGET...]
-# With --runs the inputs are seeded, and start afresh. Findings are saved in build/fuzz.
+# With --runs the inputs are seeded, and start afresh. Findings are saved in build/fuzzing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "${1-}" in
-  --seconds) limit=("-max_total_time=$2") corpus=build/fuzz/corpus ;;
-  --runs) limit=("-runs=$2" -seed=1) corpus=build/fuzz/seeded && rm -rf $corpus ;;
+  --seconds) limit=("-max_total_time=$2") preset=fuzz corpus=build/fuzzing/corpus ;;
+  --runs) limit=("-runs=$2" -seed=1) preset=asan corpus=build/fuzzing/seeded && rm -rf $corpus ;;
   *) echo "usage: $0 --seconds N | --runs N [TARGET...]" >&2; exit 2 ;;
 esac
 shift 2
 [ $# -gt 0 ] || set -- onnx program npy csv frames
 
-cmake --preset asan --log-level=WARNING >/dev/null
-cmake --build build/asan --target "${@/#/fuzz_}"
+cmake --preset $preset --log-level=WARNING >/dev/null
+cmake --build build/$preset --target "${@/#/fuzz_}"
 make --no-print-directory build
-[ -f build/fuzz/seeds/complete ] || .venv/bin/python tests/fuzz/make_seeds.py build/bin/lamina build/fuzz/seeds
-touch build/fuzz/seeds/complete
+[ -f build/fuzzing/seeds/complete ] || .venv/bin/python tests/fuzz/make_seeds.py build/bin/lamina build/fuzzing/seeds
+touch build/fuzzing/seeds/complete
 
 # Tensors past this size are refused as on a small machine. Any other allocation that large is a finding.
 export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=128
 for target in "$@"; do
   mkdir -p "$corpus/$target"
-  log=build/fuzz/$target.log
-  if ! "build/asan/bin/fuzz_$target" "${limit[@]}" -timeout=30 -rss_limit_mb=4096 -max_len=65536 \
-    "-artifact_prefix=build/fuzz/$target-" "$corpus/$target" "build/fuzz/seeds/$target" 2>"$log"; then
+  log=build/fuzzing/$target.log
+  if ! "build/$preset/bin/fuzz_$target" "${limit[@]}" -timeout=30 -rss_limit_mb=4096 -max_len=65536 \
+    "-artifact_prefix=build/fuzzing/$target-" "$corpus/$target" "build/fuzzing/seeds/$target" 2>"$log"; then
     tail -n 60 "$log" >&2
     exit 1
   fi
