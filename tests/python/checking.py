@@ -1,6 +1,7 @@
 """Runs a model beside ONNX Runtime, and checks that its profile accounts for every node."""
 
 import onnx
+
 from support import assert_close, input_flags, lamina_json, oracle, run_outputs
 
 

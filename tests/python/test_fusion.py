@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from checking import check_model, kernels
 from support import graph, lamina_error, node, random_array, save_model, value
 

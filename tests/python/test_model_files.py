@@ -6,8 +6,9 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from checking import check_model
 from onnx import TensorProto, helper, numpy_helper
+
+from checking import check_model
 from support import (
     graph,
     lamina,

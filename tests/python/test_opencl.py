@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+
 from checking import check_model
 from support import (
     assert_close,

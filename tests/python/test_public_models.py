@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from checking import check_model
 from support import lamina_error
 

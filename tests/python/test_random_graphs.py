@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+
 from support import assert_close, input_flags, node, oracle, run_outputs, save_model, value
 
 
