@@ -1,6 +1,5 @@
 """Turning what callers pass into arrays that Lamina can read in place."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +10,18 @@ from lamina.errors import InvalidError
 from lamina.library import TensorInfo
 
 
-def find_port(ports: Sequence[TensorInfo], key: str | int, what: str) -> int:
-    """The position of the input or output with this name or index."""
-    if isinstance(key, str):
+class PortIndex(dict[str | int, int]):
+    """The position of each input or output, by name and by index from either end."""
+
+    def __init__(self, ports: Sequence[TensorInfo], what: str) -> None:
+        self._ports = ports
+        self._what = what
         for index, port in enumerate(ports):
-            if port.name == key:
-                return index
-    elif -len(ports) <= operator.index(key) < len(ports):
-        return operator.index(key) % len(ports)
-    names = ", ".join(repr(port.name) for port in ports) or "none"
-    raise InvalidError(f"the model has no {what} {key!r}; it has {names}")
+            self[port.name] = self[index] = self[index - len(ports)] = index
+
+    def __missing__(self, key: str | int) -> int:
+        names = ", ".join(repr(port.name) for port in self._ports) or "none"
+        raise InvalidError(f"the model has no {self._what} {key!r}; it has {names}")
 
 
 def _convert_literal(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
@@ -37,10 +38,11 @@ def _convert_literal(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
 def as_input_array(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
     """The value itself where it is dense, aligned and in native byte order; otherwise a copy."""
     array = np.asarray(value)
-    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        raise InvalidError(f"the input '{port.name}' must be {port.dtype}, not {array.dtype}")
-    if type(value) in (bool, int, float, list, tuple):
-        array = _convert_literal(array, port)
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
-        return array
-    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    if array.dtype != port.dtype:
+        if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+            raise InvalidError(f"the input '{port.name}' must be {port.dtype}, not {array.dtype}")
+        if type(value) in (bool, int, float, list, tuple):
+            array = _convert_literal(array, port)
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from numpy.typing import ArrayLike, NDArray
 
 from lamina import _core
-from lamina._arrays import as_input_array, find_port
+from lamina._arrays import PortIndex, as_input_array
 from lamina.device import Device, cpu
 from lamina.errors import InvalidError, Note
 from lamina.library import Library
@@ -54,6 +54,8 @@ class Executor:
         self.dump_tvm_files = dump_tvm_files
         self.timeout = timeout
         self._threads = threads or len(cores) or self.device.threads
+        self._inputs = PortIndex(self.lib.inputs, "input")
+        self._outputs = PortIndex(self.lib.outputs, "output")
         self._lock = threading.Lock()
         self._module = _core.Module(
             self.lib._program,
@@ -87,7 +89,7 @@ class Executor:
 
         After the last, the sequence and any carried state start again.
         """
-        port = self.lib.inputs[find_port(self.lib.inputs, key, "input")]
+        port = self.lib.inputs[self._inputs[key]]
         self._call(lambda: self._module.set_input_sequence(port.name, as_input_array(slices, port)))
 
     def carry(self, output: str, input: str) -> None:
@@ -96,8 +98,8 @@ class Executor:
 
     def get_output(self, key: str | int) -> NDArray[Any]:
         """An output of the last run, by index or name. Later runs leave the array alone."""
-        index = find_port(self.lib.outputs, key, "output")
-        return self._call(lambda: self._module.get_output(index))
+        with self._lock:
+            return self._module.get_output(self._outputs[key])
 
     def benchmark(
         self,
@@ -219,7 +221,7 @@ class Executor:
         with self._lock:
             self._module.set_timeout(self.timeout or 0.0)
             for key, value in (inputs or {}).items():
-                port = self.lib.inputs[find_port(self.lib.inputs, key, "input")]
+                port = self.lib.inputs[self._inputs[key]]
                 self._module.set_input(port.name, as_input_array(value, port))
             result = work()
             notes = self._module.take_notes()
