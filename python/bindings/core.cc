@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "interpreter.h"
@@ -58,6 +59,11 @@ struct NotedModule {
   NotedModule(const Program& program, ModuleOptions options)
       : module(program, WithCallbacks(std::move(options))) {}
 
+  // A forked child has none of the module's threads to wait for, so it abandons the module.
+  ~NotedModule() {
+    if (getpid() != process) new Module(std::move(module));
+  }
+
   ModuleOptions WithCallbacks(ModuleOptions options) {
     options.control.interrupted = SignalHandlerRaised;
     options.control.note = [this](std::string_view text) { notes.emplace_back(text); };
@@ -71,6 +77,7 @@ struct NotedModule {
     return taken;
   }
 
+  const pid_t process = getpid();
   std::vector<std::string> notes;
   Module module;
 };

@@ -93,6 +93,12 @@ OutputArray ArrayOfTensor(const Tensor& tensor) {
   return {held->data(), shape.size(), shape.data(), owner, nullptr, dtype};
 }
 
+std::string StringOfBytes(const nb::bytes& bytes) {
+  std::string text(bytes.c_str(), bytes.size());
+  if (text.find('\0') != std::string::npos) throw Error(ErrorKind::kInvalid, "a path holds a null");
+  return text;
+}
+
 nb::str DecodeText(std::string_view text) {
   PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
   if (decoded == nullptr) throw nb::python_error();

@@ -48,7 +48,7 @@ OutputArray ArrayOfTensor(const Tensor& tensor);
 // Names come from models, which may hold any bytes.
 nb::str DecodeText(std::string_view text);
 
-// Paths arrive as bytes, from os.fsencode.
-inline std::string StringOfBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+// Paths and command-line words arrive as bytes, from os.fsencode. Throws if they hold a null.
+std::string StringOfBytes(const nb::bytes& bytes);
 
 }  // namespace lamina::python

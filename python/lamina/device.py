@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from lamina import _core
+from lamina.errors import InvalidError
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,17 @@ class Device:
         return self._machine.threads()
 
 
-def cpu() -> Device:
-    """This machine's CPU."""
-    return Device("cpu")
+def _local_device(kind: str, index: int) -> Device:
+    if index != 0:
+        raise InvalidError(f"there is no {kind} device {index}: the only index is 0")
+    return Device(kind)
 
 
-def opencl() -> Device:
+def cpu(index: int = 0) -> Device:
+    """This machine's CPU, with all its cores. `index` is for scripts written for TVM."""
+    return _local_device("cpu", index)
+
+
+def opencl(index: int = 0) -> Device:
     """This machine's OpenCL device. Operators that it lacks run on the CPU."""
-    return Device("opencl")
+    return _local_device("opencl", index)

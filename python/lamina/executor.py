@@ -1,6 +1,7 @@
 """Running, timing and looking inside a compiled model."""
 
 import json
+import operator
 import os
 import threading
 import warnings
@@ -48,6 +49,8 @@ class Executor:
     ) -> None:
         if not isinstance(lib, Library):
             raise TypeError(f"lib comes from lamina.build or load_module, not {type(lib).__name__}")
+        if not isinstance(device, Device | None):
+            raise TypeError(f"device comes from lamina.cpu or opencl, not {type(device).__name__}")
         self.device = device or cpu()
         self.lib = lib._for_device(self.device)
         self.dump_root = dump_root
@@ -61,7 +64,7 @@ class Executor:
             self.lib._program,
             self.device._machine,
             self._executor_name,
-            threads or 0,
+            operator.index(threads or 0),
             list(cores),
             timeout or 0.0,
         )
@@ -134,7 +137,7 @@ class Executor:
         options.number = number
         options.min_repeat_ms = min_repeat_ms or 0.0
         options.limit_zero_time_iterations = limit_zero_time_iterations
-        options.end_to_end = end_to_end
+        options.end_to_end = bool(end_to_end)
         options.cooldown_interval_ms = cooldown_interval_ms
         options.repeats_to_cooldown = repeats_to_cooldown
         options.period_ms = period_ms
@@ -163,9 +166,9 @@ class Executor:
         """
         options = _core.ProfileOptions()
         options.runs = runs or 0
-        options.counters = counters
-        options.isolated = isolated
-        options.instructions = instructions
+        options.counters = bool(counters)
+        options.isolated = bool(isolated)
+        options.instructions = bool(instructions)
         options.period_ms = period_ms
         named = self._name_inputs(values, inputs)
         return Profile(self._call(lambda: self._module.profile(options), named))

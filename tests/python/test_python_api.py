@@ -153,6 +153,8 @@ def test_a_wider_type_is_converted_with_a_note(module):
         (lambda m: m.benchmark(lamina.cpu()), TypeError, "no device"),
         (lambda m: m.debug_get_output("nowhere"), lamina.InvalidError, "nowhere"),
         (lambda m: lamina.build("absent.onnx"), ValueError, "absent.onnx"),
+        (lambda m: lamina.build("a\0b"), ValueError, "null"),
+        (lambda m: lamina.build(small_network()).memory(), ValueError, r"shapes={'data': \(1, 3,"),
         (lambda m: lamina.build(3), TypeError, "not int"),
         (lambda m: lamina.build(small_network(), "z80"), lamina.Error, "z80"),
         (lambda m: lamina.GraphModule(adder()).run(), lamina.InvalidError, "'a'"),
@@ -274,6 +276,34 @@ def test_threads_run_their_own_modules_and_share_one(lib):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(1, 5)))
+
+
+def test_a_forked_child_can_run_and_drop_a_module(lib):
+    vm = lamina.VirtualMachine(lib, threads=2)
+    expected = vm.run(IMAGE)
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            signal.alarm(60)
+            same = np.array_equal(vm.run(IMAGE), expected)
+            del vm
+            status = 0 if same else 1
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_module_compiles_again_for_another_device(lib, tmp_path):
+    module = lamina.GraphModule(lib, lamina.opencl())
+    module.run(data=IMAGE)
+    assert_pooled(module.get_output(0), IMAGE)
+    assert "opencl" in module.lib.function_metadata["conv"].io_sizes
+    assert lamina.GraphModule(lib, lamina.opencl()).lib is module.lib
+
+    lib.export_library(tmp_path / "cpu.lam")
+    with pytest.raises(lamina.InvalidError, match="compiled for the device 'cpu'"):
+        lamina.GraphModule(lamina.load_module(tmp_path / "cpu.lam"), lamina.opencl())
 
 
 def test_backend_runs_models_and_nodes():
