@@ -1,6 +1,7 @@
 """Measures arenas, resident memory, the cost of budgets and the packer, and prints Markdown tables.
 
 Usage: memory.py ZOO_FOLDER [--data FOLDER]. The exit status is 1 if a figure misses its target.
+It needs GNU time (the Debian package `time`).
 """
 
 from __future__ import annotations
@@ -64,9 +65,9 @@ class Row:
     met: bool = True
 
 
-def run(*arguments: object) -> tuple[str, resource.struct_rusage]:
+def run(*arguments: object, wrapper: Iterable[str] = ()) -> tuple[str, resource.struct_rusage]:
     """Runs the command, and returns its output and what it used."""
-    command = [LAMINA, *map(str, arguments)]
+    command = [*wrapper, LAMINA, *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(command, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
@@ -97,14 +98,20 @@ def print_table(header: list[str], rows: Iterable[Row]) -> bool:
     return all_met
 
 
+def peak_resident_bytes(program: Path, scratch: Path) -> int:
+    """GNU time starts the command, because a child of Python inherits Python's own peak."""
+    log = scratch / "resident.txt"
+    run("run", program, "--threads", 1, wrapper=("time", "--format=%M", f"--output={log}"))
+    return int(log.read_text()) * 1024
+
+
 def arena_row(model: Path, target: float | None, scratch: Path, *options: str) -> Row:
     program = scratch / "model.lam"
     run("compile", model, "--threads", 1, "-o", program, *options)
     plan = report("memory", program, "--threads", 1)
     arena, bound = plan["arena_bytes"], plan["lower_bound_bytes"]
     planned = program.stat().st_size + arena + plan["io_bytes"]
-    # A child's peak is never reported below its parent's, so this script imports little.
-    resident = run("run", program, "--threads", 1)[1].ru_maxrss * 1024
+    resident = peak_resident_bytes(program, scratch)
     met = arena <= 1.01 * bound and resident <= planned + RESIDENT_ALLOWANCE
     cells = [model.stem, mebibytes(arena), f"{100 * (arena / bound - 1):.2f}%", str(target or "")]
     cells += [mebibytes(planned), mebibytes(resident)]

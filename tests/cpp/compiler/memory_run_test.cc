@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <limits>
 
 #include "compiler/allocation_count.h"
 #include "compiler/memory/assign_storage.h"
@@ -283,14 +284,22 @@ TEST(MemoryRunTest, OutputsMayBeInputsConstantsRepeatsOrEmpty) {
 
 // Changes one number of the plan, mostly to a near miss.
 void Mutate(StaticPlan& plan, std::mt19937& random) {
-  const auto any = [&](auto& items) -> auto& { return items[random() % items.size()]; };
+  const auto any = [&](auto& items) -> auto& { return items[random() % std::size(items)]; };
   const auto change = [&](auto& number) {
-    constexpr int64_t kSteps[] = {1, -1, 4, -4, 64, -64, 4096, INT32_MAX};
-    const uint64_t choice = random() % 11;
-    number = choice < 8    ? number + kSteps[choice]
-             : choice == 8 ? 0
-             : choice == 9 ? number / 2
-                           : INT64_MAX;
+    using Number = std::remove_reference_t<decltype(number)>;
+    const int64_t now = number;
+    const int64_t values[] = {now + 1,
+                              now - 1,
+                              now + 4,
+                              now - 4,
+                              now + 64,
+                              now - 64,
+                              now + 4096,
+                              now + INT32_MAX,
+                              0,
+                              now / 2,
+                              std::numeric_limits<Number>::max()};
+    number = static_cast<Number>(any(values));
   };
   Placement& placement = any(plan.placements);
   Buffer& buffer = any(plan.buffers);

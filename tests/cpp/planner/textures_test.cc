@@ -19,12 +19,14 @@ TextureSpec SpecOf(const Shape& shape, DType dtype = DType::kFloat32,
 // The extents of the textures for tensors that live one after another.
 std::vector<TextureExtent> PlanInTurn(const std::vector<TextureSpec>& specs) {
   std::vector<TextureRequest> requests;
+  requests.reserve(specs.size());
   for (const TextureSpec& spec : specs) {
     requests.push_back({std::ssize(requests), std::ssize(requests) + 1, spec});
   }
   const TexturePlan plan = PlanTextures(requests, kRoomy);
   CheckTexturePlan(requests, plan, kRoomy);
   std::vector<TextureExtent> extents;
+  extents.reserve(plan.textures.size());
   for (const TextureSpec& texture : plan.textures) extents.push_back(texture.extent);
   return extents;
 }
