@@ -199,7 +199,7 @@ def main() -> int:
         print(f"Not found, so left out: {', '.join(missing)}.", file=sys.stderr)
     if not models:
         return 2
-    rounds = arguments.rounds or (3 if arguments.quick else 11)
+    rounds = arguments.rounds or (3 if arguments.quick else 15)
     peers = [ONNX_RUNTIME]
     if not arguments.quick and runtimes.is_installed(OPENVINO):
         peers.append(OPENVINO)
