@@ -62,7 +62,7 @@ def four_convolutions(path: Path, slowed: bool) -> Path:
         height = 2 if slowed and f"conv{i}" == SLOWED_LAYER else 1
         weights = random.standard_normal((128, 128, height, 5)) / 25
         layers.append(("Conv", weights, {"pads": [0, 2, height - 1, 2]}))
-    return save_chain(path, [1, 128, 56, 56], layers)
+    return save_chain(path, [1, 128, 28, 28], layers)
 
 
 def measure_cost(arguments: argparse.Namespace, folder: Path) -> bool:

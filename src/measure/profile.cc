@@ -132,6 +132,7 @@ class Profiler {
   struct TimedRun {
     int64_t start;
     int64_t end;
+    double on_core_us;
     bool missed_deadline;
 
     double ticks() const { return static_cast<double>(end - start); }
@@ -140,11 +141,13 @@ class Profiler {
   TimedRun TimeRun(Probe* probe) {
     stage_.BeforeSpan();
     const std::span<const TensorView> inputs = workload_.feed.inputs();
+    const int64_t cpu_start = ThreadCpuNanoseconds();
     const int64_t start = clock_.Now();
     workload_.executor.Run(inputs, probe, workload_.stop);
     const int64_t end = clock_.Now();
+    const double on_core_us = static_cast<double>(ThreadCpuNanoseconds() - cpu_start) / 1e3;
     workload_.feed.Advance(workload_.executor.outputs());
-    return {start, end, stage_.AfterSpan()};
+    return {start, end, on_core_us, stage_.AfterSpan()};
   }
 
   int64_t TimeBudgetNs() const { return options_.period_ms > 0 ? kAutomaticPacedNs : kAutomaticNs; }
@@ -199,12 +202,14 @@ class Profiler {
   void TimeInPlace(int64_t expected_events) {
     TimingProbe probe(clock_, ledger_, expected_events, options_.instructions);
     samples_.probe_ns_per_call = probe.MeasureNanosecondsPerCall();
+    const bool works_alone = workload_.pool.threads() == 1 && program_.device == DeviceKind::kCpu;
     TypicalRun typical;
     int64_t missed = 0;
     Interleave([&] {
       const TimedRun run = TimeRun(&probe);
       missed += run.missed_deadline ? 1 : 0;
       samples_.total_us.push_back(run.ticks());
+      if (works_alone) samples_.on_core_us.push_back(run.on_core_us);
       probe.FinishRun(run.start, run.end, typical.Offer(samples_.total_us));
     });
     samples_.conditions.missed_deadlines = missed;
@@ -226,6 +231,10 @@ class Profiler {
     const double us_per_tick = clock_.MicrosecondsPerTick();
     for (double& time : samples_.total_us) time *= us_per_tick;
     for (double& time : samples_.unprofiled_us) time *= us_per_tick;
+    for (size_t run = 0; run < samples_.on_core_us.size(); ++run) {
+      // It was read around the run's clock, so it may be longer by a system call.
+      samples_.on_core_us[run] = std::min(samples_.on_core_us[run], samples_.total_us[run]);
+    }
     ledger_.Export(us_per_tick, samples_);
     return us_per_tick;
   }

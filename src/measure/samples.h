@@ -21,8 +21,9 @@ struct Conditions {
   double waited_us = 0;          // The calling thread was ready, but had no core.
   int64_t thermal_events = 0;    // Times that the CPU was slowed for heat.
   int64_t missed_deadlines = 0;  // Paced runs that took longer than the period.
-  // The time of one fixed piece of work, taken again and again between runs.
+  // The times of two fixed loops, one of arithmetic and one of loads, taken often between runs.
   std::vector<float> calibration_us;
+  std::vector<float> load_calibration_us;
 };
 
 struct BenchSamples {
@@ -105,7 +106,10 @@ struct ProfileSamples {
   ExecutorKind executor = ExecutorKind::kGraph;
   std::vector<double> total_us;       // Each profiled run, timed from outside.
   std::vector<double> unprofiled_us;  // The runs between those, which had no probe.
-  std::vector<CallSamples> calls;     // Those that ran, by rising id.
+  // For each profiled run, the part of its time in which it had a core. Empty unless the calling
+  // thread did all the work.
+  std::vector<double> on_core_us;
+  std::vector<CallSamples> calls;  // Those that ran, by rising id.
   std::vector<FunctionSamples> functions;
   std::vector<OpcodeSamples> opcodes;  // With ProfileOptions::instructions.
 

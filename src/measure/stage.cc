@@ -27,6 +27,11 @@ double NumberAfter(const std::string& text, std::string_view label) {
   return static_cast<double>(std::strtoll(text.c_str() + at + label.size(), nullptr, 10));
 }
 
+void KeepEverySecond(std::vector<float>& values) {
+  for (size_t i = 0; i < values.size() / 2; ++i) values[i] = values[2 * i];
+  values.resize(values.size() / 2);
+}
+
 // ARM boards count no events, but show which of their cooling measures are in force.
 int64_t ActiveCpuCoolers() {
   int64_t active = 0;
@@ -53,7 +58,6 @@ MeasureStage::MeasureStage(const Workload& workload, double period_ms)
       calibration_interval_ns_(kFirstCalibrationIntervalNs) {
   CheckMeasureOption("period_ms", period_ms, 0, kLongestWaitMs);
   period_ns_ = static_cast<int64_t>(period_ms * 1e6);
-  calibration_us_.reserve(kMostCalibrations);
   workload.feed.Rewind();
   if (workload.cores.empty()) return;
   callers_cores_ = AllowedCores();
@@ -106,6 +110,7 @@ Conditions MeasureStage::Close() {
   conditions.waited_us = std::max(0.0, now.waited_us - hindrances_.waited_us);
   conditions.thermal_events = now.thermal_events - hindrances_.thermal_events + ActiveCpuCoolers();
   conditions.calibration_us = std::move(calibration_us_);
+  conditions.load_calibration_us = std::move(load_calibration_us_);
   return conditions;
 }
 
@@ -124,20 +129,24 @@ bool MeasureStage::AfterSpan() {
   return period_ns_ != 0 && now > deadline_ns_;
 }
 
-// The loop stays in registers, so it leaves the model's data in the caches.
+// The loops leave the model's data in the caches.
 void MeasureStage::Calibrate() {
   if (calibration_us_.size() == kMostCalibrations) {
-    for (size_t i = 0; i < kMostCalibrations / 2; ++i) calibration_us_[i] = calibration_us_[2 * i];
-    calibration_us_.resize(kMostCalibrations / 2);
+    KeepEverySecond(calibration_us_);
+    KeepEverySecond(load_calibration_us_);
     calibration_interval_ns_ *= 2;
   }
-  const auto work = cpu::SelectPeakRoutines(NativeTarget()).float_arithmetic;
-  work(kCalibrationInstructions);  // Wakes the vector units.
+  const cpu::PeakRoutines& loops = cpu::SelectPeakRoutines(NativeTarget());
+  loops.float_arithmetic(kCalibrationInstructions);  // Wakes the vector units.
   const int64_t start = SteadyNanoseconds();
-  const double operations = work(kCalibrationInstructions);
+  const double operations = loops.float_arithmetic(kCalibrationInstructions);
+  const int64_t middle = SteadyNanoseconds();
+  loops.loads(kCalibrationInstructions);
   last_calibration_ns_ = SteadyNanoseconds();
-  const double time_us = static_cast<double>(last_calibration_ns_ - start) / 1e3;
+
+  const double time_us = static_cast<double>(middle - start) / 1e3;
   calibration_us_.push_back(static_cast<float>(time_us));
+  load_calibration_us_.push_back(static_cast<float>(last_calibration_ns_ - middle) / 1e3F);
   if (time_us > 0) best_float_ops_per_us_ = std::max(best_float_ops_per_us_, operations / time_us);
 }
 

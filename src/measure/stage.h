@@ -59,6 +59,7 @@ class MeasureStage {
   int64_t last_calibration_ns_ = 0;
   int64_t calibration_interval_ns_;
   std::vector<float> calibration_us_;
+  std::vector<float> load_calibration_us_;
   double best_float_ops_per_us_ = 0;
 };
 

@@ -58,7 +58,7 @@ auto FieldsOf(TableOf<Captured> auto& x) { return std::tie(x.call, x.outputs); }
 auto FieldsOf(TableOf<Outputs> auto& x) { return std::tie(x.tensors); }
 auto FieldsOf(TableOf<Conditions> auto& x) {
   return std::tie(x.threads, x.pinned_cores, x.elapsed_us, x.throttled_us, x.waited_us,
-                  x.thermal_events, x.missed_deadlines, x.calibration_us);
+                  x.thermal_events, x.missed_deadlines, x.calibration_us, x.load_calibration_us);
 }
 auto FieldsOf(TableOf<BenchSamples> auto& x) {
   return std::tie(x.number, x.samples_us, x.conditions);
@@ -82,10 +82,10 @@ auto FieldsOf(TableOf<Ceilings> auto& x) {
   return std::tie(x.float_ops_per_us, x.int8_ops_per_us, x.bandwidth);
 }
 auto FieldsOf(TableOf<ProfileSamples> auto& x) {
-  return std::tie(x.executor, x.total_us, x.unprofiled_us, x.calls, x.functions, x.opcodes,
-                  x.timeline, x.timeline_us, x.timeline_truncated, x.reserved_bytes, x.peak_bytes,
-                  x.probe_ns_per_call, x.device_build_us, x.counters_available, x.ceilings,
-                  x.conditions);
+  return std::tie(x.executor, x.total_us, x.unprofiled_us, x.on_core_us, x.calls, x.functions,
+                  x.opcodes, x.timeline, x.timeline_us, x.timeline_truncated, x.reserved_bytes,
+                  x.peak_bytes, x.probe_ns_per_call, x.device_build_us, x.counters_available,
+                  x.ceilings, x.conditions);
 }
 
 // The highest value of each enumeration.

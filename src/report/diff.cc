@@ -38,14 +38,49 @@ bool ComputesInInt8(const ProfileRow& row) {
 // too much a matter of luck.
 double SteadyTime(const Summary& time) { return time.p10_us; }
 
-// How far that estimate may be off, judged by how closely the fastest runs agree.
-double SteadyTimeNoise(const Summary& time) {
-  return time.min_us > 0 ? Fraction(time.p10_us - time.min_us, time.p10_us) : 0;
-}
-
 double SteadyTime(const ProfileRow& row) {
   // A branch that is taken now and then has no typical time.
   return row.time && row.calls == std::round(row.calls) ? SteadyTime(*row.time) : row.time_us;
+}
+
+// How far that may be off, judged by how closely the faster runs agree.
+double SteadyTimeDoubt(const Summary& time) {
+  return time.p10_us - time.min_us + (time.median_us - time.p10_us) / 4;
+}
+
+struct TimeEstimate {
+  double time_us = 0;
+  double noise = 0;
+};
+
+// Each row is taken at its own steady time, since a short row escapes disturbance far more often
+// than a whole run does. Time on the core is free of other processes' turns even where rows are
+// not.
+TimeEstimate EstimateTotal(const ProfileReport& report, bool on_core) {
+  if (report.total.min_us <= 0) return {report.total.mean_us, 0};  // A file with only the means.
+  double time_us = report.overhead_p10_us;
+  double doubt_us = 0;
+  for (const ProfileRow& row : report.kernels) {
+    time_us += SteadyTime(row);
+    if (row.time) doubt_us += SteadyTimeDoubt(*row.time);
+  }
+  if (on_core) {
+    const double whole_us = SteadyTime(report.on_core);
+    return {std::min(time_us, whole_us), Fraction(SteadyTimeDoubt(report.on_core), whole_us)};
+  }
+  const double off_core = std::clamp(report.setting.off_core_percent / 100, 0.0, 0.99);
+  return {time_us, std::max(Fraction(doubt_us, time_us), off_core / (1 - off_core))};
+}
+
+// The larger of the two loops' changes. They say nothing of drift between two kinds of CPU.
+double MachineDrift(const Setting& before, const Setting& after) {
+  if (before.context.machine.cpu != after.context.machine.cpu) return 0;
+  double drift = 0;
+  for (const auto loop : {&Setting::calibration, &Setting::load_calibration}) {
+    const double ratio = Fraction(SteadyTime(after.*loop), SteadyTime(before.*loop));
+    if (ratio > 0 && std::abs(ratio - 1) > std::abs(drift)) drift = ratio - 1;
+  }
+  return drift;
 }
 
 // A model may suffer anything from none to all of the machine's drift, depending on what limits
@@ -193,10 +228,9 @@ DiffVerdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const Profil
   return Judge(ChangeBeyondDrift(before, after, diff.machine_drift), noise);
 }
 
-ProfileDiff::Side SideOf(const ProfileReport& report) {
+ProfileDiff::Side SideOf(const ProfileReport& report, const TimeEstimate& total) {
   return {.model = report.setting.context.model,
-          .time_us = SteadyTime(report.total),
-          .calibration_us = SteadyTime(report.setting.calibration),
+          .time_us = total.time_us,
           .peak_bytes = report.peak_bytes,
           .arena_bytes = report.arena_bytes,
           .constant_bytes = report.constant_bytes};
@@ -245,15 +279,14 @@ ProfileDiff DiffProfiles(const ProfileReport& before, const ProfileReport& after
   if (options.fail_above && !(*options.fail_above >= 0)) {
     ThrowInvalid("the limit for a diff must not be negative");
   }
-  ProfileDiff diff = {.before = SideOf(before), .after = SideOf(after)};
+  const bool on_core = before.on_core.p10_us > 0 && after.on_core.p10_us > 0;
+  const TimeEstimate old_total = EstimateTotal(before, on_core);
+  const TimeEstimate new_total = EstimateTotal(after, on_core);
+  ProfileDiff diff = {.before = SideOf(before, old_total), .after = SideOf(after, new_total)};
   diff.fail_above = options.fail_above;
-  // The loop's time says nothing of drift between two kinds of CPU.
-  if (before.setting.context.machine.cpu == after.setting.context.machine.cpu &&
-      diff.before.calibration_us > 0 && diff.after.calibration_us > 0) {
-    diff.machine_drift = diff.after.calibration_us / diff.before.calibration_us - 1;
-  }
-  diff.change = ChangeBeyondDrift(diff.before.time_us, diff.after.time_us, diff.machine_drift);
-  diff.noise = std::max({kLeastNoise, SteadyTimeNoise(before.total), SteadyTimeNoise(after.total)});
+  diff.machine_drift = MachineDrift(before.setting, after.setting);
+  diff.change = ChangeBeyondDrift(old_total.time_us, new_total.time_us, diff.machine_drift);
+  diff.noise = std::max({kLeastNoise, old_total.noise, new_total.noise});
   diff.verdict = Judge(diff.change, diff.noise);
   WarnOfUnlikeSettings(before, after, diff.warnings);
 

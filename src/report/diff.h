@@ -43,7 +43,6 @@ struct ProfileDiff {
   struct Side {
     std::string model;
     double time_us = 0;
-    double calibration_us = 0;
     int64_t peak_bytes = 0;
     int64_t arena_bytes = 0;
     int64_t constant_bytes = 0;

@@ -10,6 +10,8 @@
 namespace lamina {
 namespace {
 
+constexpr int kUsualDiffRows = 20;  // In each section of the table.
+
 using GroupKind = DiffGroup::Kind;
 
 std::string_view VerdictName(DiffVerdict verdict) {
@@ -28,7 +30,18 @@ Style VerdictStyle(DiffVerdict verdict) {
 }
 
 std::string ChangeText(double before, double after) {
-  return before > 0 && after > 0 ? fmt::format("{:+.1f}%", 100 * (after / before - 1)) : "";
+  if (before <= 0 || after <= 0) return "";
+  if (after >= 10 * before) return fmt::format("{:.0f}x", after / before);
+  return fmt::format("{:+.1f}%", 100 * (after / before - 1));
+}
+
+// The kernels of `side` that `other` lacks.
+std::string OwnKernels(const DiffGroup::Side& side, const DiffGroup::Side& other) {
+  std::vector<std::string> own = side.kernels;
+  std::erase_if(own, [&other](const std::string& kernel) {
+    return std::count(other.kernels.begin(), other.kernels.end(), kernel) > 0;
+  });
+  return Join(own, ", ");
 }
 
 std::string BytesChangeText(int64_t before, int64_t after) {
@@ -38,11 +51,11 @@ std::string BytesChangeText(int64_t before, int64_t after) {
 
 // What else differs, which usually explains the time.
 std::string GroupRemark(const DiffGroup& group) {
-  const std::string before = Join(group.before.kernels, "+");
-  const std::string after = Join(group.after.kernels, "+");
-  if (group.before.rows.empty()) return "new: " + after;
-  if (group.after.rows.empty()) return "gone: " + before;
-  if (before != after) return before + " → " + after;
+  const std::string before = OwnKernels(group.before, group.after);
+  const std::string after = OwnKernels(group.after, group.before);
+  if (!before.empty() && !after.empty()) return before + " → " + after;
+  if (!after.empty()) return "new: " + after;
+  if (!before.empty()) return "gone: " + before;
   const double work = Fraction(group.after.flops, group.before.flops);
   if (work > 0 && std::abs(work - 1) > 0.01) return fmt::format("{:.2f}x the arithmetic", work);
   return "";
@@ -74,7 +87,7 @@ void AddDiffSection(const ProfileDiff& diff, const std::vector<std::string>& lab
     all_us = {all_us[0] + group.before.time_us, all_us[1] + group.after.time_us};
     const bool differs = group.verdict != DiffVerdict::kSame || !GroupRemark(group).empty() ||
                          group.kind == GroupKind::kFloatFallback;
-    if (differs && (top <= 0 || std::ssize(shown) < top)) {
+    if (differs && std::ssize(shown) < (top > 0 ? top : kUsualDiffRows)) {
       shown.push_back(i);
       continue;
     }
@@ -142,14 +155,14 @@ std::string DiffTable(const ProfileDiff& diff, const RenderOptions& options) {
   labels.reserve(diff.groups.size());
   for (const DiffGroup& group : diff.groups) labels.push_back(group.name);
   labels = ShortenNames(labels);
-  TextTable table({{"Layer", Align::kLeft, 24},
+  TextTable table({{"Layer", Align::kLeft, 30},
                    {"Before", Align::kRight},
                    {"After", Align::kRight},
                    {"Change", Align::kRight},
                    {"", Align::kRight},
                    {"", Align::kLeft},
                    {"Live", Align::kRight, 0, 1},
-                   {"What changed", Align::kLeft, 24, 2}});
+                   {"What changed", Align::kLeft, 32, 2}});
   AddDiffSection(diff, labels, "", {GroupKind::kMatched, GroupKind::kAdded, GroupKind::kRemoved},
                  options.top, table);
   AddDiffSection(diff, labels, "Float fallbacks", {GroupKind::kFloatFallback}, options.top, table);
@@ -160,7 +173,7 @@ std::string DiffTable(const ProfileDiff& diff, const RenderOptions& options) {
   table.AddRow(std::move(total));
 
   std::string text = WrapText("",
-                              fmt::format("{} → {}: times are the 10th percentile of the runs",
+                              fmt::format("{} → {}: times are those of undisturbed runs",
                                           diff.before.model, diff.after.model),
                               options.width);
   text += '\n' + table.Render(options.width, options.color) + '\n';
@@ -183,7 +196,7 @@ std::string DiffTable(const ProfileDiff& diff, const RenderOptions& options) {
 
 void WriteDiffSide(std::string_view name, const ProfileDiff::Side& side, JsonWriter& json) {
   json.Key(name).BeginObject(JsonWriter::kOneLine).Field("model", side.model);
-  json.Field("time_us", side.time_us).Field("calibration_us", side.calibration_us);
+  json.Field("time_us", side.time_us);
   json.Field("peak_bytes", side.peak_bytes).Field("arena_bytes", side.arena_bytes);
   json.Field("constant_bytes", side.constant_bytes).End();
 }

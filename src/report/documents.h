@@ -45,7 +45,9 @@ struct Setting {
   std::vector<int32_t> pinned_cores;
   double period_ms = 0;
   int64_t missed_deadlines = 0;
+  double off_core_percent = 0;  // Of the time, the calling thread waited for a core.
   Summary calibration;
+  Summary load_calibration;
 };
 
 struct BenchReport {
@@ -110,6 +112,8 @@ struct ProfileReport {
   bool isolated = false;
   Summary total;
   Summary unprofiled;
+  Summary on_core;  // All 0 unless one thread did all the work.
+  double overhead_p10_us = 0;
   double probe_ns_per_call = 0;
   double probe_slowdown_percent = 0;  // The median over pairs of runs with and without the probe.
   double device_build_us = 0;

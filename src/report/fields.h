@@ -37,7 +37,9 @@ void ForEachSettingField(auto& setting, const auto& visit) {
   visit("pinned_cores", setting.pinned_cores);
   visit("period_ms", setting.period_ms);
   visit("missed_deadlines", setting.missed_deadlines);
+  visit("off_core_percent", setting.off_core_percent);
   visit("calibration_us", setting.calibration.mean_us);
+  visit("load_calibration_us", setting.load_calibration.mean_us);
 }
 
 void ForEachMachineField(auto& machine, const auto& visit) {
@@ -54,6 +56,8 @@ void ForEachProfileField(auto& report, const auto& visit) {
   visit("isolated", report.isolated);
   visit("total_us", report.total.mean_us);
   visit("unprofiled_us", report.unprofiled.mean_us);
+  visit("on_core_us", report.on_core.mean_us);
+  visit("overhead_p10_us", report.overhead_p10_us);
   visit("probe_ns_per_call", report.probe_ns_per_call);
   visit("probe_slowdown_percent", report.probe_slowdown_percent);
   visit("device_build_us", report.device_build_us);

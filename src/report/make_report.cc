@@ -32,15 +32,21 @@ Setting MakeSetting(ReportContext context, const Conditions& conditions, double 
                     const std::vector<double>& times_us) {
   RequireOfSamples(!times_us.empty(), "run count");
   CheckSampleTimes(times_us, times_us.size(), "run times");
-  CheckSampleTimes(conditions.calibration_us, conditions.calibration_us.size(), "calibration");
+  for (const auto* times : {&conditions.calibration_us, &conditions.load_calibration_us}) {
+    CheckSampleTimes(*times, times->size(), "calibration");
+  }
   RequireOfSamples(conditions.threads >= 1 && conditions.threads <= kMaxThreads, "thread count");
-  Setting setting = {.context = std::move(context),
-                     .version = std::string(Version()),
-                     .threads = conditions.threads,
-                     .pinned_cores = conditions.pinned_cores,
-                     .period_ms = period_ms,
-                     .missed_deadlines = conditions.missed_deadlines,
-                     .calibration = Summarize(conditions.calibration_us)};
+  Setting setting = {
+      .context = std::move(context),
+      .version = std::string(Version()),
+      .threads = conditions.threads,
+      .pinned_cores = conditions.pinned_cores,
+      .period_ms = period_ms,
+      .missed_deadlines = conditions.missed_deadlines,
+      .off_core_percent =
+          100 * std::clamp(Fraction(conditions.waited_us, conditions.elapsed_us), 0.0, 1.0),
+      .calibration = Summarize(conditions.calibration_us),
+      .load_calibration = Summarize(conditions.load_calibration_us)};
   AuditTiming(times_us, conditions, setting);
   return setting;
 }
@@ -135,6 +141,14 @@ void AddTimeline(const ProfileSamples& samples, const std::vector<int32_t>& row_
   report.timeline_truncated = samples.timeline_truncated;
 }
 
+double OverheadOfFastRuns(const ProfileSamples& samples) {
+  std::vector<double> left_us = samples.total_us;
+  for (const CallSamples& call : samples.calls) {
+    for (size_t run = 0; run < left_us.size(); ++run) left_us[run] -= call.time_us[run];
+  }
+  return std::max(Summarize(left_us).p10_us, 0.0);
+}
+
 double ProbeSlowdownPercent(const ProfileSamples& samples) {
   std::vector<double> slowdowns;
   for (size_t run = 0; run < std::min(samples.total_us.size(), samples.unprofiled_us.size());
@@ -163,6 +177,7 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
   report.setting =
       MakeSetting(std::move(context), samples.conditions, options.period_ms, samples.total_us);
   CheckSampleTimes(samples.unprofiled_us, samples.unprofiled_us.size(), "run times");
+  CheckSampleTimes(samples.on_core_us, samples.on_core_us.size(), "run times");
   const bool planned = samples.executor == ExecutorKind::kGraph;
   RequireOfSamples(planned ? program.plan.has_value() : samples.executor == ExecutorKind::kVm,
                    "executor");
@@ -171,6 +186,7 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
   report.isolated = options.isolated;
   report.total = Summarize(samples.total_us);
   report.unprofiled = Summarize(samples.unprofiled_us);
+  report.on_core = Summarize(samples.on_core_us);
   report.probe_ns_per_call = samples.probe_ns_per_call;
   report.probe_slowdown_percent = ProbeSlowdownPercent(samples);
   report.device_build_us = samples.device_build_us;
@@ -188,6 +204,7 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
     RequireOfSamples(row_of_call[call.call] >= 0, "call");
     AddCallSamples(program, samples, call, report.kernels[row_of_call[call.call]]);
   }
+  if (!report.isolated) report.overhead_p10_us = OverheadOfFastRuns(samples);
   AddFunctionRows(program, samples, row_of_call, report);
   AddInstructionRows(samples, report);
   AddTimeline(samples, row_of_call, report);

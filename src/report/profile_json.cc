@@ -17,6 +17,7 @@ class ProfileJsonWriter {
     json_.Field("overhead_us", OverheadUs(report_, rows));
     WriteSummary("total_", report_.total, json_);
     WriteSummary("unprofiled_", report_.unprofiled, json_);
+    WriteSummary("on_core_", report_.on_core, json_);
     WriteCeilings();
     json_.Field("by", GroupByName(options.by));
     WriteRows("rows", rows);

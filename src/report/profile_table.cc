@@ -73,7 +73,7 @@ class ProfileTableWriter {
     whole_us_ = report.isolated ? rows_us_ : report.total.mean_us;
     for (const ProfileRow& row : report.kernels) {
       repeats_ = repeats_ || (row.calls != 0 && row.calls != 1);
-      on_device_ = on_device_ || row.device_time_us.has_value();
+      on_device_ = on_device_ || row.device == DeviceName(DeviceKind::kOpenCl);
     }
   }
 
@@ -247,7 +247,7 @@ class ProfileTableWriter {
   }
 
   std::string DeviceFact() const {
-    if (!on_device_) return "";
+    if (!on_device_ || report_.isolated) return "";
     std::vector<SpanKind> kinds(report_.kernels.size(), SpanKind::kDeviceKernel);
     for (const TimelineSpan& span : report_.timeline) {
       if (span.kind > SpanKind::kDeviceKernel) kinds[span.id] = span.kind;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -28,19 +29,34 @@ void ReadJsonValue(const JsonValue& value, std::string_view name, std::string& t
   text = value.text;
 }
 
+// Spreadsheets and some converters put numbers in quotes.
+double JsonNumberOf(const JsonValue& value, std::string_view name) {
+  double number = 0;
+  const char* end = value.text.data() + value.text.size();
+  const std::from_chars_result parsed = std::from_chars(value.text.data(), end, number);
+  if (parsed.ec == std::errc() && parsed.ptr == end && std::isfinite(number)) return number;
+  RequireJsonType(value, JsonType::kNumber, name);
+  return value.number;
+}
+
+void ReadJsonValue(const JsonValue& value, std::string_view name, bool& flag) {
+  RequireJsonType(value, JsonType::kBool, name);
+  flag = value.number != 0;
+}
+
 template <typename Number>
 requires std::is_arithmetic_v<Number>
 void ReadJsonValue(const JsonValue& value, std::string_view name, Number& number) {
-  RequireJsonType(value, std::is_same_v<Number, bool> ? JsonType::kBool : JsonType::kNumber, name);
+  const double given = JsonNumberOf(value, name);
   const double most =
       std::is_integral_v<Number>
           ? std::min(static_cast<double>(std::numeric_limits<Number>::max()), 0x1p62)
           : kLargestStoredNumber;
   const bool may_be_negative = name.ends_with("_percent") || name == "start_us";
-  if (value.number > most || value.number < (may_be_negative ? -most : 0)) {
-    ThrowInvalid("'{}' is {}, which is out of range", name, value.number);
+  if (given > most || given < (may_be_negative ? -most : 0)) {
+    ThrowInvalid("'{}' is {}, which is out of range", name, given);
   }
-  number = static_cast<Number>(value.number);
+  number = static_cast<Number>(given);
 }
 
 void ReadJsonValue(const JsonValue& value, std::string_view name, std::optional<double>& number) {
@@ -117,6 +133,7 @@ void CheckIsProfile(const JsonFieldReader& document) {
 void ReadSetting(const JsonFieldReader& document, Setting& setting) {
   ForEachSettingField(setting, document);
   document.ReadSummary("calibration_", setting.calibration);
+  document.ReadSummary("load_calibration_", setting.load_calibration);
   MachineInfo& machine = setting.context.machine;
   document.ReadObject("machine", [&](const JsonFieldReader& read) {
     ForEachMachineField(machine, read);
@@ -183,6 +200,7 @@ ProfileReport ReadProfileReport(std::string_view json) {
   ForEachProfileField(report, document);
   document.ReadSummary("total_", report.total);
   document.ReadSummary("unprofiled_", report.unprofiled);
+  document.ReadSummary("on_core_", report.on_core);
   document.ReadObject("ceilings", [&](const JsonFieldReader& read) {
     ForEachCeilingField(report.ceilings, read);
     read.ReadList("bandwidth", [&](const JsonFieldReader& read_level) {

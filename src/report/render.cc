@@ -66,6 +66,7 @@ void WriteSetting(std::string_view kind, const Setting& setting, JsonWriter& jso
   json.Field("schema", kReportSchema).Field("kind", kind);
   ForEachSettingField(setting, write);
   WriteSummary("calibration_", setting.calibration, json);
+  WriteSummary("load_calibration_", setting.load_calibration, json);
 
   const MachineInfo& machine = setting.context.machine;
   json.Key("machine").BeginObject();

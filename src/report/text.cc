@@ -81,6 +81,16 @@ std::string_view LeadingColumns(std::string_view text, int width) {
   return text.substr(0, size);
 }
 
+std::string ElideMiddle(std::string_view text, int width) {
+  // Names differ most at their ends, so the end gets the larger part.
+  const std::string_view head = LeadingColumns(text, (width - 1) * 2 / 5);
+  const int tail_width = width - 1 - DisplayWidth(head);
+  for (int left = DisplayWidth(text); left > tail_width && !text.empty();) {
+    left -= CharacterWidth(TakeCharacter(text).code);
+  }
+  return fmt::format("{}…{}", head, text);
+}
+
 // Cuts each part of a path to `stem_width` columns, but keeps the number that ends it: that is
 // what tells one repeated block from the next.
 std::string AbbreviatePath(std::string_view path, int stem_width) {
@@ -92,8 +102,10 @@ std::string AbbreviatePath(std::string_view path, int stem_width) {
     if (DisplayWidth(stem) <= stem_width) {
       shorter += part;
     } else {
-      shorter +=
-          fmt::format("{}…{}", LeadingColumns(stem, stem_width - 1), part.substr(stem.size()));
+      // A short stub reads best as the start of a word. In a long one the end matters too.
+      shorter += stem_width < 16 ? fmt::format("{}…", LeadingColumns(stem, stem_width - 1))
+                                 : ElideMiddle(stem, stem_width);
+      shorter += part.substr(stem.size());
     }
   }
   return shorter;
@@ -167,13 +179,7 @@ std::string Elide(std::string_view text, int width) {
       if (DisplayWidth(path) <= width) return path;
     }
   }
-  // Names differ most at their ends, so the end gets the larger part.
-  const std::string_view head = LeadingColumns(text, (width - 1) * 2 / 5);
-  const int tail_width = width - 1 - DisplayWidth(head);
-  for (int left = DisplayWidth(text); left > tail_width && !text.empty();) {
-    left -= CharacterWidth(TakeCharacter(text).code);
-  }
-  return fmt::format("{}…{}", head, text);
+  return ElideMiddle(text, width);
 }
 
 std::string WrapText(std::string_view label, std::string_view text, int width) {
@@ -182,7 +188,9 @@ std::string WrapText(std::string_view label, std::string_view text, int width) {
   std::string wrapped(label);
   int column = indent;
   for (size_t begin = 0; begin < safe.size();) {
-    const size_t end = std::min(safe.find(' ', begin), safe.size());
+    size_t end = std::min(safe.find(' ', begin), safe.size());
+    const bool is_number = safe.find_first_not_of("(0123456789.", begin) == end && end > begin;
+    if (is_number) end = std::min(safe.find(' ', end + 1), safe.size());  // With its unit.
     const std::string word =
         Elide(std::string_view(safe).substr(begin, end - begin), std::max(width - indent, 20));
     const int columns = DisplayWidth(word);

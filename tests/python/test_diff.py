@@ -35,7 +35,8 @@ def with_times(profile, slow_layer=None, machine=1):
 
     rows = [row | times("", 200 if row["name"] == slow_layer else 100) for row in profile["rows"]]
     total_us = sum(row["min_us"] for row in rows) / machine
-    return profile | {"rows": rows} | times("total_", total_us) | times("calibration_", 10)
+    loops = times("calibration_", 10) | times("load_calibration_", 10)
+    return profile | {"rows": rows} | times("on_core_", total_us) | loops
 
 
 def test_a_profile_equals_itself(diff, profile):

@@ -73,7 +73,8 @@ function addMark(chart, tag, attributes, row, lines) {
 function drawStepArea(chart, steps, end, base) {
   if (steps.length === 0) return;
   const path = steps.map(([x, y]) => `H${x}V${y}`).join("");
-  addShape(chart.svg, "path", { class: "live", d: `M${steps[0][0]},${base}${path}H${end}V${base}` });
+  const d = `M${steps[0][0]},${base}${path}H${end}V${base}`;
+  addShape(chart.svg, "path", { class: "live", d });
 }
 
 // Gives each span a lane: the host's by depth of nesting, and then one for the device.
@@ -147,7 +148,8 @@ function setUpTimelineZoom() {
   const xOf = (event) => event.clientX - svg.getBoundingClientRect().left;
   let drag = null;
   svg.addEventListener("pointerdown", (event) => {
-    drag = { start: xOf(event), box: addShape(svg, "rect", { class: "selection", height: "100%" }) };
+    const box = addShape(svg, "rect", { class: "selection", height: "100%" });
+    drag = { start: xOf(event), box };
   });
   svg.addEventListener("pointermove", (event) => {
     drag?.box.setAttribute("x", Math.min(drag.start, xOf(event)));
@@ -172,7 +174,11 @@ function setUpTimelineZoom() {
 
 const rooflinePoints = ranKernels
   .filter((row) => row.flops > 0 && row.moved_bytes > 0 && row.floor_us > 0 && row.time_us > 0)
-  .map((row) => ({ row, intensity: row.flops / row.moved_bytes, rate: row.flops / row.time_us / 1e3 }))
+  .map((row) => ({
+    row,
+    intensity: row.flops / row.moved_bytes,
+    rate: row.flops / row.time_us / 1e3,
+  }))
   .sort((a, b) => b.row.time_us - a.row.time_us);
 
 function drawRoofs(chart, peak, bandwidths, scales) {
@@ -183,7 +189,8 @@ function drawRoofs(chart, peak, bandwidths, scales) {
     addShape(chart.svg, "path", { class: rank === 0 ? "roof" : "roof lesser", d });
     const [left, base] = [x(start), y(start * rate)];
     const angle = (Math.atan2(y(peak) - base, x(peak / rate) - left) * 180) / Math.PI;
-    const place = { x: 12, y: rank === 0 ? -5 : 13, transform: `translate(${left},${base}) rotate(${angle})` };
+    const transform = `translate(${left},${base}) rotate(${angle})`;
+    const place = { x: 12, y: rank === 0 ? -5 : 13, transform };
     addShape(chart.svg, "text", place, `${rate.toFixed(0)} GB/s at ${formatBytes(size)}`);
   });
 }
@@ -224,6 +231,10 @@ function drawRoofline() {
   }
 }
 
+function liveBytesAsBuffer({ name, live_bytes }, step) {
+  return { name, lower: step, upper: step + 1, size_bytes: live_bytes, offset_bytes: 0 };
+}
+
 // Buffers at their offsets. The VM has no plan, so its measured live bytes stand in.
 function drawMemory() {
   const chart = clearChart("memory", timed ? 260 : 420);
@@ -236,10 +247,7 @@ function drawMemory() {
   drawXAxis(chart, whole, (step) => x(step - 0.5), (step) => `#${rows[step - 1].index + 1}`);
   drawYAxis(chart, ticks(0, top, 6, true), y, formatBytes);
 
-  const buffers = planned
-    ? profile.buffers
-    : rows.map((row, i) => ({ name: row.name, lower: i, upper: i + 1, size_bytes: row.live_bytes, offset_bytes: 0 }));
-  for (const buffer of buffers) {
+  for (const buffer of planned ? profile.buffers : rows.map(liveBytesAsBuffer)) {
     const end = buffer.offset_bytes + buffer.size_bytes;
     const box = {
       x: x(buffer.lower),
@@ -248,9 +256,10 @@ function drawMemory() {
       height: Math.max(y(buffer.offset_bytes) - y(end), 0.5),
       "fill-opacity": buffer.workspace ? 0.35 : 1,
     };
+    const where = planned ? `at offset ${formatCount(buffer.offset_bytes)}` : "live";
     addMark(chart, "rect", box, rows[buffer.lower], () => [
       buffer.name,
-      formatBytes(buffer.size_bytes) + (planned ? ` at offset ${formatCount(buffer.offset_bytes)}` : " live"),
+      `${formatBytes(buffer.size_bytes)} ${where}`,
       planned && `From ${rows[buffer.lower]?.label} to ${rows[buffer.upper - 1]?.label}`,
     ]);
   }
@@ -258,8 +267,8 @@ function drawMemory() {
   if (peakKernel === null) return;
   const at = x(rows.indexOf(peakKernel) + 0.5);
   addShape(chart.svg, "line", { class: "peak-line", x1: at, x2: at, y1: 0, y2: chart.bottom });
-  const onLeft = at > chart.right - 110;
-  const place = { class: "peak", x: at + (onLeft ? -5 : 5), y: 10, "text-anchor": onLeft ? "end" : "start" };
+  const [shift, anchor] = at > chart.right - 110 ? [-5, "end"] : [5, "start"];
+  const place = { class: "peak", x: at + shift, y: 10, "text-anchor": anchor };
   addShape(chart.svg, "text", place, `peak ${formatBytes(peakKernel.live_bytes)}`);
 }
 

@@ -14,7 +14,9 @@ function drawHeading() {
       ]
     : [`The memory plan for ${threads}`, "nothing was run"];
   byId("setting").textContent = parts.join(" · ");
-  for (const note of profile.notes) addElement(byId("remarks"), "li", { class: "quiet" }, `Note: ${note}`);
+  for (const note of profile.notes) {
+    addElement(byId("remarks"), "li", { class: "quiet" }, `Note: ${note}`);
+  }
   for (const warning of profile.warnings) {
     addElement(byId("remarks"), "li", { class: "warning" }, `Warning: ${warning}`);
   }
@@ -29,21 +31,23 @@ function addFigure(title, value, detail) {
 
 function drawFigures() {
   if (timed) {
-    const spread = `median ${formatTime(profile.total_median_us)}, p90 ${formatTime(profile.total_p90_us)}`;
-    addFigure("Time", formatTime(profile.total_us), spread);
+    const [median, p90] = [profile.total_median_us, profile.total_p90_us].map(formatTime);
+    addFigure("Time", formatTime(profile.total_us), `median ${median}, p90 ${p90}`);
   }
   if (timed && !profile.isolated) {
     const cost = `the probe costs ${profile.probe_ns_per_call.toFixed(0)} ns a call`;
     addFigure("Unprofiled", formatTime(profile.unprofiled_us), cost);
   }
   if (profile.period_ms > 0) {
-    const pace = `every ${formatTime(profile.period_ms * 1e3)}, p99 ${formatTime(profile.total_p99_us)}`;
+    const [period, p99] = [profile.period_ms * 1e3, profile.total_p99_us].map(formatTime);
+    const pace = `a run every ${period}, p99 ${p99}`;
     addFigure("Missed deadlines", `${profile.missed_deadlines} of ${profile.runs}`, pace);
   }
-  addFigure("Peak memory", formatBytes(profile.peak_bytes), peakKernel ? `at ${peakKernel.label}` : "");
-  const waste = `${formatBytes(Math.max(profile.arena_bytes - profile.peak_bytes, 0))} above the peak`;
-  addFigure(profile.executor === "vm" ? "Pool" : "Arena", formatBytes(profile.arena_bytes), waste);
-  if (profile.texture_bytes > 0) addFigure("Textures", formatBytes(profile.texture_bytes), "on the GPU");
+  const { peak_bytes, arena_bytes, texture_bytes } = profile;
+  addFigure("Peak memory", formatBytes(peak_bytes), peakKernel ? `at ${peakKernel.label}` : "");
+  const waste = `${formatBytes(Math.max(arena_bytes - peak_bytes, 0))} above the peak`;
+  addFigure(profile.executor === "vm" ? "Pool" : "Arena", formatBytes(arena_bytes), waste);
+  if (texture_bytes > 0) addFigure("Textures", formatBytes(texture_bytes), "on the GPU");
   const layers = sum(kernels, (row) => row.layers.length) + profile.removed_layers.length;
   const size = `${plural(layers, "layer")} in ${plural(kernels.length, "kernel")}`;
   addFigure("Weights", formatBytes(profile.constant_bytes), size);
@@ -64,7 +68,9 @@ function drawRemovedLayers() {
   const layers = profile.removed_layers;
   details.hidden = layers.length === 0;
   details.firstChild.textContent = `${plural(layers.length, "layer")} with no kernel`;
-  for (const { name, reason } of layers) addElement(details.lastChild, "li", {}, `${name}: ${reason}`);
+  for (const { name, reason } of layers) {
+    addElement(details.lastChild, "li", {}, `${name}: ${reason}`);
+  }
 }
 
 function drawCharts() {
@@ -74,11 +80,15 @@ function drawCharts() {
 }
 
 byId("timeline-section").hidden = timeline.spans.length === 0;
-byId("roofline-section").hidden = rooflinePoints.length === 0 || profile.ceilings.bandwidth.length === 0;
+byId("roofline-section").hidden =
+  rooflinePoints.length === 0 || profile.ceilings.bandwidth.length === 0;
 byId("timeline-hint").textContent =
-  `${profile.timeline_truncated ? "The start of one" : "One"} typical run. Drag to zoom, double-click to reset.`;
+  (profile.timeline_truncated ? "The start of one typical run." : "One typical run.") +
+  " Drag to zoom, double-click to reset.";
 byId("memory-hint").textContent =
-  profile.buffers.length > 0 ? "Offsets in the arena, kernel by kernel. Pale is workspace." : "The most bytes alive during each kernel.";
+  profile.buffers.length > 0
+    ? "Offsets in the arena, kernel by kernel. Pale is workspace."
+    : "The most bytes alive during each kernel.";
 if (byId("timeline-section").hidden) byId("memory-hint").after(byId("legend"));
 drawHeading();
 drawFigures();

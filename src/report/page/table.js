@@ -78,11 +78,21 @@ const COLUMNS = [
   { title: "p90", value: (row) => row.p90_us, text: formatTime },
   { title: "Output", value: perKernel(shapeText), text: String, words: true },
   { title: "Kernel", value: perKernel((row) => row.kernel), text: String, words: true },
-  { title: "Device", value: (row) => (onDevice ? row.device : undefined), text: String, words: true },
+  { title: "Device", value: (row) => orNothing(onDevice && row.device), text: String, words: true },
   { title: "On device", value: (row) => row.device_time_us, text: formatTime },
-  { title: "GFLOP/s", value: (row) => orNothing(row.flops / row.time_us / 1e3), text: threeDigits, spare: true },
+  {
+    title: "GFLOP/s",
+    value: (row) => orNothing(row.flops / row.time_us / 1e3),
+    text: threeDigits,
+    spare: true,
+  },
   { title: "Roofline", value: (row) => orNothing(row.floor_us / row.time_us), text: formatPercent },
-  { title: "Weights", value: (row) => orNothing(row.constant_bytes), text: formatBytes, spare: true },
+  {
+    title: "Weights",
+    value: (row) => orNothing(row.constant_bytes),
+    text: formatBytes,
+    spare: true,
+  },
   { title: "Workspace", value: (row) => orNothing(row.workspace_bytes), text: formatBytes },
   { title: "Live", value: (row) => orNothing(row.live_bytes), draw: drawLiveBytes },
   ...Object.keys(kernels[0]?.counters ?? {}).map((counter) => ({
@@ -127,7 +137,9 @@ function drawTitles(columns) {
 function drawTotals(columns, rows, all) {
   const timeOf = (some) => sum(some, (row) => row.time_us);
   const totals = [];
-  if (rows.length < all.length) totals.push([`${rows.length} of ${all.length} match`, timeOf(rows)]);
+  if (rows.length < all.length) {
+    totals.push([`${rows.length} of ${all.length} match`, timeOf(rows)]);
+  }
   if (timed && profile.isolated) totals.push(["Sum of rows", timeOf(all)]);
   if (timed && !profile.isolated) totals.push(["Overhead", Math.max(wholeUs - timeOf(all), 0)]);
   if (timed) totals.push(["Total", profile.total_us]);

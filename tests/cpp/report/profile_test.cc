@@ -70,6 +70,13 @@ TEST(StoredProfile, RendersLikeTheOriginalWhicheverRowsItShowed) {
   }
 }
 
+TEST(StoredProfile, NeedsOnlyNamesAndMeans) {
+  const ProfileReport before = ReadProfileReport(R"({"total_us": "100", "rows": []})");
+  const ProfileReport after =
+      ReadProfileReport(R"({"total_us": 125, "rows": [{"name": "a", "time_us": 120}]})");
+  EXPECT_EQ(DiffProfiles(before, after, {}).change, 0.25);
+}
+
 TEST(StoredProfile, FaultsAreNamed) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"schema": 2})", "schema 2"},
@@ -158,8 +165,12 @@ TEST(Diff, FailsOnGrowthButNotOnDriftOrNoise) {
   EXPECT_FALSE(fails(ThreeLayerProfile(1, 7)));  // A model bound by memory gains nothing from it.
 
   ProfileReport noisy = ThreeLayerProfile(1.1);
-  noisy.total.min_us *= 0.7;
+  for (ProfileRow& row : noisy.kernels)
+    row.time = Summarize(std::vector{0.7 * row.time_us, 4 * row.time_us});
   EXPECT_FALSE(fails(noisy));
+  ProfileReport crowded = ThreeLayerProfile(1.5);
+  crowded.setting.off_core_percent = 50;
+  EXPECT_FALSE(fails(crowded));
   ProfileReport larger = ThreeLayerProfile();
   larger.peak_bytes = 5000;
   EXPECT_TRUE(fails(larger));

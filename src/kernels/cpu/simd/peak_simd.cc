@@ -1,3 +1,4 @@
+#include "kernels/cpu/quantized/dot.h"
 #include "kernels/cpu/simd/peak.h"
 #include "kernels/cpu/simd/vec.h"
 
@@ -50,10 +51,17 @@ double PeakInt8(int64_t instructions) {
              return sum;
            });
   }
+#elif defined(LAMINA_SIMD_AVX2)
+  if (HasAvxVnni()) {
+    return 8 * kLanes * RepeatPeakStep(instructions, [](Vec sum, Vec factor) {
+             asm volatile("%{vex%} vpdpbusd %1, %1, %0" : "+x"(sum) : "x"(factor));
+             return sum;
+           });
+  }
 #elif defined(LAMINA_SIMD_NEON)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
     return 8 * kLanes * RepeatPeakStep(instructions, [](Vec sum, Vec factor) {
-             asm volatile(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %1.16b"
+             asm volatile(".arch armv8.2-a+crypto+dotprod\nsdot %0.4s, %1.16b, %1.16b"
                           : "+w"(sum)
                           : "w"(factor));
              return sum;
@@ -86,6 +94,18 @@ void PeakRead(float* data, int64_t count) {
   KeepPeakResult(sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]);
 }
 
+// As dense in loads as a core allows, so it feels whatever else shares the core.
+void PeakLoads(int64_t instructions) {
+  using Register = float __attribute__((vector_size(kLanes * sizeof(float))));
+  volatile Register cached[8] = {};
+  for (int64_t done = 0; done < instructions; done += 8) {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) {
+      [[maybe_unused]] const Register loaded = cached[i];
+    }
+  }
+}
+
 // Stores `value(at)` at each vector of `out`.
 template <typename Value>
 LAMINA_INLINE void PeakStore(float* out, int64_t count, const Value& value) {
@@ -115,6 +135,7 @@ void PeakCombine(float* data, int64_t count) {
 
 const PeakRoutines kPeakRoutines = {.float_arithmetic = PeakFloat,
                                     .int8_arithmetic = PeakInt8,
+                                    .loads = PeakLoads,
                                     .traffic = {PeakWrite, PeakRead, PeakUpdate, PeakCombine}};
 
 LAMINA_SIMD_END
