@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/function_ref.h"
 #include "cli/model_job.h"
 #include "cli/output.h"
 #include "lamina/debug.h"
@@ -14,6 +15,15 @@ namespace {
 std::string TvmOrBytecodeText(const Arguments& arguments, const Program& program) {
   if (arguments.Has("--graph-json")) return GraphJson(program);
   return arguments.Has("--metadata") ? MetadataJson(program) : Bytecode(program);
+}
+
+// For the reports that are made from a file's text, and so cannot name it in their errors.
+Report NamingFiles(const std::string& files, FunctionRef<Report()> make) {
+  try {
+    return make();
+  } catch (const Error& error) {
+    RethrowWithContext(error, files);
+  }
 }
 
 }  // namespace
@@ -111,14 +121,16 @@ ExitStatus DiffCommand(const Invocation& invocation) {
   const std::optional<double> fail_above = arguments.Percent("--fail-above");
   const SharedBytes before = MapFile(arguments.Text("OLD"));
   const SharedBytes after = MapFile(arguments.Text("NEW"));
-  return output.Write(Diff(before.text(), after.text(), fail_above));
+  return output.Write(NamingFiles(arguments.Text("OLD") + " against " + arguments.Text("NEW"),
+                                  [&] { return Diff(before.text(), after.text(), fail_above); }));
 }
 
 ExitStatus PlanCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kCsv, Format::kTable, Format::kJson});
   const std::optional<int64_t> capacity = invocation.arguments.Bytes("--capacity");
-  const SharedBytes buffers = MapFile(invocation.arguments.Text("BUFFERS"));
-  const Report report = PlanBuffers(buffers.text(), capacity);
+  const std::string path = invocation.arguments.Text("BUFFERS");
+  const SharedBytes buffers = MapFile(path);
+  const Report report = NamingFiles(path, [&] { return PlanBuffers(buffers.text(), capacity); });
   if (output.options().format != Format::kCsv) return output.Write(report);
   if (!report.failure().empty()) {  // Offsets that do not fit must not be mistaken for an answer.
     invocation.console.Failure(report.failure());

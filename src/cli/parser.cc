@@ -21,7 +21,8 @@ DeclaredOptions DeclareOptions(CLI::App& app, const CommandSpec& command) {
     CLI::Option* option = is_switch ? app.add_flag(name, help)->disable_flag_override()
                                     : app.add_option(name, CLI::callback_t(), help);
     if (!is_switch) option->type_name(std::string(spec.value));
-    if (spec.repeats) option->take_all();
+    // The last value wins, so that a wrapper script's defaults can be overridden.
+    if (name.starts_with('-')) spec.repeats ? option->take_all() : option->take_last();
     declared.emplace_back(&spec, option);
     return option;
   };

@@ -93,7 +93,8 @@ def test_help_and_version():
         ("run .", "is a folder"),
         ("run demo:alexnet", "alexnet"),
         ("memory NET -o missing/report.txt", "cannot write missing/report.txt"),
-        ("diff NET NET", "the old profile"),
+        ("diff NET NET", "net.onnx: the old profile"),
+        ("plan NET", "net.onnx: "),
     ],
 )
 def test_wrong_usage_gets_one_message(net, tmp_path, arguments, message):
@@ -116,7 +117,7 @@ def test_compiled_program_gives_the_same_bits_as_its_model(net, tmp_path):
 
 
 def test_bench_and_profile_take_their_options(net):
-    bench = lamina_json("bench", net, "--repeat", 3, "--number", 2, "--end-to-end")
+    bench = lamina_json("bench", net, "--repeat", 9, "--repeat", 3, "--number", 2, "--end-to-end")
     assert (len(bench["samples_us"]), bench["number"]) == (3, 2)
     profile = lamina_json("profile", net, "--runs", 3, "--by", "instruction")
     assert (profile["runs"], profile["executor"]) == (3, "vm")

@@ -85,6 +85,31 @@ def test_dump_files_stay_inside_their_folder(tmp_path):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:.*fused away")
+def test_onnx_name_never_labels_a_rearranged_tensor(tmp_path):
+    """A channel shuffle runs channels-last, where its intermediates have another order."""
+    nodes = [
+        node("Conv", "x w", "c"),
+        node("Reshape", "c groups", "grouped"),
+        node("Transpose", "grouped", "swapped", perm=[0, 2, 1, 3, 4]),
+        node("Reshape", "swapped whole", "shuffled"),
+        node("Conv", "shuffled w", "y"),
+    ]
+    weights = {"w": random_array(4, 4, 1, 1), "groups": [1, 2, 2, 2, 2], "whole": [1, 4, 2, 2]}
+    model = save_model(
+        tmp_path / "m.onnx", nodes, [value("x", [1, 4, 2, 2])], [value("y", None)], weights
+    )
+    inputs = {"x": random_array(1, 4, 2, 2, seed=1)}
+    expected = oracle(model, inputs, every_tensor=True)
+    module = package.GraphModule(package.build(model), package.cpu(), dump_root=tmp_path / "dump")
+    module.run(**inputs)
+    for name, array in expected.items():
+        assert_close(module.debug_get_output(name), array)
+        if (tmp_path / f"dump/{name}.npy").exists():
+            assert_close(np.load(tmp_path / f"dump/{name}.npy"), array)
+    lamina("compare", model, "--against", model)
+
+
 def test_dump_holds_each_trip_of_a_loop(tmp_path):
     body = graph(
         [node("Identity", "go", "again"), node("Add", "a a", "doubled", "double")],

@@ -16,7 +16,9 @@ struct OutputSite {
 
 std::vector<OutputSite> SitesOfTensor(const ProgramDef& program, std::string_view name) {
   std::vector<bool> named(program.tensors.size());
-  for (size_t id = 0; id < named.size(); ++id) named[id] = program.tensors[id].name == name;
+  for (size_t id = 0; id < named.size(); ++id) {
+    named[id] = program.tensors[id].in_source && program.tensors[id].name == name;
+  }
   for (const Port& output : program.outputs) {
     if (output.name == name) named[output.tensor] = true;
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "api/debug/matching.h"
 #include "api/folders.h"
 #include "api/tensor_file.h"
 #include "base/error.h"
@@ -82,7 +83,7 @@ std::string DumpWriter::NewFileName(const std::string& tensor_name) {
 std::string DumpWriter::Add(CallId call, TensorId tensor, const Tensor& stored) {
   const TensorDef& def = program_.tensors[tensor];
   const Tensor value = InOnnxLayout(stored, def.layout);
-  records_.push_back({call, tensor, value.shape(), NewFileName(def.name)});
+  records_.push_back({call, tensor, value.shape(), NewFileName(NameInDumps(def))});
   std::string path = JoinPath(folder_, records_.back().file);
   WriteNpy(path, value);
   return path;
@@ -97,7 +98,9 @@ void DumpWriter::Finish() {
   for (const Record& record : records_) {
     const TensorDef& tensor = program_.tensors[record.tensor];
     const Call& call = program_.calls[record.call];
-    json.BeginObject(JsonWriter::kOneLine).Field("name", tensor.name).Field("file", record.file);
+    json.BeginObject(JsonWriter::kOneLine)
+        .Field("name", NameInDumps(tensor))
+        .Field("file", record.file);
     json.Field("dtype", DTypeName(tensor.dtype)).Field("shape", record.shape);
     json.Field("in_model", tensor.in_source).Field("row", names[record.call]);
     json.Field("kernel", KernelLabel(call, false)).Field("layers", call.provenance.layers);

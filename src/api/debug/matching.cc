@@ -27,9 +27,9 @@ class TensorMatcher {
 
   // Subgraphs may reuse a name. The two sides then pair up in order.
   void MatchEqualNames() {
-    std::unordered_map<std::string_view, size_t> uses;
+    std::unordered_map<std::string, size_t> uses;
     for (const TensorMatch& computed : computed_) {
-      const std::string& name = model_.tensors[computed.tensor].name;
+      const std::string name = NameInDumps(model_.tensors[computed.tensor]);
       const auto found = by_name_.find(name);
       const size_t use = uses[name]++;
       if (found != by_name_.end() && use < found->second.size()) Pair(computed, found->second[use]);
@@ -45,7 +45,9 @@ class TensorMatcher {
       const TensorDef& tensor = model_.tensors[computed.tensor];
       if (!quantization) {
         const int32_t partner = Find(WithoutQuantizerSuffix(tensor.name));
-        if (IsFloat(tensor.dtype) && !matches_.contains(partner)) Pair(computed, partner);
+        if (IsFloat(tensor.dtype) && tensor.in_source && !matches_.contains(partner)) {
+          Pair(computed, partner);
+        }
         continue;
       }
       int32_t partner = Find(quantization->float_name);
@@ -136,6 +138,10 @@ void FindClippedTensors(const ProgramDef& program, std::vector<BaselineTensor>& 
 
 }  // namespace
 
+std::string NameInDumps(const TensorDef& tensor) {
+  return tensor.in_source ? tensor.name : tensor.name + ":internal";
+}
+
 std::vector<TensorMatch> MatchTensors(const ProgramDef& model,
                                       const std::vector<BaselineTensor>& baseline,
                                       bool dequantize) {
@@ -153,7 +159,7 @@ std::vector<BaselineTensor> BaselineTensorsOf(const ProgramDef& program, bool wi
   const auto describe = [&](TensorId id) {
     const TensorDef& tensor = program.tensors[id];
     if (!tensor.in_source && !with_made_up_names) return;
-    tensors[id] = {tensor.name, OnnxShape(tensor.shape, tensor.layout)};
+    tensors[id] = {NameInDumps(tensor), OnnxShape(tensor.shape, tensor.layout)};
   };
   for (const Port& input : program.inputs) describe(input.tensor);
   for (const Call& call : program.calls) {

@@ -9,6 +9,10 @@
 
 namespace lamina {
 
+// A tensor's name in dumps and matches. One that the compiler made is marked, since it may be named
+// after an ONNX tensor whose elements it holds in another order.
+std::string NameInDumps(const TensorDef& tensor);
+
 // A tensor that the baseline can give.
 struct BaselineTensor {
   std::string name;
