@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -40,6 +41,20 @@ bool SpinUntil(const Condition& done) {
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
+}
+
+// Unless another core is idle, Linux often wakes a thread on its waker's core. The two would then
+// take turns, each spinning while it waits for the other, and be slower than one thread.
+void LeaveCore(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
+    return;
+  }
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0) {
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+  }
 }
 
 }  // namespace
@@ -83,6 +98,7 @@ class ThreadPool::Workers {
     ++job_;
     if (sleepers_ > 0) {
       const std::lock_guard lock(mutex_);
+      waker_core_ = sched_getcpu();
       wake_.notify_all();
     }
     TakeTasks(0);
@@ -115,6 +131,9 @@ class ThreadPool::Workers {
         ++sleepers_;
         wake_.wait(lock, [&] { return called() || job_ != job_before_sleep; });
         --sleepers_;
+        const int waker_core = waker_core_;
+        lock.unlock();
+        LeaveCore(waker_core);
       }
       if (stopping_) return;
       ++joined_;
@@ -161,6 +180,7 @@ class ThreadPool::Workers {
   std::mutex mutex_;
   std::condition_variable wake_;
   size_t started_ = 0;
+  int waker_core_ = -1;
   std::exception_ptr failure_;
   std::vector<int> thread_ids_;
   std::vector<std::thread> threads_;
