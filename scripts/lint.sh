@@ -25,7 +25,7 @@ cmake --preset tidy --log-level=WARNING >/dev/null
 cmake --build build/tidy --target generated_sources >/dev/null
 tidy=(clang-tidy-14 --quiet "--header-filter=^$PWD/(include|src|python|tests|benchmarks|examples)/")
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/tidy/compile_commands.json | sort -u |
-  grep -v -e /site-packages/ -e _avx512.dir/ -e _portable.dir/ |
+  grep -v -e /nanobind-static -e _avx512.dir/ -e _portable.dir/ |
   xargs -d '\n' -n 1 -P "$(nproc)" "${tidy[@]}" -p build/tidy 2> >(grep -v 'warnings\? generated' >&2)
 find examples -name '*.cc' -print0 | xargs -0 -I '{}' "${tidy[@]}" '{}' -- -std=c++20 -Iinclude 2>/dev/null
 echo "clang-format, clang-tidy, ruff and mypy found nothing"

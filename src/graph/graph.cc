@@ -77,10 +77,10 @@ void Node::SetInput(int index, Value* value) {
 }
 
 void Node::SetInputs(const std::vector<Value*>& values) {
-  const std::vector<Value*> wanted = values;  // `values` may be this node's own list.
+  if (&values == &inputs_) return;
   for (int index = 0; index < input_count(); ++index) SetInput(index, nullptr);
   inputs_.clear();
-  for (Value* value : wanted) SetInput(input_count(), value);
+  for (Value* value : values) SetInput(input_count(), value);
 }
 
 void Node::SetOutputs(const std::vector<Value*>& values) {

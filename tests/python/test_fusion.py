@@ -6,13 +6,9 @@ import pytest
 from checking import check_model, kernels
 from support import graph, lamina_error, node, random_array, save_model, value
 
-SCALARS = {
-    name: np.float32(number)
-    for name, number in dict(
-        zero=0, half=0.5, one=1, two=2, three=3, six=6, eight=8, root2=2**0.5, eps=1e-5,
-        cubic=0.044715, tanh_scale=(2 / np.pi) ** 0.5,
-    ).items()
-}  # fmt: skip
+NUMBERS = {"zero": 0, "half": 0.5, "one": 1, "two": 2, "three": 3, "six": 6, "eight": 8}
+NUMBERS |= {"root2": 2**0.5, "eps": 1e-5, "cubic": 0.044715, "tanh_scale": (2 / np.pi) ** 0.5}
+SCALARS = {name: np.float32(number) for name, number in NUMBERS.items()}
 
 
 @pytest.fixture

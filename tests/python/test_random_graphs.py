@@ -1,4 +1,4 @@
-"""Seeded random graphs, in which the passes meet in ways that no one wrote down, match ONNX Runtime."""
+"""Seeded random graphs, in which the passes meet in unplanned ways, match ONNX Runtime."""
 
 import os
 
@@ -9,7 +9,7 @@ from support import assert_close, input_flags, node, oracle, run_outputs, save_m
 
 
 class RandomGraph:
-    """Each step adds an operator or two on earlier tensors, and returns the new one's name and shape."""
+    """Each step adds operators on earlier tensors, and returns the new tensor's name and shape."""
 
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)

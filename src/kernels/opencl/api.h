@@ -19,6 +19,7 @@ struct Api {
   void* library_;
 
  public:
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a member's name.
 #define LAMINA_CL(name) \
   decltype(&cl##name) name = reinterpret_cast<decltype(&cl##name)>(Find("cl" #name))
   LAMINA_CL(GetPlatformIDs);
@@ -48,6 +49,7 @@ struct Api {
   LAMINA_CL(GetEventProfilingInfo);
   LAMINA_CL(ReleaseEvent);
 #undef LAMINA_CL
+  // NOLINTEND(bugprone-macro-parentheses)
 };
 
 // Loads the driver on first use, or throws a device error that says what is missing.
