@@ -184,6 +184,42 @@ TEST(ConvVariants, Depthwise) {
   }
 }
 
+TEST(ConvVariants, WindowsThatMostlyMissTheInput) {
+  constexpr int64_t kFar = 1'000'000;
+  const WindowSide sides[] = {{0, 3, 1, 1, 2, 2},      {1, 3, 1, 1, 5, 5},
+                              {4, 3, kFar, 1, 0, 0},   {4, 3, kFar, 1, kFar, kFar},
+                              {4, 3, 1, kFar, kFar, kFar}};
+  CaseRandom random(9);
+  for (const WindowSide& height : sides) {
+    for (const WindowSide& width : sides) {
+      CheckVariants(ConvCase(random, {.sides = {height, width}, .group_inputs = 3, .group_outputs = 5, .planar = random.OneIn(3)}));
+      CheckVariants(ConvCase(random, {.sides = {height, width}, .groups = 9}));
+    }
+  }
+}
+
+// Winograd pays with enough channels, and its larger tile with enough pixels to reuse the weights.
+TEST(ConvVariants, TheChoiceFollowsTheShapes) {
+  const auto choose = [](int64_t side, int64_t channels, int64_t kernel, int64_t groups, Target target) {
+    const Attributes attributes = {{"pads", std::vector<int64_t>(4, kernel / 2)}, {"group", groups}};
+    const TensorView inputs[] = {{DType::kFloat32, {1, side, side, channels}},
+                                 {DType::kFloat32, {channels, channels / groups, kernel, kernel}}};
+    TensorView outputs[1];
+    const Operation op = {&GetOp(fused::kConv), kNewestOpset, &attributes, inputs, outputs, {fused::kConvWeights}};
+    InferOutputs(op);
+    return RankVariants(op, target).front()->id;
+  };
+  for (const Target target : {Target::kX86V4, Target::kX86V3}) {
+    EXPECT_EQ(choose(56, 64, 3, 1, target), "conv.winograd4");
+    EXPECT_EQ(choose(kUnknownDim, 64, 3, 1, target), "conv.winograd4");
+    EXPECT_EQ(choose(6, 512, 3, 1, target), "conv.winograd2");
+    EXPECT_EQ(choose(1, 512, 3, 1, target), "conv.direct");
+    EXPECT_EQ(choose(56, 3, 3, 1, target), "conv.direct");
+    EXPECT_EQ(choose(56, 64, 1, 1, target), "conv.pointwise");
+    EXPECT_EQ(choose(56, 2, 3, 2, target), "conv.depthwise");
+  }
+}
+
 TEST(ConvVariants, ChannelsFirst) {
   CaseRandom random(8);
   for (int round = 0; round < 30; ++round) {

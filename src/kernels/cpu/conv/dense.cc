@@ -245,15 +245,19 @@ bool IsPointwise(const Operation& op) {
   return window.groups == 1 && is_identity(window.height) && is_identity(window.width);
 }
 
-double DenseNs(const Operation& op, Target target) {
+// `overhead` is what each pixel of each group costs beyond its products, in multiply-adds.
+double DenseNs(const Operation& op, Target target, double overhead) {
   const ImageWindow window = TypicalWindow(op);
   const double weights = static_cast<double>(GroupLayout(op).floats()) * window.groups;
   const double pixels = static_cast<double>(window.batch) * window.height.output * window.width.output;
-  return std::max(MultiplyAddNs(weights * pixels, target), StreamNs(weights * sizeof(float)));
+  return std::max(MultiplyAddNs((weights + overhead * window.groups) * pixels, target),
+                  StreamNs(weights * sizeof(float)));
 }
 
-// Staging, which a pointwise convolution is spared, adds a little.
-double DirectNs(const Operation& op, Target target) { return 1.05 * DenseNs(op, target) + 100; }
+double PointwiseNs(const Operation& op, Target target) { return DenseNs(op, target, 0); }
+
+// Staging adds a little to each weight, pixel and call.
+double DirectNs(const Operation& op, Target target) { return 1.05 * DenseNs(op, target, 100) + 100; }
 
 // A scale goes into the weights while they are few, and otherwise into staged blocks of the input.
 bool PointwiseStages(const Operation& op) {
@@ -270,40 +274,27 @@ int64_t PointwiseWorkspace(const Operation& op, int threads) {
   return ScalesInput(op) ? GroupLayout(op).bytes() : 0;
 }
 
+std::unique_ptr<Kernel> PreparePointwise(const Operation& op, const PrepareOptions& options) {
+  return PointwiseStages(op) ? Prepare<DirectKernel>(op, options) : Prepare<PointwiseKernel>(op, options);
+}
+
 }  // namespace
 
-constinit const Variant kPointwiseConv = {
-    .id = "conv.pointwise",
-    .op = fused::kConv,
+constinit const Variant kPointwiseConv = PackedConvVariant({.id = "conv.pointwise",
     .applies = IsPointwise,
-    .estimate_ns = DenseNs,
+    .estimate_ns = PointwiseNs,
     .workspace_bytes = PointwiseWorkspace,
-    .packed_inputs = {fused::kConvWeights},
     .packed_bytes = DenseWeightBytes,
     .pack = PackDense,
-    .in_place_inputs = {fused::kConvResidual},
-    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
-    .pitched_output = true,
-    .computes_rows = true,
-    .prepare = [](const Operation& op, const PrepareOptions& options) {
-      return PointwiseStages(op) ? Prepare<DirectKernel>(op, options)
-                             : Prepare<PointwiseKernel>(op, options);
-    }};
+    .prepare = PreparePointwise});
 
-constinit const Variant kDirectConv = {
-    .id = "conv.direct",
-    .op = fused::kConv,
+constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
     .applies = HasPackableWeights,
     .estimate_ns = DirectNs,
     .workspace_bytes = DirectWorkspace,
-    .packed_inputs = {fused::kConvWeights},
     .packed_bytes = DenseWeightBytes,
     .pack = PackDense,
-    .in_place_inputs = {fused::kConvResidual},
-    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
-    .pitched_output = true,
-    .computes_rows = true,
-    .prepare = Prepare<DirectKernel>};
+    .prepare = Prepare<DirectKernel>});
 
 constinit const Variant kUnpackedConv = {
     .id = "conv.unpacked",

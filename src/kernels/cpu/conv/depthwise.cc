@@ -56,9 +56,8 @@ class DepthwiseKernel final : public Kernel {
 
 }  // namespace
 
-constinit const Variant kDepthwiseConv = {
+constinit const Variant kDepthwiseConv = PackedConvVariant({
     .id = "conv.depthwise",
-    .op = fused::kConv,
     .applies = IsDepthwise,
     .estimate_ns =
         [](const Operation& op, Target target) {
@@ -67,16 +66,11 @@ constinit const Variant kDepthwiseConv = {
                                    window.width.output,
                                target);
         },
-    .packed_inputs = {fused::kConvWeights},
     .packed_bytes =
         [](const Operation& op, int) {
           return CheckedMul(DepthwiseWeightFloats(ReadImageWindow(op)), sizeof(float));
         },
     .pack = PackDepthwise,
-    .in_place_inputs = {fused::kConvResidual},
-    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
-    .pitched_output = true,
-    .computes_rows = true,
-    .prepare = Prepare<DepthwiseKernel>};
+    .prepare = Prepare<DepthwiseKernel>});
 
 }  // namespace lamina::cpu

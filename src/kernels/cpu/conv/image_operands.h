@@ -53,6 +53,17 @@ void ForEachPixelBlock(const Operation& op, const ImageWindow& window, const Run
                        double work_per_pixel,
                        FunctionRef<void(const ImageOperands&, Span rows, Span columns)> body);
 
+// Fills in what the variants of lamina.Conv with packed weights have in common.
+constexpr Variant PackedConvVariant(Variant variant) {
+  variant.op = fused::kConv;
+  variant.packed_inputs = {fused::kConvWeights};
+  variant.in_place_inputs = {fused::kConvResidual};
+  variant.pitched_inputs = {fused::kConvX, fused::kConvResidual};
+  variant.pitched_output = true;
+  variant.computes_rows = true;
+  return variant;
+}
+
 // Whether the weights are a constant with at least one element, and so can be packed.
 bool HasPackableWeights(const Operation& op);
 

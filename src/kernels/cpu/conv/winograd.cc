@@ -228,9 +228,8 @@ double WinogradFlops(const WinogradPlan& plan) {
 
 template <int kSide>
 constexpr Variant WinogradVariant(std::string_view id) {
-  return {
+  return PackedConvVariant({
       .id = id,
-      .op = fused::kConv,
       .applies = SuitsWinograd,
       .estimate_ns = [](const Operation& op,
                         Target target) { return WinogradNs({TypicalWindow(op), kSide}, target); },
@@ -240,7 +239,6 @@ constexpr Variant WinogradVariant(std::string_view id) {
             return Workspace::BytesFor<float>(CheckedMul(plan.floats_per_thread(), threads));
           },
       .flops = [](const Operation& op) { return WinogradFlops({ReadImageWindow(op), kSide}); },
-      .packed_inputs = {fused::kConvWeights},
       .packed_bytes = [](const Operation& op,
                          int) { return WinogradPlan(TypicalWindow(op), kSide).weight_bytes(); },
       .pack =
@@ -249,13 +247,9 @@ constexpr Variant WinogradVariant(std::string_view id) {
                                 WinogradPlan(TypicalWindow(op), kSide).layout,
                                 reinterpret_cast<float*>(packed.data()));
           },
-      .in_place_inputs = {fused::kConvResidual},
-      .pitched_inputs = {fused::kConvX, fused::kConvResidual},
-      .pitched_output = true,
-      .computes_rows = true,
       .prepare = [](const Operation& op, const PrepareOptions& options) -> std::unique_ptr<Kernel> {
         return std::make_unique<WinogradKernel>(op, options, kSide);
-      }};
+      }});
 }
 
 }  // namespace
