@@ -65,7 +65,7 @@ TEST(Compare, NamesTheKernelWithAPlantedFault) {
   };
   for (const std::string executor : {"graph", "vm"}) {
     for (const std::string layer : {"conv0", "conv1", "conv2", "none"}) {
-      SCOPED_TRACE(executor + " " + layer);
+      SCOPED_TRACE(testing::Message() << executor << " " << layer);
       ProgramDef program = Compile(ThreeConvolutions(), {});
       Variant faulty;
       std::vector<std::string> expected;
