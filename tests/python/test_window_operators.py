@@ -115,7 +115,9 @@ def test_windows_agree_with_the_reference(op, auto_pad):
         inputs = [x[:1, :1]]
         if auto_pad.startswith("SAME"):
             # A longer stride calls for negative pads, whose rounding the specification leaves open.
-            attributes["strides"] = list(map(min, attributes["strides"], attributes["kernel_shape"]))
+            attributes["strides"] = list(
+                map(min, attributes["strides"], attributes["kernel_shape"])
+            )
         if op.startswith("Conv"):
             inputs.append(rng.standard_normal((1, 1, *attributes["kernel_shape"]), np.float32))
         else:

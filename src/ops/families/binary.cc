@@ -198,7 +198,7 @@ void InferClip(const Operation& op) {
   if (op.opset < 11) RequireType(op, 0, kFloatTypes);
   for (const int limit : {1, 2}) {
     RequireSameType(op, limit);
-    if (op.has_input(limit) && ListLength(op, limit) != 0) RequireOneElement(op, limit);
+    if (ListLength(op, limit) > 0) RequireOneElement(op, limit);
   }
   InferLikeInput(op);
 }

@@ -42,7 +42,7 @@ void InferPad(const Operation& op) {
   const PadMode mode = ReadPadMode(op);
   op.attrs->Float("value", 0);
   RequireSameType(op, 2);
-  if (ListLength(op, 2) != 0) RequireOneElement(op, 2);
+  if (ListLength(op, 2) > 0) RequireOneElement(op, 2);
   InferLikeInput(op);
   Shape& shape = op.output(0).shape;
   const std::optional<PadAmounts> pads = ReadPadAmounts(op);

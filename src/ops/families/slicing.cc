@@ -10,17 +10,19 @@ namespace lamina {
 namespace {
 
 // PyTorch joins an empty vector to tensors of any rank, and its exports keep that.
-bool IsEmptyVector(const Shape& shape) { return shape.rank() == 1 && shape[0] == 0; }
+bool MayBeEmptyVector(const Shape& shape) { return shape.rank() == 1 && MayBeEqual(shape[0], 0); }
 
 void InferConcat(const Operation& op) {
   const int64_t listed_axis = op.attrs->Int("axis");
+  const bool joins_vectors = std::all_of(op.inputs.begin(), op.inputs.end(),
+                                         [](const TensorView& input) { return input.rank() == 1; });
   Shape shape = Shape::UnknownRank();
   int64_t length = 0;
   int axis = 0;
   for (int index = 0; index < op.input_count(); ++index) {
     RequireSameType(op, index);
     Shape part = op.input(index).shape;
-    if (IsEmptyVector(part)) continue;
+    if (!joins_vectors && MayBeEmptyVector(part)) continue;
     if (!part.has_rank()) {
       length = kUnknownDim;
       continue;
@@ -33,10 +35,6 @@ void InferConcat(const Operation& op) {
                    op.input(index).shape.ToString(), shape.ToString(), axis);
     }
     shape = MergeShapes(shape, part);
-  }
-  if (!shape.has_rank() && length == 0) {
-    axis = NormalizeAxis(listed_axis, 1);
-    shape = {0};
   }
   if (shape.has_rank()) shape[axis] = length;
   SetOutput(op, 0, op.input(0).dtype, shape);
