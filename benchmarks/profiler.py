@@ -17,12 +17,15 @@ from typing import Any
 
 import numpy as np
 import onnx
-from models import list_models
 from onnx import TensorProto, helper, numpy_helper
+
+from models import list_models
 
 ROOT = Path(__file__).resolve().parents[1]
 LAMINA = os.environ.get("LAMINA_BIN", str(ROOT / "build/bin/lamina"))
 MOST_SLOWDOWN_PERCENT = {"zoo": 1.0, "small": 5.0}
+NOT_PRETRAINED = {"tract_qlstm_scan"}  # A test model, which has no limit.
+FEWEST_PAIRS = 100
 MOST_NS_PER_CALL = 100
 TINY_KERNELS = 500
 SLOWED_LAYER = "conv2"
@@ -66,29 +69,38 @@ def four_convolutions(path: Path, slowed: bool) -> Path:
 
 
 def measure_cost(arguments: argparse.Namespace, folder: Path) -> bool:
-    print("Slowdown from profiling: the median over interleaved pairs of runs\n")
-    print(f"{'model':<28}{'executor':<10}{'calls':>6}{'unprofiled':>13}{'slowdown':>10}")
+    print("Slowdown from profiling: the median over interleaved pairs of runs, and what the")
+    print("probe's cost for each call predicts. Then the overhead row, and the highest roofline.\n")
+    titles = ("unprofiled us", "slowdown", "predicted", "overhead", "roofline")
+    print(f"{'model':<26}" + "".join(f"{title:>14}" for title in titles))
     all_met = True
     for model in list_models(arguments.zoo, arguments.small):
         if model.group not in MOST_SLOWDOWN_PERCENT:
             continue
         if not model.path.exists():
-            print(f"{model.name:<28}skipped: {model.path} is missing")
+            print(f"{model.name:<26}skipped: {model.path} is missing")
             continue
         options = []
         for i, (name, values) in enumerate(model.inputs().items()):
             np.save(folder / f"{i}.npy", values)
             options += ["--input", f"{name}={folder / f'{i}.npy'}"]
         report = profile(model.path, folder / "cost.json", *options)
+        if report["runs"] < FEWEST_PAIRS:
+            report = profile(model.path, folder / "cost.json", *options, f"--runs={FEWEST_PAIRS}")
         slowdown = report["probe_slowdown_percent"]
-        met = slowdown <= MOST_SLOWDOWN_PERCENT[model.group]
-        all_met &= met
-        calls = sum(row["calls"] for row in report["rows"])
-        print(
-            f"{model.name:<28}{report['executor']:<10}{calls:>6.0f}"
-            f"{report['unprofiled_median_us']:>10.1f} us{slowdown:>9.2f}%  {verdict(met)}",
-            flush=True,
+        time_us = report["unprofiled_median_us"]
+        percentages = (
+            slowdown,
+            len(report["timeline"]) * report["probe_ns_per_call"] / 10 / time_us,
+            100 * report["overhead_us"] / report["total_us"],
+            max(row.get("roofline_percent", 0) for row in report["rows"]),
         )
+        limited = model.name not in NOT_PRETRAINED
+        met = not limited or slowdown <= MOST_SLOWDOWN_PERCENT[model.group]
+        all_met &= met
+        cells = "".join(f"{percentage:>13.2f}%" for percentage in percentages)
+        outcome = verdict(met) if limited else "no limit"
+        print(f"{model.name:<26}{time_us:>14.1f}{cells}  {outcome}", flush=True)
     return all_met
 
 

@@ -220,10 +220,18 @@ DiffVerdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const Profil
     double spread_us = 0;
     double time_us = 0;
     for (const ProfileRow* row : rows) {
-      if (row->time) spread_us += row->time->median_us - row->time->p10_us;
+      // Not from the median, which on a busy machine holds other processes' turns.
+      if (row->time) spread_us += 2 * (row->time->p10_us - row->time->min_us);
       time_us += SteadyTime(*row);
     }
     noise = std::max(noise, Fraction(spread_us, time_us));
+  }
+  if (diff.verdict == DiffVerdict::kSame && diff.after.time_us > 0 && diff.before.time_us > 0) {
+    // What the total's change is not blamed for, no row is either.
+    const double shared = diff.after.time_us / diff.before.time_us - 1;
+    if (Judge(ChangeBeyondDrift(before, after, shared), noise) == DiffVerdict::kSame) {
+      return DiffVerdict::kSame;
+    }
   }
   return Judge(ChangeBeyondDrift(before, after, diff.machine_drift), noise);
 }
