@@ -105,7 +105,8 @@ class RemoteSession final : public Session {
     exchange.Send(load_);
     Frame reply = exchange.Next();
     if (reply.holds<Ready>()) {
-      if (control.note) {
+      // A lasting trace of the progress. To a caller who follows none, it would only be noise.
+      if (control.note && control.progress) {
         exchange.CallBack([&] {
           control.note(fmt::format("uploading the program ({})", FormatBytes(load_.size_bytes)));
         });

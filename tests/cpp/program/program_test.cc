@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <cstring>
 #include <random>
@@ -74,6 +75,31 @@ TEST(ProgramFile, WeightsStayInTheImageAndAreStoredOnce) {
   EXPECT_TRUE(data > image.bytes.data() && data < image.bytes.data() + image.bytes.size());
   EXPECT_EQ((data - image.bytes.data()) % kAlignment, 0);
   EXPECT_EQ(read.tensors.back().data.bytes.data(), data);
+}
+
+// The large weight is never touched, so this takes address space but no memory.
+TEST(ProgramFile, MayBeLargerThanFourGibibytes) {
+  constexpr int64_t kWeightBytes = int64_t{5} << 30;
+  constexpr size_t kRoom = kWeightBytes + (1 << 20);
+  void* memory = mmap(nullptr, kRoom, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  const std::shared_ptr<void> owner(memory, [](void* mapped) { munmap(mapped, kRoom); });
+  auto* image = static_cast<std::byte*>(memory);
+
+  ProgramDef program = BranchingLoopProgram();
+  program.tensors.push_back({.dtype = DType::kUint8, .shape = {kWeightBytes}, .is_constant = true});
+  program.tensors.back().data.bytes = {image, kWeightBytes};
+  program.tensors.push_back(FirstConstant(program));
+  program.tensors.back().data = CopyBytes("the end.");
+  size_t size = 0;
+  WriteProgram(program, [&](std::span<const std::byte> bytes) {
+    if (bytes.data() != image) std::memcpy(image + size, bytes.data(), bytes.size());
+    size += bytes.size();
+  });
+  const SharedBytes last = Verify(ReadProgram({{image, size}, owner}))->def().tensors.back().data;
+  EXPECT_EQ(last.text(), "the end.");
+  EXPECT_GT(last.bytes.data() - image, kWeightBytes);
 }
 
 TEST(ProgramFile, NamesWhatIsWrong) {

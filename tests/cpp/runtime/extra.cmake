@@ -1,1 +1,2 @@
 target_link_libraries(runtime_test PRIVATE lamina_compiler)
+target_sources(runtime_test PRIVATE compiler/allocation_count.cc)

@@ -5,8 +5,8 @@
 #include <limits>
 #include <random>
 
+#include "compiler/allocation_count.h"
 #include "program/model_builder.h"
-#include "runtime/allocation_count.h"
 #include "runtime/executor.h"
 #include "runtime/vm/memory_pool.h"
 
