@@ -6,6 +6,9 @@ if(NOT LAMINA_FLATC)
   message(FATAL_ERROR "flatc is missing. Install flatbuffers-compiler, or run `make setup`.")
 endif()
 
+# What tools that read the sources need, without compiling anything.
+add_custom_target(generated_sources)
+
 # Makes NAME_generated.h from each NAME.fbs in the current folder, for `library` alone to include.
 function(lamina_schemas library)
   file(GLOB schemas CONFIGURE_DEPENDS *.fbs)
@@ -17,6 +20,8 @@ function(lamina_schemas library)
   endforeach()
   add_custom_command(OUTPUT ${headers} DEPENDS ${schemas} VERBATIM
                      COMMAND ${LAMINA_FLATC} --cpp --scoped-enums -o ${folder} ${schemas})
-  target_sources(${library} PRIVATE ${headers})
+  add_custom_target(${library}_schemas DEPENDS ${headers})
+  add_dependencies(${library} ${library}_schemas)
+  add_dependencies(generated_sources ${library}_schemas)
   target_include_directories(${library} SYSTEM PRIVATE ${folder})
 endfunction()

@@ -1,5 +1,5 @@
-# An agent linked to Android's own C library, which it needs to load a phone's OpenCL driver. Set
-# ANDROID_NDK_HOME, and name a build of Mbed TLS 2.28 for Android with -DCMAKE_PREFIX_PATH.
+# An agent linked to Android's own C library, which it needs to load a phone's OpenCL driver.
+# scripts/agent-android.sh builds it, and Mbed TLS for it.
 if(NOT EXISTS "$ENV{ANDROID_NDK_HOME}/build/cmake/android.toolchain.cmake")
   message(FATAL_ERROR "Set ANDROID_NDK_HOME to the folder of the Android NDK, r26 or later.")
 endif()

@@ -79,6 +79,9 @@ struct ProfileJob {
   ProfileOptions options;
 };
 
+// Asks for a Description that includes the GPU. It does not wait in the queue.
+struct DescribeGpu {};
+
 // These two have no answer of their own.
 struct Unload {
   int32_t session = 0;
@@ -110,8 +113,8 @@ struct Outputs {
 
 // A frame's type is the position here, so the first two must stay where they are.
 using Message = std::variant<Hello, Failure, Description, LoadJob, FeedJob, RunJob, BenchJob,
-                             ProfileJob, Unload, Cancel, Ready, Alive, Done, Note, Progress,
-                             Captured, Outputs, BenchSamples, ProfileSamples>;
+                             ProfileJob, DescribeGpu, Unload, Cancel, Ready, Alive, Done, Note,
+                             Progress, Captured, Outputs, BenchSamples, ProfileSamples>;
 
 Hello OwnHello();
 // Throws, giving both versions and the remedy, unless the two can work together.

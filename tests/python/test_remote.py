@@ -72,6 +72,14 @@ def test_control_flow_and_streams(client, tmp_path):
     np.testing.assert_array_equal(sums, frames.cumsum(axis=0))
 
 
+def test_opencl_runs_on_the_agents_device(client):
+    remote, job = through_a_pipe(client.agent_bin), [*client.convolutional, "--device=opencl"]
+    client.check_run(*remote, job=job)
+    report = check_profile(client, job, remote)
+    assert "opencl" in {row["device"] for row in report["rows"]}
+    assert report["machine"]["devices"]
+
+
 def test_errors_keep_their_kind_and_words(client, tmp_path):
     text = "main (float[3] x, int64 i) => (float y) { [lookup] y = Gather(x, i) }"
     job = [*client.job(save_model(tmp_path, "lookup", text), (3,)), "--input", "i=7"]
@@ -133,4 +141,4 @@ def test_the_aarch64_agent_under_emulation(client, repository):
     remote = through_a_pipe("qemu-aarch64", binary)
     for job in (client.convolutional, client.looping):
         client.check_run(*remote, job=job)
-        assert "aarch64" in json.dumps(check_profile(client, job, remote)["machine"])
+        assert "aarch64" in json.dumps(check_profile(client, job, remote, "--threads=1")["machine"])

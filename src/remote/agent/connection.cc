@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxSessions = 64;
 constexpr double kHeartbeatSeconds = 1;
+constexpr double kDescribeSeconds = 60;
 // A worker looks at its deadline only between kernels. One that overruns by this much is killed.
 constexpr double kGraceSeconds = 2;
 // A client may pause while it reads, to write a dump or to run a reference kernel.
@@ -58,14 +59,21 @@ class AgentConnection {
     client_.stream().patience = {};
     Send(Encode(OwnHello()));
     CheckVersions(hello, OwnHello());
-    // In a process of its own, since asking a GPU driver starts threads, which rules out forking.
-    ChildProcess describer("lamina-describe", [](Channel& parent) {
-      const std::shared_ptr<Backend> local = MakeLocalBackend();
-      parent.Send(Description{local->info(), local->default_threads()});
-    });
-    describer.channel().stream().patience = {options_.time_limit_seconds, [this] { KeepAlive(); }};
-    Send(describer.channel().Receive());
+    Describe(/*with_gpu=*/false);
     return true;
+  }
+
+  // In a process of its own, since a GPU driver starts threads, which rules out forking.
+  void Describe(bool with_gpu) {
+    ChildProcess describer("lamina-describe", [with_gpu](Channel& parent) {
+      const std::shared_ptr<Backend> local = MakeLocalBackend();
+      parent.Send(
+          Description{with_gpu ? local->InfoWithGpu() : local->info(), local->default_threads()});
+    });
+    describer.channel().stream().patience = {kDescribeSeconds, [this] { KeepAlive(); }};
+    std::optional<Frame> description = describer.channel().ReceiveUnlessClosed();
+    if (!description) ThrowDevice("the process that describes the device {}", describer.Kill());
+    Send(*description);
   }
 
   void SayGoodbye(const Error& error) {
@@ -114,6 +122,7 @@ class AgentConnection {
   void Handle(const Frame& frame) {
     const Message message = Decode(frame);
     if (std::holds_alternative<Cancel>(message)) return;  // Its job ended just before.
+    if (std::holds_alternative<DescribeGpu>(message)) return Describe(/*with_gpu=*/true);
     if (const auto* unload = std::get_if<Unload>(&message)) {
       workers_.erase(unload->session);
       return;

@@ -191,6 +191,15 @@ class RemoteBackend final : public Backend {
       : link_(std::make_shared<AgentLink>(std::move(endpoint), control)) {}
 
   const MachineInfo& info() override { return link_->description().machine; }
+  MachineInfo InfoWithGpu() override {
+    MachineInfo machine;
+    AgentLink::Lease none;
+    link_->RunJob(none, Control{}, [&](Exchange& exchange) {
+      exchange.Send(DescribeGpu{});
+      machine = DecodeAs<Description>(exchange.Next()).machine;
+    });
+    return machine;
+  }
   int default_threads() override { return link_->description().default_threads; }
 
   std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,
