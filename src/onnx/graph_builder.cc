@@ -222,6 +222,10 @@ void GraphBuilder::BuildSubgraph(const NodeProto& proto, std::string_view attrib
   Scope inner{&scope, scope.depth + 1, scope.function, scope.arguments};
   for (const ValueInfoProto& input : bound->graph[0].inputs) {
     graph.inputs.push_back(Define(input.name, inner));
+    // A Loop's body chooses whether its trip number and condition are scalars or vectors of one.
+    if (node.op == kLoopOp && graph.inputs.size() <= 2 && input.shape && input.shape->size() == 1) {
+      graph.inputs.back()->shape = {1};
+    }
   }
   BuildBody(bound->graph[0], graph, inner);
 }

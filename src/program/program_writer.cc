@@ -97,6 +97,7 @@ class ProgramWriter {
     Offset<flatbuffers::Vector<uint8_t>> tensor_data;
     DType tensor_dtype = DType::kUndefined;
     auto type = schema::AttributeType::Tensor;
+    // NOLINTBEGIN(bugprone-branch-clone): it overlooks that the types differ.
     if (const auto* one_int = std::get_if<int64_t>(&value)) {
       type = schema::AttributeType::Int;
       ints = Vector<int64_t>({one_int, 1});
@@ -122,6 +123,7 @@ class ProgramWriter {
       tensor_data = Vector<uint8_t>(
           {static_cast<const uint8_t*>(tensor.data()), static_cast<size_t>(tensor.size_bytes())});
     }
+    // NOLINTEND(bugprone-branch-clone)
     return schema::CreateAttribute(builder_, name, type, ints, floats, strings,
                                    static_cast<uint8_t>(tensor_dtype), tensor_data);
   }

@@ -124,11 +124,14 @@ class Agent:
         ]
 
     def wait_for_busy_worker(self):
-        def has_computed(pid):
-            user_ticks = Path(f"/proc/{pid}/stat").read_text().split()[13]
-            return int(user_ticks) >= 5
+        first_seen = {}
 
-        return wait_until(lambda: [pid for pid in self.workers() if has_computed(pid)])[0]
+        def is_computing(pid):
+            with contextlib.suppress(OSError):
+                user_ticks = int(Path(f"/proc/{pid}/stat").read_text().split()[13])
+                return user_ticks >= first_seen.setdefault(pid, user_ticks) + 3
+
+        return wait_until(lambda: [pid for pid in self.workers() if is_computing(pid)])[0]
 
 
 @contextlib.contextmanager

@@ -79,6 +79,16 @@ main (int64 trips, float[2] a, float[2] b) => (float[2] c, float[2] d) {
   }>
 }"""
 
+VECTOR_COUNTERS = """
+main (int64[1] trips, bool[1] start) => (int64[?, 2] pairs, bool[?, 1] flags) {
+  pairs, flags = Loop(trips, start) <body = body (int64[1] i, bool[1] go)
+                                              => (bool[1] again, int64[2] pair, bool[1] flag) {
+    pair = Concat<axis = 0>(i, trips)
+    flag = Not(go)
+    again = Identity(go)
+  }>
+}"""
+
 BRANCH_SHAPES = """
 main (bool which, float[N, 4] x) => (float[?, ?] y, float[?, ?] z) {
   y, other = If(which) <
@@ -125,6 +135,10 @@ CASES = {
     "nested loops that swap their state": (
         SWAPPING,
         [{"trips": np.array(5), "a": np.float32([1, 2]), "b": np.float32([5, 7])}],
+    ),
+    "a trip number and a condition that are vectors": (
+        VECTOR_COUNTERS,
+        [{"trips": np.array([n]), "start": np.array([True])} for n in (0, 3)],
     ),
     "branches of different shapes": (
         BRANCH_SHAPES,

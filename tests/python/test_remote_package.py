@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
+import lamina
 from control_flow_models import IF_IN_LOOP, parse_model
 from remote_support import Client, listening_agent, wait_until
 from support import random_array
-
-import lamina
 
 X = random_array(2, 8)
 

@@ -156,7 +156,9 @@ void TypeSubgraphInputs(Node& node) {
     RequireOneElement(node.input(1), DType::kBool, "condition");
     body.inputs[0]->dtype = DType::kInt64;
     body.inputs[1]->dtype = DType::kBool;
-    body.inputs[0]->shape = body.inputs[1]->shape = Shape();
+    for (Value* counter : {body.inputs[0], body.inputs[1]}) {
+      counter->shape = FilledShape(counter->shape.rank(), 1);
+    }
   }
 }
 
