@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -28,6 +29,7 @@ def compare_times(models: list[str], device: lamina.Device, rounds: int) -> None
         wait_until_threads_sleep()
         return module.benchmark(repeat=3, number=1, min_repeat_ms=10).median
 
+    core = min(os.sched_getaffinity(0))  # The same for all, since cores differ in their load.
     print("| Model | Local ms | Remote ms | Remote / local | Second local / local |")
     print("|---|--:|--:|--:|--:|")
     for model in models:
@@ -35,7 +37,7 @@ def compare_times(models: list[str], device: lamina.Device, rounds: int) -> None
         # The second local module shows what noise alone does to a ratio.
         places = {"local": lamina.cpu(), "remote": device, "again": lamina.cpu()}
         samplers: dict[str, Callable[[], float]] = {
-            name: partial(sample, lamina.GraphModule(library, place, threads=1))
+            name: partial(sample, lamina.GraphModule(library, place, cores=[core]))
             for name, place in places.items()
         }
         race = alternate(samplers, rounds)
