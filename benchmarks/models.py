@@ -47,14 +47,17 @@ def audio_frame(random: np.random.Generator) -> Inputs:
 image = partial(floats, "data", (1, 3, 224, 224))
 vit_image = partial(floats, "pixel_values", (1, 3, 224, 224))
 
+CONVOLUTIONAL = (
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "mobilenet_v3_large",
+    "efficientnet_b0",
+    "squeezenet1_1",
+)
 GROUPS: dict[str, dict[str, InputMaker]] = {
     "zoo": {
-        "resnet18": image,
-        "resnet50": image,
-        "mobilenet_v2": image,
-        "mobilenet_v3_large": image,
-        "efficientnet_b0": image,
-        "squeezenet1_1": image,
+        **dict.fromkeys(CONVOLUTIONAL, image),
         "minilm": sentence,
         "vit_small": vit_image,
     },

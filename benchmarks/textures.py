@@ -15,15 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from memory import Row, mebibytes, print_table, report
+from models import CONVOLUTIONAL
 
-NETWORKS = (
-    "resnet18",
-    "resnet50",
-    "mobilenet_v2",
-    "mobilenet_v3_large",
-    "efficientnet_b0",
-    "squeezenet1_1",
-)
 TEXEL_BYTES = {"float32": 16, "float16": 8}
 TVM_MAX_RATIO = 5
 
@@ -100,7 +93,7 @@ def main() -> None:
     parser.add_argument("zoo", type=Path)
     zoo = parser.parse_args().zoo
     rows, ratios = [], []
-    for name in NETWORKS:
+    for name in CONVOLUTIONAL:
         textures = report("memory", zoo / f"{name}.onnx", "--device", "opencl")["textures"]
         ours, tvm = compare([t for t in textures if t["scope"] != "global.texture-weight"])
         ratios.append(ours / tvm)

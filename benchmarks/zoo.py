@@ -21,14 +21,8 @@ import torch
 import torchvision
 import transformers
 
-CONVOLUTIONAL = (
-    "resnet18",
-    "resnet50",
-    "mobilenet_v2",
-    "mobilenet_v3_large",
-    "efficientnet_b0",
-    "squeezenet1_1",
-)
+from models import CONVOLUTIONAL
+
 ALSO_BY_DYNAMO = ("resnet18", "mobilenet_v3_large", "minilm", "vit_small")
 IMAGE_SHAPE = (3, 224, 224)
 TOKENS = 128
