@@ -89,7 +89,8 @@ VariantCase ConvCase(CaseRandom& random, const ConvSizes& sizes) {
   }
   const Shape weights = WithSides({outputs, sizes.group_inputs}, sizes.sides, &WindowSide::kernel);
   // Sums stay near 1, where the activations bend.
-  const float weight_limit = 2 / std::sqrt(static_cast<float>(weights.element_count() / outputs));
+  const int64_t depth = weights.element_count() / outputs;
+  const float weight_limit = 2 / std::sqrt(static_cast<float>(depth));
   const auto sometimes = [&](int64_t one_in, const Shape& shape) {
     return random.OneIn(one_in) ? random.Floats(shape) : Tensor();
   };

@@ -65,7 +65,8 @@ Shape ByteImage(int64_t batch, const Shape& spatial, int64_t channels, bool plan
 void CheckByteLayer(CaseRandom& random, VariantCase test, const Shape& x, const Shape& weights) {
   const DType dtype = AnyByteType(random);
   const int64_t channels = weights[0];
-  const float spread = std::sqrt(static_cast<float>(weights.element_count() / channels));
+  const int64_t depth = weights.element_count() / channels;
+  const float spread = std::sqrt(static_cast<float>(depth));
   test.inputs = {AnyBytes(random, dtype, x),
                  AnyBytes(random, DType::kInt8, weights),
                  random.OneIn(4) ? Tensor() : random.Floats({channels}),
