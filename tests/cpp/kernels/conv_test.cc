@@ -33,14 +33,16 @@ WindowSide RandomSide(CaseRandom& random, int64_t kernel, int64_t stride, int64_
   const int64_t extent = (kernel - 1) * dilation + 1;
   const int64_t most_pad = random.OneIn(8) ? extent + 1 : extent - 1;
   WindowSide side = {0, kernel, stride, dilation, random.Int(0, most_pad), random.Int(0, most_pad)};
-  side.input = std::max<int64_t>(extent - side.pad_begin - side.pad_end, 1) + random.Int(0, most_spare);
+  side.input =
+      std::max<int64_t>(extent - side.pad_begin - side.pad_end, 1) + random.Int(0, most_spare);
   return side;
 }
 
 std::vector<WindowSide> RandomSides(CaseRandom& random) {
   std::vector<WindowSide> sides(random.OneIn(5) ? 1 : 2);
   for (WindowSide& side : sides) {
-    side = RandomSide(random, random.Int(1, 5), random.Pick({1, 1, 2, 3}), random.Pick({1, 1, 2, 3}), 12);
+    side = RandomSide(random, random.Int(1, 5), random.Pick({1, 1, 2, 3}),
+                      random.Pick({1, 1, 2, 3}), 12);
   }
   return sides;
 }
@@ -134,13 +136,21 @@ TEST(ConvVariants, Pointwise) {
 
 TEST(ConvVariants, LayersThatAreCutIntoBlocks) {
   const ConvSizes cases[] = {
-      {.sides = {{4, 3, 1, 1, 1, 1}, {5, 3, 2, 1, 1, 1}}, .group_inputs = 150, .group_outputs = 110},
+      {.sides = {{4, 3, 1, 1, 1, 1}, {5, 3, 2, 1, 1, 1}},
+       .group_inputs = 150,
+       .group_outputs = 110},
       {.sides = {{7, 5, 1, 1, 2, 2}, {6, 3, 1, 1, 1, 1}}, .group_inputs = 50, .group_outputs = 20},
       {.sides = {{40, 3, 2, 2, 1, 1}, {41, 3, 1, 1, 1, 1}}, .group_inputs = 33, .group_outputs = 7},
       {.sides = {{3, 3, 1, 1, 1, 1}, {300, 3, 1, 2, 2, 2}}, .group_inputs = 17, .group_outputs = 9},
       {.sides = {{3000, 9, 2, 1, 4, 4}}, .group_inputs = 6, .group_outputs = 18},
-      {.sides = {{50, 7, 2, 1, 3, 3}, {99, 7, 2, 1, 3, 3}}, .group_inputs = 3, .group_outputs = 8, .planar = true},
-      {.sides = {{30, 3, 1, 1, 1, 1}, {31, 1}}, .group_inputs = 20, .group_outputs = 24, .groups = 2},
+      {.sides = {{50, 7, 2, 1, 3, 3}, {99, 7, 2, 1, 3, 3}},
+       .group_inputs = 3,
+       .group_outputs = 8,
+       .planar = true},
+      {.sides = {{30, 3, 1, 1, 1, 1}, {31, 1}},
+       .group_inputs = 20,
+       .group_outputs = 24,
+       .groups = 2},
       {.sides = {{17}, {17}}, .group_inputs = 400, .group_outputs = 130},
   };
   CaseRandom random(3);
@@ -161,7 +171,9 @@ TEST(ConvVariants, Winograd) {
            .group_inputs = random.Pick<int64_t>({16, random.Int(1, 40)}),
            .group_outputs = random.Int(1, 40)});
   }
-  const auto square = [](int64_t side) { return std::vector<WindowSide>(2, {side, 3, 1, 1, 1, 1}); };
+  const auto square = [](int64_t side) {
+    return std::vector<WindowSide>(2, {side, 3, 1, 1, 1, 1});
+  };
   check({.sides = square(45), .group_inputs = 16, .group_outputs = 20});  // Many blocks.
   check({.sides = square(6), .group_inputs = 400, .group_outputs = 24});  // Long sums.
   check({.sides = square(7), .group_inputs = 24, .group_outputs = 300});  // Many groups.
@@ -180,20 +192,26 @@ TEST(ConvVariants, Depthwise) {
   }
   // Large enough for threads, which divide the first by rows and the second by columns.
   for (const int64_t height : {36, 4}) {
-    const ConvSizes sizes = {.sides = {{height, 5, 1, 1, 2, 2}, {900 / height, 5, 1, 1, 2, 2}}, .groups = 35};
+    const ConvSizes sizes = {.sides = {{height, 5, 1, 1, 2, 2}, {900 / height, 5, 1, 1, 2, 2}},
+                             .groups = 35};
     ExpectChecks("conv.depthwise", ConvCase(random, sizes));
   }
 }
 
 TEST(ConvVariants, WindowsThatMostlyMissTheInput) {
   constexpr int64_t kFar = 1'000'000;
-  const WindowSide sides[] = {{0, 3, 1, 1, 2, 2},      {1, 3, 1, 1, 5, 5},
-                              {4, 3, kFar, 1, 0, 0},   {4, 3, kFar, 1, kFar, kFar},
+  const WindowSide sides[] = {{0, 3, 1, 1, 2, 2},
+                              {1, 3, 1, 1, 5, 5},
+                              {4, 3, kFar, 1, 0, 0},
+                              {4, 3, kFar, 1, kFar, kFar},
                               {4, 3, 1, kFar, kFar, kFar}};
   CaseRandom random(9);
   for (const WindowSide& height : sides) {
     for (const WindowSide& width : sides) {
-      CheckVariants(ConvCase(random, {.sides = {height, width}, .group_inputs = 3, .group_outputs = 5, .planar = random.OneIn(3)}));
+      CheckVariants(ConvCase(random, {.sides = {height, width},
+                                      .group_inputs = 3,
+                                      .group_outputs = 5,
+                                      .planar = random.OneIn(3)}));
       CheckVariants(ConvCase(random, {.sides = {height, width}, .groups = 9}));
     }
   }
@@ -201,12 +219,15 @@ TEST(ConvVariants, WindowsThatMostlyMissTheInput) {
 
 // Winograd pays with enough channels, and its larger tile with enough pixels to reuse the weights.
 TEST(ConvVariants, TheChoiceFollowsTheShapes) {
-  const auto choose = [](int64_t side, int64_t channels, int64_t kernel, int64_t groups, Target target) {
-    const Attributes attributes = {{"pads", std::vector<int64_t>(4, kernel / 2)}, {"group", groups}};
+  const auto choose = [](int64_t side, int64_t channels, int64_t kernel, int64_t groups,
+                         Target target) {
+    const Attributes attributes = {{"pads", std::vector<int64_t>(4, kernel / 2)},
+                                   {"group", groups}};
     const TensorView inputs[] = {{DType::kFloat32, {1, side, side, channels}},
                                  {DType::kFloat32, {channels, channels / groups, kernel, kernel}}};
     TensorView outputs[1];
-    const Operation op = {&GetOp(fused::kConv), kNewestOpset, &attributes, inputs, outputs, {fused::kConvWeights}};
+    const Operation op = {&GetOp(fused::kConv), kNewestOpset, &attributes, inputs, outputs,
+                          {fused::kConvWeights}};
     InferOutputs(op);
     return RankVariants(op, target).front()->id;
   };
@@ -226,7 +247,8 @@ TEST(ConvVariants, ChannelsFirst) {
   for (int round = 0; round < 30; ++round) {
     std::vector<WindowSide> sides(random.Pick({1, 2, 3, 3}));
     for (WindowSide& side : sides) {
-      side = RandomSide(random, random.Int(1, 3), random.Pick({1, 1, 2}), random.Pick({1, 1, 2}), 7);
+      side =
+          RandomSide(random, random.Int(1, 3), random.Pick({1, 1, 2}), random.Pick({1, 1, 2}), 7);
     }
     const int64_t groups = random.Pick({1, 1, 2});
     const int64_t group_inputs = random.Int(1, 24);
@@ -234,7 +256,8 @@ TEST(ConvVariants, ChannelsFirst) {
     VariantCase test = {
         .op = "Conv",
         .attributes = WindowAttributes(sides),
-        .inputs = {random.Floats(WithSides({random.Int(1, 2), groups * group_inputs}, sides, &WindowSide::input)),
+        .inputs = {random.Floats(WithSides({random.Int(1, 2), groups * group_inputs}, sides,
+                                           &WindowSide::input)),
                    random.Floats(WithSides({outputs, group_inputs}, sides, &WindowSide::kernel)),
                    random.OneIn(2) ? random.Floats({outputs}) : Tensor()},
         .needs_dynamic_variant = true};
@@ -256,7 +279,9 @@ VariantCase TransposedConvCase(CaseRandom& random, ConvSizes sizes) {
       .op = fused::kConvTranspose,
       .attributes = WindowAttributes(sizes.sides),
       .inputs = {random.Floats(ImageOfSides(sizes.batch, sizes.sides, inputs)),
-                 random.Floats(WithSides({inputs, sizes.group_outputs}, sizes.sides, &WindowSide::kernel), -0.3f, 0.3f),
+                 random.Floats(
+                     WithSides({inputs, sizes.group_outputs}, sizes.sides, &WindowSide::kernel),
+                     -0.3f, 0.3f),
                  random.OneIn(2) ? random.Floats({sizes.group_outputs * sizes.groups}) : Tensor()},
       .constants = {fused::kConvWeights, fused::kConvBias},
       .needs_dynamic_variant = true};
@@ -269,7 +294,8 @@ VariantCase TransposedConvCase(CaseRandom& random, ConvSizes sizes) {
 TEST(ConvVariants, Transposed) {
   CaseRandom random(7);
   for (int round = 0; round < 60; ++round) {
-    ConvSizes sizes = {.sides = RandomSides(random), .batch = random.Pick({1, 1, 2}), .groups = random.Int(1, 20)};
+    ConvSizes sizes = {
+        .sides = RandomSides(random), .batch = random.Pick({1, 1, 2}), .groups = random.Int(1, 20)};
     if (round % 4 != 0) {
       sizes.groups = random.Pick({1, 1, 2, 3});
       sizes.group_inputs = random.Int(1, 12);
@@ -281,7 +307,8 @@ TEST(ConvVariants, Transposed) {
                                            {{2, 3, 2}, {300, 3, 2, 2, 1, 0}},
                                            {{500, 8, 4, 1, 2, 2}}};
   for (const std::vector<WindowSide>& sides : large) {
-    CheckVariants(TransposedConvCase(random, {.sides = sides, .group_inputs = 5, .group_outputs = 50}));
+    CheckVariants(
+        TransposedConvCase(random, {.sides = sides, .group_inputs = 5, .group_outputs = 50}));
   }
 }
 
@@ -289,7 +316,8 @@ TEST(PoolVariants, AnyWindow) {
   CaseRandom random(5);
   for (int round = 0; round < 80; ++round) {
     std::vector<WindowSide> sides = RandomSides(random);
-    if (round % 3 == 0) sides.assign(2, RandomSide(random, random.Int(2, 3), random.Int(1, 2), 1, 12));
+    if (round % 3 == 0)
+      sides.assign(2, RandomSide(random, random.Int(2, 3), random.Int(1, 2), 1, 12));
     const bool is_max = round % 2 == 0;
     VariantCase test = {
         .op = is_max ? fused::kMaxPool : fused::kAveragePool,

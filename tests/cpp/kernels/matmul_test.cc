@@ -34,12 +34,13 @@ VariantCase MatMulCase(CaseRandom& random, const ProductSizes& sizes) {
                       .needs_dynamic_variant = true};
   random.AnyActivation().Write(test.attributes);
   const float limit = 2 / std::sqrt(sizes.depth + 1.0f);
-  const Shape output = WithMatrix(Broadcast(sizes.a_batch, sizes.b_batch), sizes.rows, sizes.columns);
-  test.inputs = {
-      random.Floats(WithMatrix(sizes.a_batch, sizes.rows, sizes.depth, transpose_a)),
-      random.Floats(WithMatrix(sizes.b_batch, sizes.depth, sizes.columns, transpose_b), -limit, limit),
-      random.OneIn(2) ? random.Floats({sizes.columns}) : Tensor(),
-      random.OneIn(2) ? random.Floats(output) : Tensor()};
+  const Shape output =
+      WithMatrix(Broadcast(sizes.a_batch, sizes.b_batch), sizes.rows, sizes.columns);
+  test.inputs = {random.Floats(WithMatrix(sizes.a_batch, sizes.rows, sizes.depth, transpose_a)),
+                 random.Floats(WithMatrix(sizes.b_batch, sizes.depth, sizes.columns, transpose_b),
+                               -limit, limit),
+                 random.OneIn(2) ? random.Floats({sizes.columns}) : Tensor(),
+                 random.OneIn(2) ? random.Floats(output) : Tensor()};
   return test;
 }
 
@@ -64,7 +65,7 @@ TEST(MatMulVariants, BroadcastBatches) {
 }
 
 TEST(MatMulVariants, ProductsThatAreCutIntoBlocks) {
-  const ProductSizes cases[] = {{1, 900, 300}, {280, 400, 130}, {700, 30, 40}, {9, 1200, 200},
+  const ProductSizes cases[] = {{1, 900, 300}, {280, 400, 130}, {700, 30, 40},       {9, 1200, 200},
                                 {5, 0, 20},    {60, 800, 17},   {3, 0, 70, {2}, {2}}};
   CaseRandom random(3);
   for (int round = 0; round < 2; ++round) {

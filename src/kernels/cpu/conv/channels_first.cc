@@ -48,7 +48,8 @@ class ChannelsFirstKernel final : public Kernel {
     auto* scratch = reinterpret_cast<float*>(context.workspace.data());
     const int64_t tasks = op.output(0).shape[0] * plan_.groups * blocks;
     RunTasks(context.pool, threads_, tasks, [&](int64_t task, int worker) {
-      const Span positions = EvenPart(plan_.positions, blocks, TakeDigit(task, blocks), kPanelColumns);
+      const Span positions =
+          EvenPart(plan_.positions, blocks, TakeDigit(task, blocks), kPanelColumns);
       RunBlock(op, task, positions, scratch + worker * 2 * plan_.block_floats);
     });
   }
@@ -57,7 +58,8 @@ class ChannelsFirstKernel final : public Kernel {
   // `part` counts the groups of all images.
   void RunBlock(const Operation& op, int64_t part, Span positions, float* windows) const {
     const int64_t first_output = part % plan_.groups * plan_.group_outputs;
-    float* output = op.output(0).as<float>() + part * plan_.group_outputs * plan_.positions + positions.begin;
+    float* output =
+        op.output(0).as<float>() + part * plan_.group_outputs * plan_.positions + positions.begin;
     for (int64_t row = 0; row < plan_.group_outputs; ++row) {
       const float bias = op.has_input(2) ? op.input(2).as<float>()[first_output + row] : 0;
       std::fill_n(output + row * plan_.positions, positions.size(), bias);
@@ -68,19 +70,21 @@ class ChannelsFirstKernel final : public Kernel {
     for (int64_t channel = 0; channel < plan_.group_inputs; channel += plan_.block_channels) {
       const int64_t channels = std::min(plan_.block_channels, plan_.group_inputs - channel);
       const PackedLayout layout = {.depth = channels * plan_.taps, .columns = positions.size()};
-      GatherWindows(op.input(0).as<float>() + (part * plan_.group_inputs + channel) * plan_.plane_floats,
-                    channels, positions, windows);
+      GatherWindows(
+          op.input(0).as<float>() + (part * plan_.group_inputs + channel) * plan_.plane_floats,
+          channels, positions, windows);
       routines_.pack({windows, positions.size()}, layout, packed);
-      routines_.multiply({.rows = plan_.group_outputs,
-                          .a = op.input(1).as<float>() + first_output * filter_floats + channel * plan_.taps,
-                          .a_pitch = filter_floats,
-                          .b = packed,
-                          .layout = layout,
-                          .c = output,
-                          .c_pitch = plan_.positions,
-                          .residual = output,
-                          .residual_pitch = plan_.positions,
-                          .next_b = packed});
+      routines_.multiply(
+          {.rows = plan_.group_outputs,
+           .a = op.input(1).as<float>() + first_output * filter_floats + channel * plan_.taps,
+           .a_pitch = filter_floats,
+           .b = packed,
+           .layout = layout,
+           .c = output,
+           .c_pitch = plan_.positions,
+           .residual = output,
+           .residual_pitch = plan_.positions,
+           .next_b = packed});
     }
   }
 
@@ -96,7 +100,8 @@ class ChannelsFirstKernel final : public Kernel {
         const std::optional<int64_t> row = InputRow(position / width.output, tap / width.kernel);
         for (int64_t x_tap = 0; row && x_tap < width.kernel; ++x_tap) {
           float* to = windows + (tap + x_tap) * positions.size() + position - positions.begin;
-          GatherRun({planes + *row * width.input, plan_.plane_floats}, x_tap, run, {to, channel_floats}, channels);
+          GatherRun({planes + *row * width.input, plan_.plane_floats}, x_tap, run,
+                    {to, channel_floats}, channels);
         }
       }
       position += run.size();
@@ -119,7 +124,8 @@ class ChannelsFirstKernel final : public Kernel {
   }
 
   // In `from` and `to`, each "pixel" is one channel's row.
-  void GatherRun(Pixels<const float> from, int64_t tap, Span run, Pixels<float> to, int64_t channels) const {
+  void GatherRun(Pixels<const float> from, int64_t tap, Span run, Pixels<float> to,
+                 int64_t channels) const {
     const WindowAxis& width = plan_.window.axes[plan_.window.rank - 1];
     const int64_t first = width.first_input(run.begin) + tap * width.dilation;
     const Span inside = StepsInside(first, width.stride, run.size(), width.input);
@@ -144,7 +150,8 @@ constinit const Variant kChannelsFirstConv = {
     .applies = [](const Operation& op) { return op.input(0).dtype == DType::kFloat32; },
     .workspace_bytes =
         [](const Operation& op, int threads) {
-          return Workspace::BytesFor<float>(CheckedMul(ChannelsFirstPlan(op).block_floats, 2 * threads));
+          return Workspace::BytesFor<float>(
+              CheckedMul(ChannelsFirstPlan(op).block_floats, 2 * threads));
         },
     .prepare = Prepare<ChannelsFirstKernel>};
 

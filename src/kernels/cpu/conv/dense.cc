@@ -11,9 +11,7 @@ namespace {
 bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
 bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
 
-PackedLayout GroupLayout(const Operation& op) {
-  return Stager::WeightLayout(ReadImageWindow(op));
-}
+PackedLayout GroupLayout(const Operation& op) { return Stager::WeightLayout(ReadImageWindow(op)); }
 
 int64_t DenseWeightBytes(const Operation& op, int /*input*/) {
   return CheckedMul(GroupLayout(op).bytes(), ReadImageWindow(op).groups);
@@ -32,14 +30,15 @@ void SpreadPanel(const PackedLayout& layout, int64_t taps, const float* panel, i
         slice_end += layout.SliceRows(row);
         to = packed + row * layout.padded_columns() + first_column * (slice_end - row);
       }
-      std::memcpy(to, panel + (channel * taps + tap) * kPanelColumns, kPanelColumns * sizeof(float));
+      std::memcpy(to, panel + (channel * taps + tap) * kPanelColumns,
+                  kPanelColumns * sizeof(float));
     }
   }
 }
 
 // `panel` is scratch for GroupLayout().rows() * kPanelColumns floats.
-void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window,
-                      const float* weights, float* panel, float* packed) {
+void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window, const float* weights,
+                      float* panel, float* packed) {
   const PackedLayout layout = Stager::WeightLayout(window);
   const int64_t rows = layout.rows();
   for (int64_t group = 0; group < window.groups; ++group) {
@@ -47,7 +46,8 @@ void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window,
       const int64_t columns = std::min(kPanelColumns, layout.columns - column);
       routines.pack({weights + (group * layout.columns + column) * rows, 1, rows},
                     {.depth = rows, .columns = columns}, panel);
-      SpreadPanel(layout, window.height.kernel * window.width.kernel, panel, column, packed + group * layout.floats());
+      SpreadPanel(layout, window.height.kernel * window.width.kernel, panel, column,
+                  packed + group * layout.floats());
     }
   }
 }
@@ -106,7 +106,8 @@ class PointwiseKernel final : public Kernel {
   // They are a single slice.
   void ScaleWeights(const ImageOperands& operands, float* scaled) const {
     for (int64_t panel = 0; panel < layout_.floats(); panel += layout_.depth * kPanelColumns) {
-      staging_.scale_panel(operands.weights + panel, operands.input_scale, layout_.depth, scaled + panel);
+      staging_.scale_panel(operands.weights + panel, operands.input_scale, layout_.depth,
+                           scaled + panel);
     }
   }
 
@@ -149,18 +150,19 @@ class DirectKernel : public Kernel {
     const Blocks blocks = CutIntoBlocks(all_rows.size(), context.pool.threads());
     const int64_t tasks_per_part = window_.batch * blocks.rows * blocks.columns * window_.groups;
     auto* scratch = reinterpret_cast<float*>(context.workspace.data());
-    RunTasks(context.pool, blocks.threads, blocks.channels * tasks_per_part,
-             [&](int64_t task, int worker) {
-               const int64_t group = TakeDigit(task, window_.groups);
-               const Span columns =
-                   EvenPart(window_.width.output, blocks.columns, TakeDigit(task, blocks.columns));
-               const Span rows = EvenPart(all_rows, blocks.rows, TakeDigit(task, blocks.rows));
-               ImageOperands operands = ImageOperands::Of(op, window_, TakeDigit(task, window_.batch));
-               operands.weights = weights;
-               const Span channels = EvenPart(layout_.columns, blocks.channels, task,
-                                              ColumnGrain(layout_.columns, blocks.channels));
-               RunBlock(operands, group, rows, columns, channels, scratch + worker * stager_.floats());
-             });
+    RunTasks(
+        context.pool, blocks.threads, blocks.channels * tasks_per_part,
+        [&](int64_t task, int worker) {
+          const int64_t group = TakeDigit(task, window_.groups);
+          const Span columns =
+              EvenPart(window_.width.output, blocks.columns, TakeDigit(task, blocks.columns));
+          const Span rows = EvenPart(all_rows, blocks.rows, TakeDigit(task, blocks.rows));
+          ImageOperands operands = ImageOperands::Of(op, window_, TakeDigit(task, window_.batch));
+          operands.weights = weights;
+          const Span channels = EvenPart(layout_.columns, blocks.channels, task,
+                                         ColumnGrain(layout_.columns, blocks.channels));
+          RunBlock(operands, group, rows, columns, channels, scratch + worker * stager_.floats());
+        });
   }
 
   const GemmRoutines& routines() const { return routines_; }
@@ -226,8 +228,8 @@ class UnpackedKernel final : public DirectKernel {
   void Run(const Operation& op, const RunContext& context) const override {
     auto* panel = reinterpret_cast<float*>(context.workspace.data() + panel_offset_);
     auto* packed = reinterpret_cast<float*>(context.workspace.data() + weights_offset_);
-    PackDenseWeights(routines(), window(), op.input(fused::kConvWeights).as<float>(),
-                     panel, packed);
+    PackDenseWeights(routines(), window(), op.input(fused::kConvWeights).as<float>(), panel,
+                     packed);
     RunWith(op, context, packed);
   }
 
@@ -249,7 +251,8 @@ bool IsPointwise(const Operation& op) {
 double DenseNs(const Operation& op, Target target, double overhead) {
   const ImageWindow window = TypicalWindow(op);
   const double weights = static_cast<double>(GroupLayout(op).floats()) * window.groups;
-  const double pixels = static_cast<double>(window.batch) * window.height.output * window.width.output;
+  const double pixels =
+      static_cast<double>(window.batch) * window.height.output * window.width.output;
   return std::max(MultiplyAddNs((weights + overhead * window.groups) * pixels, target),
                   StreamNs(weights * sizeof(float)));
 }
@@ -257,14 +260,17 @@ double DenseNs(const Operation& op, Target target, double overhead) {
 double PointwiseNs(const Operation& op, Target target) { return DenseNs(op, target, 0); }
 
 // Staging adds a little to each weight, pixel and call.
-double DirectNs(const Operation& op, Target target) { return 1.05 * DenseNs(op, target, 100) + 100; }
+double DirectNs(const Operation& op, Target target) {
+  return 1.05 * DenseNs(op, target, 100) + 100;
+}
 
 // A scale goes into the weights while they are few, and otherwise into staged blocks of the input.
 bool PointwiseStages(const Operation& op) {
   constexpr int64_t kMostScaledWeights = 16 * 1024;
   const PackedLayout layout = GroupLayout(op);
   const ImageWindow window = ReadImageWindow(op);
-  const bool scales_weights = layout.SliceRows(0) == layout.depth && layout.floats() <= kMostScaledWeights &&
+  const bool scales_weights = layout.SliceRows(0) == layout.depth &&
+                              layout.floats() <= kMostScaledWeights &&
                               layout.columns < window.height.output * window.width.output;
   return ScalesInput(op) && !scales_weights;
 }
@@ -275,26 +281,27 @@ int64_t PointwiseWorkspace(const Operation& op, int threads) {
 }
 
 std::unique_ptr<Kernel> PreparePointwise(const Operation& op, const PrepareOptions& options) {
-  return PointwiseStages(op) ? Prepare<DirectKernel>(op, options) : Prepare<PointwiseKernel>(op, options);
+  return PointwiseStages(op) ? Prepare<DirectKernel>(op, options)
+                             : Prepare<PointwiseKernel>(op, options);
 }
 
 }  // namespace
 
 constinit const Variant kPointwiseConv = PackedConvVariant({.id = "conv.pointwise",
-    .applies = IsPointwise,
-    .estimate_ns = PointwiseNs,
-    .workspace_bytes = PointwiseWorkspace,
-    .packed_bytes = DenseWeightBytes,
-    .pack = PackDense,
-    .prepare = PreparePointwise});
+                                                            .applies = IsPointwise,
+                                                            .estimate_ns = PointwiseNs,
+                                                            .workspace_bytes = PointwiseWorkspace,
+                                                            .packed_bytes = DenseWeightBytes,
+                                                            .pack = PackDense,
+                                                            .prepare = PreparePointwise});
 
 constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
-    .applies = HasPackableWeights,
-    .estimate_ns = DirectNs,
-    .workspace_bytes = DirectWorkspace,
-    .packed_bytes = DenseWeightBytes,
-    .pack = PackDense,
-    .prepare = Prepare<DirectKernel>});
+                                                         .applies = HasPackableWeights,
+                                                         .estimate_ns = DirectNs,
+                                                         .workspace_bytes = DirectWorkspace,
+                                                         .packed_bytes = DenseWeightBytes,
+                                                         .pack = PackDense,
+                                                         .prepare = Prepare<DirectKernel>});
 
 constinit const Variant kUnpackedConv = {
     .id = "conv.unpacked",

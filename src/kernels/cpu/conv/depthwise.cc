@@ -56,21 +56,21 @@ class DepthwiseKernel final : public Kernel {
 
 }  // namespace
 
-constinit const Variant kDepthwiseConv = PackedConvVariant({
-    .id = "conv.depthwise",
-    .applies = IsDepthwise,
-    .estimate_ns =
-        [](const Operation& op, Target target) {
-          const ImageWindow window = TypicalWindow(op);
-          return MultiplyAddNs(DepthwiseWorkPerPixel(window) * window.batch * window.height.output *
-                                   window.width.output,
-                               target);
-        },
-    .packed_bytes =
-        [](const Operation& op, int) {
-          return CheckedMul(DepthwiseWeightFloats(ReadImageWindow(op)), sizeof(float));
-        },
-    .pack = PackDepthwise,
-    .prepare = Prepare<DepthwiseKernel>});
+constinit const Variant kDepthwiseConv = PackedConvVariant(
+    {.id = "conv.depthwise",
+     .applies = IsDepthwise,
+     .estimate_ns =
+         [](const Operation& op, Target target) {
+           const ImageWindow window = TypicalWindow(op);
+           return MultiplyAddNs(DepthwiseWorkPerPixel(window) * window.batch *
+                                    window.height.output * window.width.output,
+                                target);
+         },
+     .packed_bytes =
+         [](const Operation& op, int) {
+           return CheckedMul(DepthwiseWeightFloats(ReadImageWindow(op)), sizeof(float));
+         },
+     .pack = PackDepthwise,
+     .prepare = Prepare<DepthwiseKernel>});
 
 }  // namespace lamina::cpu

@@ -49,7 +49,8 @@ LAMINA_INLINE void FinishPixels(const DepthwiseTile& tile, int64_t channel, int6
   if (tile.residual.data != nullptr) {
     LAMINA_UNROLL
     for (int pixel = 0; pixel < kPixels; ++pixel) {
-      if (pixel < pixels) sums[pixel] += LoadChannels<kMasked>(tile.residual.at(pixel) + channel, lanes);
+      if (pixel < pixels)
+        sums[pixel] += LoadChannels<kMasked>(tile.residual.at(pixel) + channel, lanes);
     }
   }
   if (tile.clips) {
@@ -74,7 +75,8 @@ void SlideWindows(const DepthwiseTile& tile, int64_t channels) {
   const int64_t pitch = tile.input_pitch;
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     const int64_t lanes = channels - channel;
-    const Vec bias = tile.bias != nullptr ? LoadChannels<kMasksEveryVector>(tile.bias + channel, lanes) : Zero();
+    const Vec bias =
+        tile.bias != nullptr ? LoadChannels<kMasksEveryVector>(tile.bias + channel, lanes) : Zero();
     Vec sums[kPixels];
     LAMINA_UNROLL
     for (Vec& sum : sums) sum = bias;
@@ -109,7 +111,8 @@ void SumEachWindow(const DepthwiseTile& tile, int pixels, Span channels) {
   const WindowAxis width = *tile.width;
   for (int64_t channel = channels.begin; channel < channels.end; channel += kLanes) {
     const int64_t lanes = channels.end - channel;
-    const Vec scale = tile.input_scale != nullptr ? LoadFirst(tile.input_scale + channel, lanes) : Splat(1);
+    const Vec scale =
+        tile.input_scale != nullptr ? LoadFirst(tile.input_scale + channel, lanes) : Splat(1);
     const Vec bias = tile.bias != nullptr ? LoadFirst(tile.bias + channel, lanes) : Zero();
     Vec sums[kMaxTilePixels];
     LAMINA_UNROLL
@@ -124,7 +127,8 @@ void SumEachWindow(const DepthwiseTile& tile, int pixels, Span channels) {
         LAMINA_UNROLL
         for (int pixel = 0; pixel < kMaxTilePixels; ++pixel, column += width.stride) {
           if (pixel >= pixels || column < 0 || column >= width.input) continue;
-          sums[pixel] = MulAdd(LoadFirst(row + column * tile.input_pitch, lanes), weight, sums[pixel]);
+          sums[pixel] =
+              MulAdd(LoadFirst(row + column * tile.input_pitch, lanes), weight, sums[pixel]);
         }
       }
     }
@@ -181,7 +185,8 @@ void ConvolveDepthwise(const ImageWindow& window, const ImageOperands& operands,
   for (int64_t y = rows.begin; y < rows.end; ++y) {
     const int64_t first_tap = height.first_tap(y);
     tile.kernel_rows = height.end_tap(y) - first_tap;
-    const int64_t input_row = tile.kernel_rows > 0 ? height.first_input(y) + first_tap * height.dilation : 0;
+    const int64_t input_row =
+        tile.kernel_rows > 0 ? height.first_input(y) + first_tap * height.dilation : 0;
     tile.input = operands.input.at(input_row * width.input);
     tile.weights = operands.weights + first_tap * width.kernel * kPanelColumns;
     for (int64_t index = 0, x = columns.begin; index < tiles; ++index) {
@@ -192,7 +197,8 @@ void ConvolveDepthwise(const ImageWindow& window, const ImageOperands& operands,
       if (slid_channels > 0) (*sliding)[pixels - 1](tile, slid_channels);
       if (slid_channels < channels) SumEachWindow(tile, pixels, {slid_channels, channels});
       if (activates) {
-        Activate(activation, tile.output.data, tile.output.data, channels, pixels, tile.output.pitch);
+        Activate(activation, tile.output.data, tile.output.data, channels, pixels,
+                 tile.output.pitch);
       }
       x += pixels;
     }

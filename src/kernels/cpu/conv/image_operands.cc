@@ -17,7 +17,8 @@ ImageOperands ImageOperands::Of(const Operation& op, const ImageWindow& window, 
   const TensorView& x = op.input(fused::kConvX);
   operands.input = {x.as<float>(), x.last_axis_pitch()};
   // Counted in runs of the last axis, since a planar input's are rows and not pixels.
-  if (image > 0) operands.input.data = operands.input.at(image * DimProduct(x.shape, 1, x.rank() - 1));
+  if (image > 0)
+    operands.input.data = operands.input.at(image * DimProduct(x.shape, 1, x.rank() - 1));
   operands.output = ImageOf<float>(op.output(0), first_output);
   if (op.has_input(fused::kConvResidual)) {
     operands.residual = ImageOf<const float>(op.input(fused::kConvResidual), first_output);
@@ -38,8 +39,8 @@ void ForEachPixelBlock(const Operation& op, const ImageWindow& window, const Run
                        FunctionRef<void(const ImageOperands&, Span rows, Span columns)> body) {
   const Span rows = RowsToCompute(window, context);
   const int64_t width = window.width.output;
-  const int threads = UsefulThreads(work_per_pixel * window.batch * rows.size() * width,
-                                    context.pool.threads());
+  const int threads =
+      UsefulThreads(work_per_pixel * window.batch * rows.size() * width, context.pool.threads());
   const int64_t parts = CeilDiv(threads, window.batch);
   const bool cuts_rows = rows.size() % parts == 0 || rows.size() > 3 * parts;
   RunTasks(context.pool, threads, window.batch * parts, [&](int64_t task, int) {

@@ -26,9 +26,9 @@ Stager::Stager(const ImageWindow& window, bool planar, int64_t budget)
   block_columns_ = WindowsThatFit(width_, budget / channels_ / window.height.kernel, kLeastColumns);
   const int64_t staged_rows = budget / RowFloats(block_columns_);
   const bool whole_rows = block_columns_ == window.width.output;
-  height_.gathers = leaves_gaps(window.height) ||
-                    (is_dilated(window.height) &&
-                     (!whole_rows || 2 * window.height.extent() > staged_rows));
+  height_.gathers =
+      leaves_gaps(window.height) ||
+      (is_dilated(window.height) && (!whole_rows || 2 * window.height.extent() > staged_rows));
   if (whole_rows) block_rows_ = WindowsThatFit(height_, staged_rows, 1);
 }
 

@@ -30,12 +30,14 @@ struct StagedAxis {
   int64_t window_step() const { return gathers ? axis.kernel : axis.stride; }
   int64_t tap_step() const { return gathers ? 1 : axis.dilation; }
   int64_t Size(int64_t windows) const {
-    return CheckedAdd(CheckedMul(windows - 1, window_step()), gathers ? axis.kernel : axis.extent());
+    return CheckedAdd(CheckedMul(windows - 1, window_step()),
+                      gathers ? axis.kernel : axis.extent());
   }
   // The input position, perhaps in the padding, that goes to `index` of a block.
   int64_t Source(int64_t first_window, int64_t index) const {
     if (!gathers) return axis.first_input(first_window) + index;
-    return axis.first_input(first_window + index / axis.kernel) + index % axis.kernel * axis.dilation;
+    return axis.first_input(first_window + index / axis.kernel) +
+           index % axis.kernel * axis.dilation;
   }
 };
 
@@ -68,7 +70,8 @@ class Stager {
   };
 
   int64_t RowFloats(int64_t columns) const { return CheckedMul(width_.Size(columns), channels_); }
-  void StageRow(const StagingRoutines& routines, const SourceRow& row, Span columns, float* staged) const;
+  void StageRow(const StagingRoutines& routines, const SourceRow& row, Span columns,
+                float* staged) const;
   // Copies the positions first, first + step, ... of the row, with zeros for the padding.
   void StageRun(const StagingRoutines& routines, const SourceRow& row, int64_t first, int64_t step,
                 int64_t count, Pixels<float> to) const;

@@ -28,15 +28,18 @@ void InterleavePixels(Pixels<const float> from, int64_t plane_pitch, Pixels<floa
                       int64_t count, int64_t channels, const float* scale) {
   int64_t pixel = 0;
   if (scale == nullptr && from.pitch == 1) {
-    if (channels > 3) return kGemmRoutines.transpose(from.data, plane_pitch, channels, count, to.data, to.pitch);
+    if (channels > 3)
+      return kGemmRoutines.transpose(from.data, plane_pitch, channels, count, to.data, to.pitch);
     for (; channels == 3 && to.pitch == 3 && pixel + kLanes <= count; pixel += kLanes) {
       const float* red = from.at(pixel);
-      StoreInterleaved(Load(red), Load(red + plane_pitch), Load(red + 2 * plane_pitch), to.at(pixel));
+      StoreInterleaved(Load(red), Load(red + plane_pitch), Load(red + 2 * plane_pitch),
+                       to.at(pixel));
     }
   }
   for (; pixel < count; ++pixel) {
     for (int64_t channel = 0; channel < channels; ++channel) {
-      to.at(pixel)[channel] = from.at(pixel)[channel * plane_pitch] * (scale != nullptr ? scale[channel] : 1);
+      to.at(pixel)[channel] =
+          from.at(pixel)[channel * plane_pitch] * (scale != nullptr ? scale[channel] : 1);
     }
   }
 }
@@ -57,7 +60,8 @@ void AddPixels(Pixels<const float> from, Pixels<float> to, int64_t count, int64_
 void ClearPixels(Pixels<float> to, int64_t count, int64_t channels) {
   if (to.pitch == channels) channels *= std::exchange(count, 1);
   for (int64_t pixel = 0; pixel < count; ++pixel) {
-    for (int64_t i = 0; i < channels; i += kLanes) StoreFirst(Zero(), to.at(pixel) + i, channels - i);
+    for (int64_t i = 0; i < channels; i += kLanes)
+      StoreFirst(Zero(), to.at(pixel) + i, channels - i);
   }
 }
 
@@ -69,6 +73,10 @@ void ScalePanel(const float* panel, const float* factors, int64_t rows, float* s
 
 }  // namespace
 
-const StagingRoutines kStagingRoutines = {.copy = CopyPixels, .interleave = InterleavePixels, .add = AddPixels, .clear = ClearPixels, .scale_panel = ScalePanel};
+const StagingRoutines kStagingRoutines = {.copy = CopyPixels,
+                                          .interleave = InterleavePixels,
+                                          .add = AddPixels,
+                                          .clear = ClearPixels,
+                                          .scale_panel = ScalePanel};
 
 LAMINA_SIMD_END

@@ -38,7 +38,8 @@ void PackTransposed(const Operation& op, int input, std::span<std::byte> packed)
   const int64_t taps = window.height.kernel * window.width.kernel;
   const float* from = op.input(input).as<float>();
   auto* to = reinterpret_cast<float*>(packed.data());
-  if (weights.depthwise) return routines.transpose(from, taps, window.groups, taps, to, window.groups);
+  if (weights.depthwise)
+    return routines.transpose(from, taps, window.groups, taps, to, window.groups);
 
   const PackedLayout& layout = weights.layout;
   const int64_t input_floats = taps * weights.group_outputs;
@@ -68,7 +69,8 @@ struct TransposedBlock {
     columns = width.input <= room ? width.output : CheckedMul(room, width.stride);
     const int64_t pixels = std::min(input_rows, height.input) *
                            std::min(width.input, room + width.extent() / width.stride + 1);
-    term_floats = weights.depthwise ? 0 : RoundUp(CheckedMul(pixels, weights.layout.columns), kPanelColumns);
+    term_floats =
+        weights.depthwise ? 0 : RoundUp(CheckedMul(pixels, weights.layout.columns), kPanelColumns);
   }
 
   int64_t rows;
@@ -160,16 +162,18 @@ class TransposedKernel final : public Kernel {
     const PackedLayout& layout = weights_.layout;
     const int64_t outputs = weights_.group_outputs;
     for (int64_t group = 0; group < window_.groups; ++group) {
-      routines_.multiply({.rows = pixels,
-                          .a = input + group * layout.depth,
-                          .a_pitch = operands.input.pitch,
-                          .b = operands.weights + (group * window_.height.kernel + y_tap) * layout.floats(),
-                          .layout = layout,
-                          .c = scratch,
-                          .c_pitch = layout.columns});
+      routines_.multiply(
+          {.rows = pixels,
+           .a = input + group * layout.depth,
+           .a_pitch = operands.input.pitch,
+           .b = operands.weights + (group * window_.height.kernel + y_tap) * layout.floats(),
+           .layout = layout,
+           .c = scratch,
+           .c_pitch = layout.columns});
       for (int64_t x_tap = 0; x_tap < width.kernel; ++x_tap) {
         terms.first = {scratch + x_tap * outputs, layout.columns};
-        AddTap(operands, terms, y_tap, x_tap, columns, {group * outputs, (group + 1) * outputs}, nullptr);
+        AddTap(operands, terms, y_tap, x_tap, columns, {group * outputs, (group + 1) * outputs},
+               nullptr);
       }
     }
   }
@@ -181,7 +185,8 @@ class TransposedKernel final : public Kernel {
     const Span inputs = InputsThroughTap(width, columns, x_tap);
     if (inputs.size() == 0) return;
     for (int64_t row = terms.rows.begin; row < terms.rows.end; ++row) {
-      const int64_t pixel = (row - terms.rows.begin) * terms.row_pixels + inputs.begin - terms.columns.begin;
+      const int64_t pixel =
+          (row - terms.rows.begin) * terms.row_pixels + inputs.begin - terms.columns.begin;
       const Pixels<float> to = OutputAt(operands, height.first_input(row) + y_tap * height.dilation,
                                         width.first_input(inputs.begin) + x_tap * width.dilation);
       staging_.add({terms.first.at(pixel), terms.first.pitch},
@@ -212,8 +217,10 @@ constinit const Variant kTransposedConv = {
           return Workspace::BytesFor<float>(CheckedMul(block.term_floats, threads));
         },
     .packed_inputs = {fused::kConvWeights},
-    .packed_bytes = [](const Operation& op,
-                       int) { return CheckedMul(TransposedWeights(ReadImageWindow(op)).floats, sizeof(float)); },
+    .packed_bytes =
+        [](const Operation& op, int) {
+          return CheckedMul(TransposedWeights(ReadImageWindow(op)).floats, sizeof(float));
+        },
     .pack = PackTransposed,
     .pitched_inputs = {fused::kConvX},
     .pitched_output = true,

@@ -8,7 +8,9 @@
 namespace lamina::cpu {
 
 std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv, kWinograd2Conv, kWinograd4Conv, kUnpackedConv, kTransposedConv, kChannelsFirstConv};
+  static const Variant kVariants[] = {kPointwiseConv,  kDepthwiseConv,    kDirectConv,
+                                      kWinograd2Conv,  kWinograd4Conv,    kUnpackedConv,
+                                      kTransposedConv, kChannelsFirstConv};
   return kVariants;
 }
 

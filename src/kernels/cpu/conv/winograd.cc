@@ -20,22 +20,27 @@ struct WinogradPlan {
         tile_columns(CeilDiv(window.width.output, side)),
         input_run(RoundUp(layout.depth, kPanelColumns)),
         group_channels(std::min<int64_t>(layout.padded_columns(), kMostGroupChannels)),
-output_leaves_cache(4.0 * window.height.output * window.width.output * layout.columns > 1 << 20) {
+        output_leaves_cache(4.0 * window.height.output * window.width.output * layout.columns >
+                            1 << 20) {
     // A block's patches and products should share the second-level cache with the passing weights,
     // but it takes about 24 tiles to hide the time that those need to arrive.
     constexpr int64_t kBlockFloats = 128 * 1024;
     constexpr int64_t kLeastTiles = 25;
-    block_tiles = std::min(std::clamp<int64_t>(kBlockFloats / (patch_floats() + product_floats()),
-                                               kLeastTiles, 96),
-                           Tiles(window.height.output));
+    block_tiles = std::min(
+        std::clamp<int64_t>(kBlockFloats / (patch_floats() + product_floats()), kLeastTiles, 96),
+        Tiles(window.height.output));
   }
 
-  int64_t Tiles(int64_t rows) const { return CheckedMul(CheckedMul(window.batch, CeilDiv(rows, side)), tile_columns); }
+  int64_t Tiles(int64_t rows) const {
+    return CheckedMul(CheckedMul(window.batch, CeilDiv(rows, side)), tile_columns);
+  }
 
   // An odd number of cache lines, so that the rows of a register tile fall in different sets.
   int64_t patch_floats() const { return CheckedMul(positions, input_run) + kPanelColumns; }
   int64_t product_floats() const { return positions * group_channels + kPanelColumns; }
-  int64_t floats_per_thread() const { return CheckedMul(block_tiles, patch_floats() + product_floats()); }
+  int64_t floats_per_thread() const {
+    return CheckedMul(block_tiles, patch_floats() + product_floats());
+  }
   int64_t weight_bytes() const { return CheckedMul(positions, layout.bytes()); }
 
   ImageWindow window;
@@ -76,34 +81,41 @@ class TileWalker {
       return Span{std::clamp<int64_t>(-first, 0, outputs + 2),
                   std::clamp<int64_t>(axis.input - first, 0, outputs + 2)};
     };
-    WinogradPatch patch = {operands.input, window.width.input * operands.input.pitch,
-                           {inside(window.height, y_, tile_rows()), inside(window.width, x_, tile_columns())},
-                           window.input_channels};
+    WinogradPatch patch = {
+        operands.input,
+        window.width.input * operands.input.pitch,
+        {inside(window.height, y_, tile_rows()), inside(window.width, x_, tile_columns())},
+        window.input_channels};
     if (patch.inside.rows.size() > 0 && patch.inside.columns.size() > 0) {
       const int64_t y = window.height.first_input(y_) + patch.inside.rows.begin;
       const int64_t x = window.width.first_input(x_) + patch.inside.columns.begin;
-      patch.input.data = operands.input.at((image_ * window.height.input + y) * window.width.input + x);
+      patch.input.data =
+          operands.input.at((image_ * window.height.input + y) * window.width.input + x);
     }
     return patch;
   }
 
-  WinogradTile Tile(const ImageOperands& operands, Span channels, const Activation& activation) const {
+  WinogradTile Tile(const ImageOperands& operands, Span channels,
+                    const Activation& activation) const {
     const int64_t width = plan_.window.width.output;
     const int64_t pixel = (image_ * plan_.window.height.output + y_) * width + x_;
-    return {.output = {operands.output.at(pixel) + channels.begin, operands.output.pitch},
-            .residual = {operands.residual.at_or_null(pixel, channels.begin), operands.residual.pitch},
-            .image_width = width,
-            .rows = tile_rows(),
-            .columns = tile_columns(),
-            .channels = channels.size(),
-            .bias = operands.bias != nullptr ? operands.bias + channels.begin : nullptr,
-            .activation = activation,
-.prefetches = plan_.output_leaves_cache};
+    return {
+        .output = {operands.output.at(pixel) + channels.begin, operands.output.pitch},
+        .residual = {operands.residual.at_or_null(pixel, channels.begin), operands.residual.pitch},
+        .image_width = width,
+        .rows = tile_rows(),
+        .columns = tile_columns(),
+        .channels = channels.size(),
+        .bias = operands.bias != nullptr ? operands.bias + channels.begin : nullptr,
+        .activation = activation,
+        .prefetches = plan_.output_leaves_cache};
   }
 
  private:
   int64_t tile_rows() const { return std::min<int64_t>(plan_.side, rows_.end - y_); }
-  int64_t tile_columns() const { return std::min<int64_t>(plan_.side, plan_.window.width.output - x_); }
+  int64_t tile_columns() const {
+    return std::min<int64_t>(plan_.side, plan_.window.width.output - x_);
+  }
 
   const WinogradPlan& plan_;
   Span rows_;
@@ -126,8 +138,9 @@ class WinogradKernel final : public Kernel {
     const Span rows = RowsToCompute(plan_.window, context);
     const int64_t tiles = plan_.Tiles(rows.size());
     const int64_t outputs = plan_.layout.columns;
-    const int threads = UsefulThreads(static_cast<double>(tiles) * plan_.positions * plan_.layout.floats(),
-                                      context.pool.threads());
+    const int threads =
+        UsefulThreads(static_cast<double>(tiles) * plan_.positions * plan_.layout.floats(),
+                      context.pool.threads());
     // With too few tiles to go round, each thread transforms them all and takes its own weights.
     int64_t blocks = CeilDiv(tiles, plan_.block_tiles);
     const bool splits_channels = blocks < threads && SplitsColumns(4 * tiles, outputs, threads);
@@ -180,8 +193,9 @@ class WinogradKernel final : public Kernel {
       gemm.a = patches + position * plan_.input_run;
       gemm.b = weights + position * matrix_floats;
       gemm.c = products + position * plan_.group_channels - group.begin;
-      gemm.next_b = position + 1 < plan_.positions ? gemm.b + matrix_floats + group.begin * first_slice
-                                                   : weights + next_group * first_slice;
+      gemm.next_b = position + 1 < plan_.positions
+                        ? gemm.b + matrix_floats + group.begin * first_slice
+                        : weights + next_group * first_slice;
       routines_.multiply(gemm);
     }
   }
@@ -213,7 +227,8 @@ double WinogradNs(const WinogradPlan& plan, Target target) {
       values * (plan.input_run + plan.layout.padded_columns()) * kTransformCost, target);
   constexpr double kNsPerProduct = 30;
   constexpr double kNsPerTile = 60;
-  return std::hypot(multiply, stream) + transform + plan.positions * kNsPerProduct + tiles * kNsPerTile;
+  return std::hypot(multiply, stream) + transform + plan.positions * kNsPerProduct +
+         tiles * kNsPerTile;
 }
 
 // The products; and for each transform, the operations that it takes per channel.
@@ -228,28 +243,34 @@ double WinogradFlops(const WinogradPlan& plan) {
 
 template <int kSide>
 constexpr Variant WinogradVariant(std::string_view id) {
-  return PackedConvVariant({
-      .id = id,
-      .applies = SuitsWinograd,
-      .estimate_ns = [](const Operation& op,
-                        Target target) { return WinogradNs({TypicalWindow(op), kSide}, target); },
-      .workspace_bytes =
-          [](const Operation& op, int threads) {
-            const WinogradPlan plan(ReadImageWindow(op), kSide);
-            return Workspace::BytesFor<float>(CheckedMul(plan.floats_per_thread(), threads));
-          },
-      .flops = [](const Operation& op) { return WinogradFlops({ReadImageWindow(op), kSide}); },
-      .packed_bytes = [](const Operation& op,
-                         int) { return WinogradPlan(TypicalWindow(op), kSide).weight_bytes(); },
-      .pack =
-          [](const Operation& op, int input, std::span<std::byte> packed) {
-            PackWinogradWeights(kSide, op.input(input).as<float>(),
-                                WinogradPlan(TypicalWindow(op), kSide).layout,
-                                reinterpret_cast<float*>(packed.data()));
-          },
-      .prepare = [](const Operation& op, const PrepareOptions& options) -> std::unique_ptr<Kernel> {
-        return std::make_unique<WinogradKernel>(op, options, kSide);
-      }});
+  return PackedConvVariant(
+      {.id = id,
+       .applies = SuitsWinograd,
+       .estimate_ns =
+           [](const Operation& op, Target target) {
+             return WinogradNs({TypicalWindow(op), kSide}, target);
+           },
+       .workspace_bytes =
+           [](const Operation& op, int threads) {
+             const WinogradPlan plan(ReadImageWindow(op), kSide);
+             return Workspace::BytesFor<float>(CheckedMul(plan.floats_per_thread(), threads));
+           },
+       .flops =
+           [](const Operation& op) {
+             return WinogradFlops({ReadImageWindow(op), kSide});
+           },
+       .packed_bytes = [](const Operation& op,
+                          int) { return WinogradPlan(TypicalWindow(op), kSide).weight_bytes(); },
+       .pack =
+           [](const Operation& op, int input, std::span<std::byte> packed) {
+             PackWinogradWeights(kSide, op.input(input).as<float>(),
+                                 WinogradPlan(TypicalWindow(op), kSide).layout,
+                                 reinterpret_cast<float*>(packed.data()));
+           },
+       .prepare = [](const Operation& op,
+                     const PrepareOptions& options) -> std::unique_ptr<Kernel> {
+         return std::make_unique<WinogradKernel>(op, options, kSide);
+       }});
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ void TransformPatchOf(const WinogradPatch& patch, float* transformed, int64_t pi
   const Pixels<const float> input = patch.input;
   const int64_t row_pitch = patch.row_pitch;
   const int64_t channels = patch.channels;
- const int64_t next_patch = (kPatch - 2) * input.pitch;  // It shares its first two columns.
+  const int64_t next_patch = (kPatch - 2) * input.pitch;  // It shares its first two columns.
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     Vec columns[kPatch][kPatch];
     const float* row = input.data + channel;
@@ -125,7 +125,8 @@ void FinishWinogradTile(const float* transformed, int64_t pitch, const WinogradT
         const int64_t pixel = y * tile.image_width + x;
         if (tile.prefetches) PrefetchToL1(tile.output.at(pixel + kSide) + channel);
         Vec value = across[x] + bias;
-        if (tile.residual.data != nullptr) value += LoadFirst(tile.residual.at(pixel) + channel, lanes);
+        if (tile.residual.data != nullptr)
+          value += LoadFirst(tile.residual.at(pixel) + channel, lanes);
         StoreFirst(clips ? Clip(value, low, high) : value, tile.output.at(pixel) + channel, lanes);
       }
     }

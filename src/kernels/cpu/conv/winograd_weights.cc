@@ -25,8 +25,12 @@ std::array<FilterLanes, kSide + 2> TransformTaps(FilterLanes first, FilterLanes 
     const FilterLanes inner_odd = middle * (kWinogradInnerPoint * -2 / 3);
     const FilterLanes outer_even = (first + last * 2.0f) * (1.0f / 6);
     const FilterLanes outer_odd = middle * (kWinogradOuterPoint / 6);
-    return {first, inner_even + inner_odd, inner_even - inner_odd, outer_even + outer_odd,
-            outer_even - outer_odd, last};
+    return {first,
+            inner_even + inner_odd,
+            inner_even - inner_odd,
+            outer_even + outer_odd,
+            outer_even - outer_odd,
+            last};
   }
 }
 
@@ -41,7 +45,8 @@ void TransformPanel(const float* taps, int64_t inputs, float* to, int64_t positi
   for (int64_t first = 0; first < inputs; first += kRunInputs) {
     const int64_t run_floats = std::min(kRunInputs, inputs - first) * kPanelColumns;
     for (int64_t at = 0; at < run_floats; at += kFilterLanes) {
-      const float* filter = taps + (first + at / kPanelColumns) * 9 * kPanelColumns + at % kPanelColumns;
+      const float* filter =
+          taps + (first + at / kPanelColumns) * 9 * kPanelColumns + at % kPanelColumns;
       const auto tap = [filter](int index) {
         FilterLanes lanes;
         std::memcpy(&lanes, filter + index * kPanelColumns, sizeof(lanes));
@@ -68,15 +73,17 @@ void TransformPanel(const float* taps, int64_t inputs, float* to, int64_t positi
 
 }  // namespace
 
-void PackWinogradWeights(int side, const float* weights, const PackedLayout& layout, float* packed) {
+void PackWinogradWeights(int side, const float* weights, const PackedLayout& layout,
+                         float* packed) {
   const GemmRoutines& routines = SelectGemmRoutines(NativeTarget());
   const auto transform = side == 2 ? TransformPanel<2> : TransformPanel<4>;
   const int64_t filter_floats = layout.depth * 9;
   std::vector<float> taps(filter_floats * kPanelColumns);
   for (int64_t column = 0; column < layout.columns; column += kPanelColumns) {
-    routines.pack({weights + column * filter_floats, 1, filter_floats},
-                  {.depth = filter_floats, .columns = std::min(kPanelColumns, layout.columns - column)},
-                  taps.data());
+    routines.pack(
+        {weights + column * filter_floats, 1, filter_floats},
+        {.depth = filter_floats, .columns = std::min(kPanelColumns, layout.columns - column)},
+        taps.data());
     for (int64_t input = 0; input < layout.depth; input += layout.SliceRows(input)) {
       const int64_t inputs = layout.SliceRows(input);
       transform(taps.data() + input * 9 * kPanelColumns, inputs,

@@ -37,7 +37,8 @@ LAMINA_INLINE void AccumulatePairs(TileCursor& cursor, Vec (&sums)[kRows][kHalve
     LoadPairedWeights<false>(b, panel_pitch, weights);
     b += kPanelColumns;
     LAMINA_UNROLL
-    for (int row = 0; row < kRows; ++row) AddProducts(row, SplatWithZeros(a[row][k]), weights, sums);
+    for (int row = 0; row < kRows; ++row)
+      AddProducts(row, SplatWithZeros(a[row][k]), weights, sums);
   }
 }
 
@@ -60,7 +61,8 @@ void MultiplyPairedTiles(TileCursor& cursor, int64_t tiles) {
     for (int row = 0; row < kRows; ++row) {
       LAMINA_UNROLL
       for (int half = 0; half < kHalves; half += 2) {
-        sums[row][half / 2] = SumPairs(pairs[row][half], pairs[row][half + 1 < kHalves ? half + 1 : half]);
+        sums[row][half / 2] =
+            SumPairs(pairs[row][half], pairs[row][half + 1 < kHalves ? half + 1 : half]);
       }
     }
     FinishTile(cursor, sums);

@@ -36,7 +36,8 @@ int64_t FirstPairedColumn(const PackedLayout& layout) {
   const int64_t tail = layout.columns % kPanelColumns;
   if (kPairedTileRows == 0 || tail == 0 || tail > kPanelColumns / 2) return layout.columns;
   // Adding up the pairs is repaid only by a long enough sum.
-  if (layout.depth < 2 || layout.rows() < (layout.columns < kPanelColumns ? 8 : 24)) return layout.columns;
+  if (layout.depth < 2 || layout.rows() < (layout.columns < kPanelColumns ? 8 : 24))
+    return layout.columns;
   return layout.columns < 2 * kPanelColumns ? 0 : layout.columns - tail;
 }
 
@@ -45,7 +46,8 @@ Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_
     const auto vectors = static_cast<int>(CeilDiv(column_end - column, kLanes));
     return {vectors, &kPairedTileFamilies[vectors - 1]};
   }
-  const int vectors = StripVectors(CeilDiv(std::min(column_end, first_paired) - column, kLanes), rows);
+  const int vectors =
+      StripVectors(CeilDiv(std::min(column_end, first_paired) - column, kLanes), rows);
   return {vectors, &kTileFamilies[vectors - 1]};
 }
 
@@ -95,7 +97,8 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   TileCursor cursor;
   cursor.a_pitch = gemm.a_pitch;
   cursor.line_rows = gemm.line_rows;
-  cursor.line_gap = gemm.line_rows < gemm.rows ? gemm.line_pitch - gemm.line_rows * gemm.a_pitch : 0;
+  cursor.line_gap =
+      gemm.line_rows < gemm.rows ? gemm.line_pitch - gemm.line_rows * gemm.a_pitch : 0;
   cursor.segments = slice_rows <= layout.depth ? 1 : slice_rows / layout.depth;
   cursor.segment_pitch = gemm.segment_pitch;
   cursor.depth = std::min(slice_rows, layout.depth);
@@ -103,12 +106,14 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   cursor.addend_pitch = first ? gemm.residual_pitch : gemm.c_pitch;
   cursor.c_pitch = gemm.c_pitch;
   cursor.clips_low = last && clips;
-  cursor.clips_high = last && clips && gemm.activation.beta < std::numeric_limits<float>::infinity();
+  cursor.clips_high =
+      last && clips && gemm.activation.beta < std::numeric_limits<float>::infinity();
   cursor.low = gemm.activation.alpha;
   cursor.high = gemm.activation.beta;
 
   // A caller that takes only the first panel of 24 columns gets the ordinary tile.
-  const int64_t first_paired = column_end == layout.columns ? FirstPairedColumn(layout) : column_end;
+  const int64_t first_paired =
+      column_end == layout.columns ? FirstPairedColumn(layout) : column_end;
   for (int64_t column = gemm.column_begin; column < column_end;) {
     const Strip strip = NextStrip(column, column_end, first_paired, rows);
     const int vectors = strip.vectors;
@@ -141,8 +146,9 @@ void MultiplyWithoutDepth(const Gemm& gemm) {
   for (int64_t row = 0; row < gemm.rows; ++row) {
     float* c = gemm.c + row * gemm.c_pitch;
     for (int64_t column = gemm.column_begin; column < column_end; ++column) {
-      c[column] = (gemm.bias != nullptr ? gemm.bias[column] : 0) +
-                  (gemm.residual != nullptr ? gemm.residual[row * gemm.residual_pitch + column] : 0);
+      c[column] =
+          (gemm.bias != nullptr ? gemm.bias[column] : 0) +
+          (gemm.residual != nullptr ? gemm.residual[row * gemm.residual_pitch + column] : 0);
     }
     c += gemm.column_begin;
     Activate(gemm.activation, c, c, column_end - gemm.column_begin);
@@ -163,7 +169,8 @@ void MultiplyMatrices(const Gemm& gemm) {
   for (int64_t row = 0; row < gemm.rows; row += block_rows) {
     const auto rows = static_cast<int>(std::min(block_rows, gemm.rows - row));
     for (int64_t begin = 0; begin < depth;) {
-      const int64_t slice_rows = depth <= PackedLayout::kMaxSliceRows ? depth : layout.SliceRows(begin);
+      const int64_t slice_rows =
+          depth <= PackedLayout::kMaxSliceRows ? depth : layout.SliceRows(begin);
       MultiplySlice(gemm, row, rows, begin, slice_rows);
       begin += slice_rows;
     }
@@ -187,8 +194,8 @@ LAMINA_INLINE void TransposeBlock(const float* from, int64_t from_pitch, int64_t
   }
 }
 
-void TransposeMatrix(const float* from, int64_t from_pitch, int64_t rows, int64_t columns, float* to,
-                     int64_t to_pitch) {
+void TransposeMatrix(const float* from, int64_t from_pitch, int64_t rows, int64_t columns,
+                     float* to, int64_t to_pitch) {
   for (int64_t row = 0; row < rows; row += kLanes) {
     for (int64_t column = 0; column < columns; column += kLanes) {
       TransposeBlock(from + row * from_pitch + column, from_pitch, rows - row, columns - column, 1,

@@ -143,7 +143,8 @@ LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) 
     cursor.addend = addend;
   }
   if (cursor.clips_low) MapTile(sums, [low = Splat(cursor.low)](Vec sum) { return Max(low, sum); });
-  if (cursor.clips_high) MapTile(sums, [high = Splat(cursor.high)](Vec sum) { return Min(high, sum); });
+  if (cursor.clips_high)
+    MapTile(sums, [high = Splat(cursor.high)](Vec sum) { return Min(high, sum); });
   float* c = cursor.c;
   const int64_t c_pitch = cursor.c_pitch;
   LAMINA_UNROLL

@@ -59,7 +59,8 @@ LAMINA_INLINE void PoolChannels(const PoolTaps& taps, int64_t channel, int64_t l
 
 // Pools `count` neighbouring windows of one shape, which start `window_step` floats apart.
 template <bool kMax, int kSide>
-void PoolRun(PoolTaps taps, int64_t window_step, int64_t count, int64_t channels, Pixels<float> output) {
+void PoolRun(PoolTaps taps, int64_t window_step, int64_t count, int64_t channels,
+             Pixels<float> output) {
   for (int64_t pixel = 0; pixel < count; ++pixel, taps.first += window_step) {
     float* to = output.at(pixel);
     int64_t channel = 0;
@@ -93,9 +94,11 @@ void PoolBlock(bool counts_padding, const ImageWindow& window, const ImageOperan
   for (int64_t y = rows.begin; y < rows.end; ++y) {
     taps.rows = height.end_tap(y) - height.first_tap(y);
     const int64_t row = height.first_input(y) + height.first_tap(y) * height.dilation;
-    const auto counted_rows = static_cast<float>(counts_padding ? height.padded_taps(y) : taps.rows);
+    const auto counted_rows =
+        static_cast<float>(counts_padding ? height.padded_taps(y) : taps.rows);
     for (int64_t x = columns.begin, count = 0; x < columns.end; x += count) {
-      const Pixels<float> output = {operands.output.at(y * width.output + x), operands.output.pitch};
+      const Pixels<float> output = {operands.output.at(y * width.output + x),
+                                    operands.output.pitch};
       taps.columns = width.end_tap(x) - width.first_tap(x);
       count = 1;
       if (taps.rows == 0 || taps.columns == 0) {
@@ -103,7 +106,8 @@ void PoolBlock(bool counts_padding, const ImageWindow& window, const ImageOperan
         continue;
       }
       if (x >= whole_windows.begin && x < whole_windows.end) count = whole_windows.end - x;
-      taps.first = input.at(row * width.input + width.first_input(x) + width.first_tap(x) * width.dilation);
+      taps.first =
+          input.at(row * width.input + width.first_input(x) + width.first_tap(x) * width.dilation);
       taps.scale = 1 / (counted_rows * (counts_padding ? width.padded_taps(x) : taps.columns));
       ChoosePoolRun<kMax>(taps)(taps, window_step, count, channels, output);
     }

@@ -189,8 +189,6 @@ LAMINA_INLINE void SwapBlocks(Vec (&rows)[kLanes], std::integer_sequence<int, kL
   if constexpr (kSide > 1) SwapBlocks<kSide / 2>(rows, lanes);
 }
 
-LAMINA_INLINE void Transpose(Vec (&rows)[kLanes]) {
-  SwapBlocks<kLanes / 2>(rows, AllLanes());
-}
+LAMINA_INLINE void Transpose(Vec (&rows)[kLanes]) { SwapBlocks<kLanes / 2>(rows, AllLanes()); }
 
 LAMINA_SIMD_END

@@ -18,13 +18,16 @@ LAMINA_INLINE Vec Polynomial(Vec x, float highest, Floats... others) {
   return sum;
 }
 
-// 2^x within 3e-7 relative. It is cheaper than Exp where the base folds into a scale, as in softmax.
+// 2^x within 3e-7 relative. It is cheaper than Exp where the base folds into a scale, as in
+// softmax.
 #if defined(LAMINA_SIMD_AVX512)
 
 LAMINA_INLINE Vec Exp2(Vec x) {
   // One instruction gives x - floor(x), and one scales by 2^floor(x), for any x at all.
   const Vec fraction = _mm512_maskz_reduce_ps(0xFFFF, x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-  return Ldexp(Polynomial(fraction, 0.00186718803f, 0.00901690677f, 0.0558000025f, 0.240164425f, 0.693151314f, 1.0f), x);
+  return Ldexp(Polynomial(fraction, 0.00186718803f, 0.00901690677f, 0.0558000025f, 0.240164425f,
+                          0.693151314f, 1.0f),
+               x);
 }
 LAMINA_INLINE Vec Exp2InRange(Vec x) { return Exp2(x); }
 

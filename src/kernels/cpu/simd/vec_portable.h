@@ -171,15 +171,17 @@ inline Vec SplatWithZeros(float x) {
 }
 
 inline Vec ZipLower(const Vec& x, const Vec& y) {
-  return {__builtin_shufflevector(x.a, y.a, 0, 4, 1, 5), __builtin_shufflevector(x.a, y.a, 2, 6, 3, 7),
-          __builtin_shufflevector(x.b, y.b, 0, 4, 1, 5), __builtin_shufflevector(x.b, y.b, 2, 6, 3, 7)};
+  return {
+      __builtin_shufflevector(x.a, y.a, 0, 4, 1, 5), __builtin_shufflevector(x.a, y.a, 2, 6, 3, 7),
+      __builtin_shufflevector(x.b, y.b, 0, 4, 1, 5), __builtin_shufflevector(x.b, y.b, 2, 6, 3, 7)};
 }
 inline Vec ZipUpper(const Vec& x, const Vec& y) {
   return ZipLower({x.c, x.d, x.a, x.b}, {y.c, y.d, y.a, y.b});
 }
 inline Vec SumPairs(const Vec& x, const Vec& y) {
   const auto sum = [](Quad low, Quad high) {
-    return __builtin_shufflevector(low, high, 0, 2, 4, 6) + __builtin_shufflevector(low, high, 1, 3, 5, 7);
+    return __builtin_shufflevector(low, high, 0, 2, 4, 6) +
+           __builtin_shufflevector(low, high, 1, 3, 5, 7);
   };
   return {sum(x.a, x.b), sum(x.c, x.d), sum(y.a, y.b), sum(y.c, y.d)};
 }
