@@ -39,6 +39,7 @@ void CheckSamples(const ProgramDef& program, const ProfileSamples& samples) {
   const auto require = [](bool holds) { RequireInReply(holds, "samples"); };
   const size_t runs = samples.total_us.size();
   require(runs > 0 && samples.conditions.threads > 0);
+  require(samples.on_core_us.empty() || samples.on_core_us.size() == runs);
   require(samples.executor == ExecutorKind::kVm || program.plan.has_value());
   int32_t last_call = -1;
   for (const CallSamples& call : samples.calls) {
