@@ -1,4 +1,7 @@
 #include "fuzzing.h"
 #include "planner/pack_csv.h"
 
-void Fuzz(std::string_view input) { lamina::PackCsv(input, lamina::PackOptions{}); }
+// With little work allowed, so that many tables are tried.
+void Fuzz(std::string_view input) {
+  lamina::PackCsv(input, {.greedy_work = 100'000, .search_work = 100'000});
+}

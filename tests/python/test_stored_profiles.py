@@ -8,6 +8,6 @@ def test_a_stored_profile_matches_a_new_one_row_for_row(tmp_path):
     assert stored_profiles
     for stored in stored_profiles:
         lamina("profile", stored.with_name("graph.lam"), "--runs", 3, "-o", tmp_path / "new.json")
-        groups = lamina_json("diff", stored, tmp_path / "new.json")["groups"]
-        assert len(groups) > 5
-        assert {group["kind"] for group in groups if group["layers"]} == {"matched"}
+        rows = lamina_json("diff", stored, tmp_path / "new.json")["rows"]
+        assert len(rows) > 5
+        assert {row["kind"] for row in rows if row["layers"]} == {"matched"}
