@@ -61,7 +61,7 @@ struct NotedModule {
 
   // A forked child has none of the module's threads to wait for, so it abandons the module.
   ~NotedModule() {
-    if (getpid() != process) new Module(std::move(module));
+    if (getpid() != process) new (std::nothrow) Module(std::move(module));
   }
 
   ModuleOptions WithCallbacks(ModuleOptions options) {

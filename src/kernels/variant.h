@@ -11,8 +11,6 @@
 
 namespace lamina {
 
-class Device;
-
 struct RunContext {
   ThreadPool& pool;
   std::span<std::byte> workspace;  // As large as the variant asked for; aligned; uninitialised.
@@ -20,7 +18,6 @@ struct RunContext {
   // no other output row, and only the input rows that OpDef::input_rows names. Data pointers are
   // still those of row 0, although only the touched rows may exist.
   std::optional<RowRange> rows;
-  Device* device = nullptr;  // For variants that do not run on the CPU.
 };
 
 // A variant made ready for one set of shapes. It owns no tensor memory, and Run never allocates
