@@ -2,6 +2,7 @@
 
 import operator
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 
 from lamina import _core
 from lamina.device import Device
-from lamina.errors import InvalidError
+from lamina.errors import InvalidError, Note
 from lamina.report import Report
 
 
@@ -89,8 +90,14 @@ class Library:
     def function_metadata(self) -> dict[str, FunctionInfo]:
         """Sizes by kernel name, and for the whole model under "__main__".
 
-        Sizes that depend on run-time shapes count as 0.
+        Sizes that are known only at run time count as 0, with a warning.
         """
+        if not self._program.is_static():
+            message = (
+                "this model has no memory plan, so sizes that are known only at run time count as "
+                "0; build it with shapes=..., or measure it with VirtualMachine.memory()"
+            )
+            warnings.warn(message, Note, stacklevel=3)  # Past cached_property's frame.
         functions: dict[str, FunctionInfo] = {}
         for name, device, kernel, layers, *sizes in self._program.functions():
             target = self.target if device == "cpu" else device

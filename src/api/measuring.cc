@@ -1,5 +1,7 @@
 // The reports that come from running a module.
 
+#include <algorithm>
+
 #include "api/plans.h"
 #include "api/seeded_inputs.h"
 #include "api/shared_report.h"
@@ -18,13 +20,20 @@ ReportContext ContextOf(Module& module) {
   return context;
 }
 
-// Of one run's inputs and outputs.
+// Of one run's inputs and outputs. A copy runs, so that the module's stream does not advance.
 int64_t MeasureIoBytes(Module& module) {
-  module.Run();
+  Module spare = module.impl().Clone(module.program());
+  spare.Run();
   int64_t bytes = 0;
-  for (const TensorView& output : module.impl().outputs()) bytes += output.size_bytes();
-  for (const Tensor& input : module.impl().inputs().at_frame(0)) bytes += input.size_bytes();
+  for (const TensorView& output : spare.impl().outputs()) bytes += output.size_bytes();
+  for (const Tensor& input : spare.impl().inputs().at_frame(0)) bytes += input.size_bytes();
   return bytes;
+}
+
+bool HasOpenPorts(const Program& program) {
+  const auto is_open = [](const PortInfo& port) { return !port.shape.is_static(); };
+  return std::any_of(program.inputs().begin(), program.inputs().end(), is_open) ||
+         std::any_of(program.outputs().begin(), program.outputs().end(), is_open);
 }
 
 }  // namespace
@@ -35,7 +44,9 @@ Report Profile(Module& module, const ProfileOptions& options) {
   const ProgramDef ran = samples.executor == ExecutorKind::kGraph
                              ? WithPlanFor(impl.def(), impl.options().threads)
                              : impl.def();
-  return ShareAsReport(MakeProfileReport(ran, samples, options, ContextOf(module)));
+  ProfileReport report = MakeProfileReport(ran, samples, options, ContextOf(module));
+  if (HasOpenPorts(module.program())) report.io_bytes = MeasureIoBytes(module);
+  return ShareAsReport(std::move(report));
 }
 
 Report Bench(Module& module, const BenchOptions& options) {
@@ -49,8 +60,7 @@ Report MeasuredMemory(Module& module) {
     return PlannedMemory(impl.program(), impl.options().threads);
   const ProfileOptions options{.runs = module.sequence_length()};
   const ProfileSamples samples = impl.Profile(options);
-  Module spare = impl.Clone(impl.program());
-  MemoryReport report = ReportMeasuredMemory(impl.def(), samples, MeasureIoBytes(spare));
+  MemoryReport report = ReportMeasuredMemory(impl.def(), samples, MeasureIoBytes(module));
   DescribeSeededInputs(module, report.notes, report.warnings);
   // With no plan to draw, the page is that of the profile, which plots live bytes over the run.
   return WithHtml(

@@ -56,6 +56,18 @@ std::span<const std::string_view> WithoutTrailingBlanks(std::span<const std::str
   return names;
 }
 
+// For each output its rank, or -1, and then its dimensions. Declarations are often stale, so these
+// are used only for a loop that makes no trip, where there is nothing else to go by.
+std::vector<int64_t> DeclaredOutputShapes(const GraphProto& body) {
+  std::vector<int64_t> list;
+  for (const ValueInfoProto& output : body.outputs) {
+    list.push_back(output.shape ? std::ssize(*output.shape) : -1);
+    if (!output.shape) continue;
+    for (const DimensionProto& dimension : *output.shape) list.push_back(dimension.value);
+  }
+  return list;
+}
+
 void CheckNesting(int depth) {
   if (depth > limits::kMaxNesting) {
     ThrowOverLimit(
@@ -228,6 +240,7 @@ void GraphBuilder::BuildSubgraph(const NodeProto& proto, std::string_view attrib
     }
   }
   BuildBody(bound->graph[0], graph, inner);
+  if (node.op != kIfOp) node.attrs.Set("declared_shapes", DeclaredOutputShapes(bound->graph[0]));
 }
 
 void GraphBuilder::BuildCall(const NodeProto& proto, const FunctionProto& function, Node& node,

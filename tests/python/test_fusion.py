@@ -297,3 +297,17 @@ def test_only_a_slice_that_moves_nothing_is_dropped(check, step, kernel_count):
 def test_clip_with_bounds_given_at_run_time(check, inputs):
     arrays = {"x": (9,), "low": np.array(-0.5, np.float32), "high": np.array(0.2, np.float32)}
     assert kernels(check([node("Clip", inputs, "y")], arrays)) == ["elementwise"]
+
+
+def test_a_loop_of_no_trips_stacks_the_shape_that_its_body_declares(check):
+    nodes = spell("Unsqueeze i axis from; Add from step to; Slice x from to row; Identity go on")
+    counters = [value("i", [], np.int64), value("go", [], bool)]
+    body = graph(nodes, counters, [value("on", [], bool), value("row", [1, 4])])
+    inputs = {"x": (3, 4), "trips": np.array(0, np.int64)}
+    weights = {"axis": ints(0), "step": ints(1)}
+    check([node("Loop", ["trips", ""], "y", body=body)], inputs, weights)
+
+
+def test_a_profile_measures_inputs_and_outputs_of_open_shape(check):
+    profile = check(spell("Sin x y"), {"x": (5,)}, {}, "--executor", "vm", declared={"x": ["n"]})
+    assert profile["io_bytes"] == 2 * 5 * 4

@@ -88,6 +88,12 @@ def test_every_form_of_a_model_gives_the_same_result(tmp_path, lib):
         assert_pooled(lamina.VirtualMachine(built).run(data=IMAGE)[0], IMAGE)
 
 
+def test_metadata_of_a_dynamic_model_says_what_it_leaves_out():
+    with pytest.warns(lamina.Note, match="count as 0") as notes:
+        assert "__main__" in lamina.build(small_network()).function_metadata
+    assert notes[0].filename == __file__
+
+
 def test_library_describes_the_model(lib):
     assert lamina.build(small_network()).inputs == (("data", np.float32, ("batch", 3, 6, 6)),)
     assert lib.outputs == (("pooled", np.float32, (1, 8, 1, 1)),)

@@ -20,6 +20,18 @@ Shape WithAxisRemoved(const Shape& shape, int axis) {
   return result;
 }
 
+// What the model declares for one of the body's results. The attribute lists each one's rank, or
+// -1, and then its dimensions.
+Shape DeclaredResultShape(const Call& loop, size_t result) {
+  std::span<const int64_t> list = loop.attrs.Ints("declared_shapes");
+  for (size_t index = 0; !list.empty() && list[0] < std::ssize(list); ++index) {
+    const int64_t rank = std::max<int64_t>(list[0], 0);
+    if (index == result && list[0] >= 0) return Shape(list.subspan(1, rank));
+    list = list.subspan(1 + rank);
+  }
+  return Shape::UnknownRank();
+}
+
 void CopyRuns(std::byte* to, int64_t to_stride, const std::byte* from, int64_t from_stride,
               int64_t runs, int64_t run_bytes) {
   for (int64_t run = 0; run < runs; ++run) {
@@ -164,7 +176,8 @@ Shape LoopState::StackedShape(size_t index) const {
   return WithAxisInserted(slice, axis, trip_);
 }
 
-// With no trip to look at, the slices' shape is the declared one, and 0 where that is unknown.
+// With no trip to look at, the slices' shape is what the compiler inferred, then what the model
+// declares, and 0 where neither knows.
 Shape LoopState::EmptyStackShape(size_t index) const {
   const size_t result = signature_.first_carried_result() + signature_.carried + index;
   const std::vector<TensorDef>& tensors = registers_.program().tensors;
@@ -173,9 +186,13 @@ Shape LoopState::EmptyStackShape(size_t index) const {
   if (whole.rank() > 0) {
     slice = WithAxisRemoved(whole, NormalizeAxis(signature_.stacked[index].axis, whole.rank()));
   }
-  if (!slice.has_rank()) return {0};
+  const Shape declared = DeclaredResultShape(call_, result);
+  if (!slice.has_rank() && !declared.has_rank()) return {0};
+  if (!slice.has_rank()) slice = FilledShape(declared.rank(), kUnknownDim);
   for (int axis = 0; axis < slice.rank(); ++axis) {
-    slice[axis] = std::max<int64_t>(registers_.input_symbols().Resolve(slice[axis]), 0);
+    int64_t dim = registers_.input_symbols().Resolve(slice[axis]);
+    if (!IsKnown(dim) && declared.rank() == slice.rank()) dim = declared[axis];
+    slice[axis] = std::max<int64_t>(dim, 0);
   }
   return WithAxisInserted(slice, NormalizeAxis(signature_.stacked[index].axis, slice.rank() + 1),
                           0);
