@@ -36,7 +36,10 @@ if(LAMINA_SANITIZE)
   add_compile_options(-fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${LAMINA_SANITIZE})
   # Unrolled tiles with a scope for every vector would take minutes to instrument.
-  add_compile_options("$<${is_simd}:-DLAMINA_SANITIZED;-fno-sanitize-address-use-after-scope>")
+  add_compile_options("$<${is_simd}:-DLAMINA_SANITIZED>")
+  if(LAMINA_SANITIZE MATCHES address)
+    add_compile_options("$<${is_simd}:-fno-sanitize-address-use-after-scope>")
+  endif()
 endif()
 if(LAMINA_FUZZERS)
   # Vector kernels take the same path whatever their data, so tracing them would only cost time.

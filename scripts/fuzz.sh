@@ -5,8 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "${1-}" in
-  --seconds) limit=("-max_total_time=$2") preset=fuzz corpus=build/fuzzing/corpus ;;
-  --runs) limit=("-runs=$2" -seed=1) preset=asan corpus=build/fuzzing/seeded && rm -rf $corpus ;;
+  --seconds) limit="-max_total_time=$2" preset=fuzz corpus=build/fuzzing/corpus ;;
+  --runs) limit="-runs=$2 -seed=1" preset=asan corpus=build/fuzzing/seeded && rm -rf $corpus ;;
   *) echo "usage: $0 --seconds N | --runs N [TARGET...]" >&2; exit 2 ;;
 esac
 shift 2
@@ -20,13 +20,17 @@ touch build/fuzzing/seeds/complete
 
 # Tensors past this size are refused as on a small machine. Any other allocation that large is a finding.
 export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=128
-for target in "$@"; do
-  mkdir -p "$corpus/$target"
-  log=build/fuzzing/$target.log
-  if ! "build/$preset/bin/fuzz_$target" "${limit[@]}" -timeout=30 -rss_limit_mb=4096 -max_len=65536 \
-    "-artifact_prefix=build/fuzzing/$target-" "$corpus/$target" "build/fuzzing/seeds/$target" 2>"$log"; then
+fuzz() {
+  local log=build/fuzzing/$1.log
+  mkdir -p "$corpus/$1"
+  # shellcheck disable=SC2086  # One option per word.
+  if ! "build/$preset/bin/fuzz_$1" $limit -timeout=60 -rss_limit_mb=4096 -max_len=65536 \
+    "-artifact_prefix=build/fuzzing/$1-" "$corpus/$1" "build/fuzzing/seeds/$1" 2>"$log"; then
     tail -n 60 "$log" >&2
-    exit 1
+    return 1
   fi
-  echo "fuzz_$target: $(tail -n 1 "$log")"
-done
+  echo "fuzz_$1: $(tail -n 1 "$log")"
+}
+export -f fuzz
+export limit preset corpus
+printf '%s\n' "$@" | xargs -n 1 -P "$(nproc)" bash -c 'fuzz "$0"'

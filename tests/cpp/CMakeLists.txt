@@ -21,3 +21,8 @@ foreach(folder IN LISTS test_folders)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   include(${folder}/extra.cmake OPTIONAL)
 endforeach()
+# The longest start first, so that they do not end up running alone.
+set_tests_properties(kernels PROPERTIES COST 100)
+if(LAMINA_HOST)
+  set_tests_properties(compiler PROPERTIES COST 100)
+endif()
