@@ -206,7 +206,6 @@ def test_interrupt_leaves_no_file(endless, tmp_path):
     folder = tmp_path / "outputs"
     process = subprocess.Popen(
         [LAMINA, "run", endless, "--output-dir", folder, "-o", tmp_path / "report", "--timeout=60"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while not folder.exists() and process.poll() is None:
         time.sleep(0.01)

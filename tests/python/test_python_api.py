@@ -258,13 +258,9 @@ def test_a_timeout_stops_an_endless_loop():
 def test_ctrl_c_stops_an_endless_loop(method):
     """The timer's thread can send the signal only if the loop has released the GIL."""
     vm = lamina.VirtualMachine(counter(), timeout=60)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt) as raised:
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-            getattr(vm, method)(trips=2**62)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        getattr(vm, method)(trips=2**62)
     assert raised.value.__context__ is None
     assert vm.run(trips=5) == [5]
 
