@@ -17,9 +17,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 import runtimes
+from exact_oracle import use_unsigned_weights
 from models import GROUPS, Model, list_models
 from runtimes import LAMINA, ONNX_RUNTIME, OPENVINO
 from startup import startup_seconds
@@ -63,6 +65,14 @@ def relative_error(actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[An
     return float(np.max(errors))
 
 
+def exact_outputs(model: Model) -> list[NDArray[Any]]:
+    """What a quantised model means, with no fused kernel and no saturation."""
+    proto = onnx.load(model.path)
+    use_unsigned_weights(proto)
+    run = runtimes.load_onnx_runtime(proto.SerializeToString(), model.inputs(), 1, optimise=False)
+    return run()
+
+
 def error_limit(model: Model, expected: Sequence[NDArray[Any]]) -> float:
     """In a deep int8 network, one tie that rounds the other way changes the roundings after it, so
     ONNX Runtime's own two modes differ by whole steps. The limit is then what quantising cost."""
@@ -83,7 +93,7 @@ def check_agreement(models: Sequence[Model]) -> bool:
         own_error = ""
         if model.quantised:
             optimised = expected
-            expected = runtimes.load_onnx_runtime(model.path, inputs, 1, optimise=False)()
+            expected = exact_outputs(model)
             own_error = f"{relative_error(optimised, expected):.1e}"
         static = runtimes.load_lamina(model.path, inputs, 1)()
         threaded = runtimes.load_lamina(model.path, inputs, 2, static=False)()

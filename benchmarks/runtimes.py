@@ -52,14 +52,16 @@ def load_lamina(path: Path, inputs: Inputs, threads: int, *, static: bool = True
     return run
 
 
-def load_onnx_runtime(path: Path, inputs: Inputs, threads: int, *, optimise: bool = True) -> Run:
+def load_onnx_runtime(
+    model: Path | bytes, inputs: Inputs, threads: int, *, optimise: bool = True
+) -> Run:
     onnxruntime = import_runtime(ONNX_RUNTIME)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda: list(session.run(None, inputs))
 
 

@@ -10,6 +10,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from exact_oracle import use_unsigned_weights
+
 ROOT = Path(__file__).resolve().parents[2]
 LAMINA = Path(os.environ.get("LAMINA_BIN", ROOT / "build/bin/lamina")).resolve()
 
@@ -112,6 +114,7 @@ def save_convnet(path, size=16, batch=1, input_name="x"):
 def oracle(model, inputs, every_tensor=False):
     """ONNX Runtime's results by name, with its graph optimisations off."""
     proto = onnx.load(model)
+    use_unsigned_weights(proto)
     if every_tensor:
         known = {output.name for output in proto.graph.output}
         names = [name for n in proto.graph.node for name in n.output if name and name not in known]
