@@ -13,6 +13,9 @@ endif()
 # The hot loops are vectorised by hand, so -O3 would only cost build time and binary size.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# Most of a build is spent reading the same headers, so files are compiled several at a time.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several source files as one")
+
 find_program(LAMINA_CCACHE ccache)
 if(LAMINA_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # The base directory lets checkouts in different folders share one cache.

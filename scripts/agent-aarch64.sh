@@ -37,7 +37,7 @@ scripts/install-packages.sh "${packages[@]}"
   unpack_arm64 libmbedtls-dev libgtest-dev libgmock-dev
 
 cmake -S . -B "$build" -G Ninja --toolchain cmake/toolchains/aarch64.cmake --log-level=WARNING \
-  -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$libraries/usr" -DCMAKE_UNITY_BUILD=ON \
+  -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$libraries/usr" \
   -DLAMINA_HOST=OFF -DLAMINA_TESTS=$tests --no-warn-unused-cli
 cmake --build "$build" --target lamina-agent
 echo "Built build/aarch64/bin/lamina-agent ($(($(stat -c %s "$build/bin/lamina-agent") / 1000)) kB)" >&2
