@@ -279,10 +279,11 @@ def test_pads_of_zero_fold_into_the_convolution(tmp_path, fill, pads_left):
     )
 
 
-def test_a_public_model_with_signed_activations(tmp_path, test_data):
+@pytest.mark.parametrize(("target", "winograd"), [("x86-64-v4", 0), ("x86-64-v3", 4)])
+def test_a_public_model_with_signed_activations(tmp_path, test_data, target, winograd):
     model = tmp_path / "resnet8.onnx"
     model.write_bytes((test_data / "models/mlperf_tiny_resnet8_int8.onnx").read_bytes())
     image = np.random.default_rng(0).integers(0, 256, (1, 32, 32, 3)).astype(np.float32)
-    kernels = kernels_of(check_model(model, {"input_1": image}))
-    assert kernels.count("int8.conv") == 9
+    kernels = kernels_of(check_model(model, {"input_1": image}, "--target", target))
+    assert (kernels.count("int8.conv"), kernels.count("int8.winograd")) == (9 - winograd, winograd)
     assert not any("transpose" in kernel for kernel in kernels)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "kernels/cpu/quantized/winograd.h"
 #include "kernels/variant_check.h"
 #include "ops/fused.h"
 
@@ -159,6 +160,40 @@ TEST_P(QuantizedEngines, NothingSaturates) {
     EXPECT_EQ(Evaluate(GetOp(test.op), kNewestOpset, {}, test.inputs)[0].values<float>()[0],
               static_cast<float>(255 * (weight - zero_point) * kDepth));
     CheckVariants(test);
+  }
+}
+
+TEST_P(QuantizedEngines, ThreeByThreeConvolutions) {
+  CaseRandom random(GetParam() ? 12 : 13);
+  for (int trial = 0; trial < 16 && !HasFailure(); ++trial) {
+    SCOPED_TRACE(trial);
+    // The first has several blocks of tiles, and the second several slices of its inputs.
+    const Shape spatial = trial == 0 ? Shape{17, 15} : random.Dims(2, 3, 7);
+    const int64_t inputs = trial == 1 ? 144 : random.Pick({16, 16, 32, 80});
+    const Shape pads = random.Dims(4, 0, 3);
+    const VariantCase test{
+        .op = fused::kQuantizedConv,
+        .attributes = {{"pads", std::vector<int64_t>(pads.begin(), pads.end())}}};
+    CheckByteLayer(random, test, ByteImage(random.Pick({1, 1, 2}), spatial, inputs),
+                   {trial == 0 ? 9 : random.Pick({1, 8, 20, 41}), inputs, 3, 3});
+  }
+}
+
+// Winograd's sums are up to four times the result, and must still be exact.
+TEST_P(QuantizedEngines, LargestTransformedSumsAreExact) {
+  CaseRandom random(14);
+  for (const int64_t inputs : {cpu::kByteWinogradMostInputs, cpu::kByteWinogradMostInputs + 32}) {
+    for (const int64_t weight : {-128, 127}) {
+      const int64_t zero_point = -1 - weight;
+      CheckVariants(
+          {.op = fused::kQuantizedConv,
+           .inputs = {random.Integers(DType::kUint8, {1, 4, 4, inputs}, 255, 255),
+                      random.Integers(DType::kInt8, {2, inputs, 3, 3}, weight, weight), Tensor(),
+                      Tensor(), FloatList({1, 1}),
+                      random.Integers(DType::kInt8, {2}, zero_point, zero_point), FloatList({1})},
+           .constants = {fused::kQuantWeights, fused::kQuantWeightZeroPoints},
+           .tolerance = 0});
+    }
   }
 }
 

@@ -3,8 +3,9 @@
 namespace lamina::cpu {
 
 int UsefulThreads(double multiply_adds, int threads) {
-  // About six microseconds of work. With less, moving operands between cores eats the gain.
-  constexpr double kLeastPerThread = 600'000;
+  // With less work than this, moving operands between cores eats the gain.
+  constexpr double kLeastNsPerThread = 6500;
+  static const double kLeastPerThread = kLeastNsPerThread / MultiplyAddNs(1, HostIsas().front());
   return static_cast<int>(std::clamp<double>(multiply_adds / kLeastPerThread, 1, threads));
 }
 

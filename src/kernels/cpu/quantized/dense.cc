@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "kernels/cpu/conv/image_operands.h"
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/quantized/dense_layout.h"
 #include "kernels/cpu/quantized/variants.h"
@@ -106,12 +107,12 @@ class QuantizedDenseKernel final : public Kernel {
     const int64_t tasks = window.batch * layout_.groups * split.bands * split.column_parts;
     RunTasks(context.pool, split.threads, tasks, [&](int64_t index, int worker) {
       Task task;
-      task.columns = EvenPart(layout_.group_outputs, split.column_parts,
-                              TakeDigit(index, split.column_parts), kDotBlockColumns);
       task.group = TakeDigit(index, layout_.groups);
       const Span band = EvenPart(rows.size(), split.bands, TakeDigit(index, split.bands), grain);
       task.rows = {rows.begin + band.begin, rows.begin + band.end};
-      task.image = index;
+      task.image = TakeDigit(index, window.batch);
+      task.columns = EvenPart(layout_.group_outputs, split.column_parts, index,
+                              ColumnGrain(layout_.group_outputs, split.column_parts));
       if (band.size() == 0 || task.columns.size() == 0) return;
       auto* scratch = reinterpret_cast<uint8_t*>(context.workspace.data()) + worker * worker_bytes_;
       MultiplyBand(op, finish, task, ReadBand(op.input(fused::kQuantX), finish, task, scratch));
@@ -137,7 +138,8 @@ class QuantizedDenseKernel final : public Kernel {
     const int64_t pixels = rows * geometry_.window.width.output;
     const double products = static_cast<double>(pixels) * geometry_.window.batch * layout_.groups *
                             layout_.group_outputs * layout_.depth();
-    Split split{UsefulThreads(products / 4, threads_), CeilDiv(rows, band_rows_)};
+    const double products_per_float = widens_ ? 1 : 4;  // In the same time.
+    Split split{UsefulThreads(products / products_per_float, threads_), CeilDiv(rows, band_rows_)};
     if (split.threads == 1) return split;
     const int64_t blocks = CeilDiv(layout_.group_outputs, kDotBlockColumns);
     if (pixels < layout_.group_outputs)
@@ -321,7 +323,19 @@ Variant DenseVariantOf(std::string_view id, std::string_view op_name) {
 
 }  // namespace
 
-Variant QuantizedDenseConvVariant() { return DenseVariantOf("int8.conv", fused::kQuantizedConv); }
+double QuantizedDenseConvNs(const Operation& op, Target target) {
+  const ImageWindow window = TypicalWindow(op);
+  const DenseWeightLayout layout = DenseWeightLayout::Of(op);
+  const double pixels =
+      static_cast<double>(window.batch) * window.height.output * window.width.output;
+  return ByteMultiplyAddNs(pixels * window.output_channels * layout.depth(), target);
+}
+
+Variant QuantizedDenseConvVariant() {
+  Variant variant = DenseVariantOf("int8.conv", fused::kQuantizedConv);
+  variant.estimate_ns = QuantizedDenseConvNs;
+  return variant;
+}
 
 Variant QuantizedMatMulVariant() { return DenseVariantOf("int8.matmul", fused::kQuantizedMatMul); }
 

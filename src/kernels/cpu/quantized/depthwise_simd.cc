@@ -20,7 +20,13 @@ LAMINA_INLINE void DecodeRingRow(const ByteDepthwiseTask& task, const LaneDecode
   }
   const int64_t first = row * width * pitch + channel;
   const uint8_t* const input = task.input;
-  for (int64_t x = 0; x < width; ++x) {
+  int64_t x = 0;
+  for (; count >= kIntLanes && x + 4 <= width; x += 4) {
+    LAMINA_UNROLL for (int64_t pixel = x; pixel < x + 4; ++pixel) {
+      StoreAll(decoder.Steps(input + first + pixel * pitch, kIntLanes), to + pixel * kIntLanes);
+    }
+  }
+  for (; x < width; ++x) {
     StoreAll(decoder.Steps(input + first + x * pitch, count), to + x * kIntLanes);
   }
 }
@@ -59,6 +65,10 @@ LAMINA_INLINE void SumRingRow(const ByteDepthwiseTask& task, const ChannelWriter
       LAMINA_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
         sums[pixel] += LoadAll<Reals>(inputs + pixel * step) * weights;
       }
+    }
+    if (x + kPixels <= outputs) {
+      writer.WriteRun<kReal>(sums, first_pixel + x);
+      continue;
     }
     LAMINA_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
       if (x + pixel < outputs) writer.Write<kReal>(sums[pixel], first_pixel + x + pixel);
@@ -115,7 +125,9 @@ void RunByteDepthwise(const ByteDepthwiseTask& task) {
   if (width.stride == 1) {
     return sevens ? RunByteDepthwiseAs<7, 1, false>(task) : RunByteDepthwiseAs<8, 1, false>(task);
   }
-  if (width.stride == 2 && sevens) return RunByteDepthwiseAs<7, 2, false>(task);
+  if (width.stride == 2) {
+    return sevens ? RunByteDepthwiseAs<7, 2, false>(task) : RunByteDepthwiseAs<8, 2, false>(task);
+  }
   RunByteDepthwiseAs<kByteDepthwiseTile, 0, false>(task);
 }
 

@@ -25,7 +25,8 @@ struct DotBlock {
   // kDotBlockRows addresses, of which those past `row_count` must also be readable.
   const uint8_t* const* rows = nullptr;
   int row_count = 0;
-  // Each row is made of segments, at these byte offsets, of `lines` times four activations.
+  // Each row is made of segments, at these byte offsets, of `lines` times four activations. There
+  // is at least one of each.
   std::span<const int64_t> segments;
   int64_t lines = 0;
   const int8_t* panels = nullptr;

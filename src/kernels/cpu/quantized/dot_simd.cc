@@ -5,8 +5,26 @@
 LAMINA_SIMD_BEGIN
 namespace {
 
+// Adds the products of one line of weights, and of the activations at `offset` in each row.
 template <typename Unit, int kRows, int kVectors>
-void MultiplyDotTile(const DotBlock& block, int first_row, int first_column) {
+LAMINA_INLINE void AddDotLine(const int8_t* line, int64_t vector_step,
+                              const uint8_t* const (&rows)[kRows], int64_t offset,
+                              typename Unit::Sums (&sums)[kRows][kVectors]) {
+  typename Unit::Weights weights[kVectors];
+  LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+    weights[vector] = Unit::LoadWeights(line + vector * vector_step);
+  }
+  LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
+    const typename Unit::Operand inputs = Unit::LoadInputs(rows[row] + offset);
+    LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+      sums[row][vector] = Unit::Accumulate(sums[row][vector], inputs, weights[vector]);
+    }
+  }
+}
+
+template <typename Unit, int kRows, int kVectors>
+LAMINA_INLINE void MultiplyDotTile(const DotBlock& block, const int8_t* line, int first_row,
+                                   int first_column) {
   using Sums = typename Unit::Sums;
   Sums sums[kRows][kVectors];
   const uint8_t* rows[kRows];
@@ -16,27 +34,25 @@ void MultiplyDotTile(const DotBlock& block, int first_row, int first_column) {
   }
   const int64_t panel_bytes = block.panel_bytes;
   const int64_t vector_step = Unit::kColumns == kDotPanelColumns ? panel_bytes : 4 * Unit::kColumns;
-  const int8_t* line = block.panels + first_column / kDotPanelColumns * panel_bytes +
-                       first_column % kDotPanelColumns * 4 + kDotLineBytes;
   // Four tiles between them fetch the next block's panels, ahead of its first tile.
   const int64_t ahead = (4 + first_row / kRows % 4) * panel_bytes;
-  for (int64_t offset : block.segments) {
-    for (const int64_t end = offset + block.lines * Unit::kInputBytes; offset < end;
-         offset += Unit::kInputBytes, line += kDotLineBytes) {
+  const int64_t* segment = block.segments.data();
+  const int64_t* const last_segment = &block.segments.back();
+  // Loops that may run no times would cost the sums their registers on the way out.
+  do {
+    int64_t offset = *segment;
+    const int64_t end = offset + block.lines * Unit::kInputBytes;
+    do {
       if constexpr (kRows > 1 && kVectors * Unit::kColumns == kDotBlockColumns)
         PrefetchToL2(line + ahead);
-      typename Unit::Operand weights[kVectors];
-      LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-        weights[vector] = Unit::LoadWeights(line + vector * vector_step);
+      LAMINA_UNROLL for (int step = 0; step < Unit::kLinesPerPass; ++step) {
+        if (step > 0 && offset == end) break;
+        AddDotLine<Unit>(line, vector_step, rows, offset, sums);
+        offset += Unit::kInputBytes;
+        line += kDotLineBytes;
       }
-      LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
-        const typename Unit::Operand inputs = Unit::LoadInputs(rows[row] + offset);
-        LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-          sums[row][vector] = Unit::Accumulate(sums[row][vector], inputs, weights[vector]);
-        }
-      }
-    }
-  }
+    } while (offset != end);
+  } while (segment++ != last_segment);
   int32_t* tile = block.sums + first_row * kDotBlockColumns + first_column;
   LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
     LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
@@ -46,14 +62,22 @@ void MultiplyDotTile(const DotBlock& block, int first_row, int first_column) {
 }
 
 template <typename Unit, int kRows, int kVectors>
-void MultiplyDotTiles(const DotBlock& block) {
+void MultiplyDotTiles(const DotBlock& given) {
+  const DotBlock block = given;  // Stores of sums cannot alias a local.
   for (int column = 0; column < block.columns; column += kVectors * Unit::kColumns) {
+    const int8_t* lines = block.panels + column / kDotPanelColumns * block.panel_bytes +
+                          column % kDotPanelColumns * 4 + kDotLineBytes;
     int row = 0;
-    // One or two last rows are quicker alone than as part of a whole tile.
-    for (; row + 2 < block.row_count; row += kRows) {
-      MultiplyDotTile<Unit, kRows, kVectors>(block, row, column);
+    // A few last rows are quicker in a lower tile, or alone, than as part of a whole one.
+    for (; row + 4 < block.row_count; row += kRows) {
+      MultiplyDotTile<Unit, kRows, kVectors>(block, lines, row, column);
     }
-    for (; row < block.row_count; ++row) MultiplyDotTile<Unit, 1, kVectors>(block, row, column);
+    if (row + 2 < block.row_count) {
+      MultiplyDotTile<Unit, 4, kVectors>(block, lines, row, column);
+      continue;
+    }
+    for (; row < block.row_count; ++row)
+      MultiplyDotTile<Unit, 1, kVectors>(block, lines, row, column);
   }
 }
 
@@ -115,37 +139,88 @@ void InterleavePlanes(const uint8_t* from, int64_t plane_bytes, int64_t planes, 
   }
 }
 
+void RemoveWeightZeroPoints(const DotBlock& block, const DotResults& results,
+                            const LayerFinish& finish) {
+  const int rows = block.row_count;
+  for (int column = 0; column < block.columns; column += kIntLanes) {
+    const auto zero_points = SameBits<WrappingInts>(LoadSignedBytes(
+        finish.weight_zero_points + results.first_channel + column, block.columns - column));
+    int32_t* sums = block.sums + column;
+    for (int row = 0; row < rows; ++row, sums += kDotBlockColumns) {
+      StoreAll(LoadAll<WrappingInts>(sums) - zero_points * results.row_sums[row], sums);
+    }
+  }
+}
+
+// One vector of a block's columns.
+class DotColumns {
+ public:
+  LAMINA_INLINE DotColumns(const DotBlock& block, const DotResults& results,
+                           const LayerFinish& finish, int column)
+      : writer_(finish, results.first_channel + column, block.columns - column),
+        sums_(block.sums + column) {
+    const int8_t* panel = block.panels + column / kDotPanelColumns * block.panel_bytes;
+    excess_ = LoadAll<WrappingInts>(panel + column % kDotPanelColumns * 4) *
+              static_cast<uint32_t>(results.zero_point);
+  }
+
+  LAMINA_INLINE const ChannelWriter& writer() const { return writer_; }
+
+  // Without the share of the activations' zero point.
+  LAMINA_INLINE Reals Sums(int row) const {
+    return ToReals(SameBits<Ints>(LoadAll<WrappingInts>(sums_ + row * kDotBlockColumns) - excess_));
+  }
+  LAMINA_INLINE Reals Steps(int row) const { return writer_.Scale(Sums(row)); }
+
+ private:
+  ChannelWriter writer_;
+  const int32_t* sums_;
+  WrappingInts excess_;
+};
+
 template <bool kReal>
 void FinishDotColumns(const DotBlock& block, const DotResults& results, const LayerFinish& finish,
                       int column) {
-  const int64_t channel = results.first_channel + column;
-  const int count = block.columns - column;
-  const ChannelWriter writer(finish, channel, count);
-  const int8_t* panel = block.panels + column / kDotPanelColumns * block.panel_bytes;
-  const WrappingInts excess = LoadAll<WrappingInts>(panel + column % kDotPanelColumns * 4) *
-                              static_cast<uint32_t>(results.zero_point);
-  int32_t* const sums = block.sums + column;
+  const DotColumns columns(block, results, finish, column);
   const int rows = block.row_count;
-  if (results.row_sums != nullptr) {
-    const auto zero_points =
-        SameBits<WrappingInts>(LoadSignedBytes(finish.weight_zero_points + channel, count));
-    for (int row = 0; row < rows; ++row) {
-      int32_t* at = sums + row * kDotBlockColumns;
-      StoreAll(LoadAll<WrappingInts>(at) - zero_points * results.row_sums[row], at);
-    }
-  }
   const int64_t first_pixel = results.first_pixel;
+  int row = 0;
+  for (; row + 4 <= rows; row += 4) {
+    const Reals sums[] = {columns.Sums(row), columns.Sums(row + 1), columns.Sums(row + 2),
+                          columns.Sums(row + 3)};
+    columns.writer().WriteRun<kReal>(sums, first_pixel + row);
+  }
+  for (; row < rows; ++row) columns.writer().Write<kReal>(columns.Sums(row), first_pixel + row);
+}
+
+// Four whole vectors of columns, whose bytes take one store.
+void EncodeFourDotColumns(const DotBlock& block, const DotResults& results,
+                          const LayerFinish& finish, int column) {
+  const DotColumns parts[] = {{block, results, finish, column},
+                              {block, results, finish, column + kIntLanes},
+                              {block, results, finish, column + 2 * kIntLanes},
+                              {block, results, finish, column + 3 * kIntLanes}};
+  const LaneEncoder encoder(finish.encoding);
+  const int rows = block.row_count;
+  const int64_t pitch = finish.output_pitch;
+  uint8_t* const first = static_cast<uint8_t*>(finish.output) + results.first_pixel * pitch +
+                         results.first_channel + column;
   for (int row = 0; row < rows; ++row) {
-    const WrappingInts exact = LoadAll<WrappingInts>(sums + row * kDotBlockColumns) - excess;
-    writer.Write<kReal>(ToReals(SameBits<Ints>(exact)), first_pixel + row);
+    const Reals steps[] = {parts[0].Steps(row), parts[1].Steps(row), parts[2].Steps(row),
+                           parts[3].Steps(row)};
+    encoder.StoreWhole<4>(steps, first + row * pitch, kIntLanes);
   }
 }
 
 void FinishDotBlock(const DotBlock& block, const DotResults& results, const LayerFinish& finish) {
-  const auto finish_columns = finish.real_output ? FinishDotColumns<true> : FinishDotColumns<false>;
-  for (int column = 0; column < block.columns; column += kIntLanes) {
-    finish_columns(block, results, finish, column);
+  if (results.row_sums != nullptr) RemoveWeightZeroPoints(block, results, finish);
+  int column = 0;
+  for (; !finish.real_output && column + kByteLanes <= block.columns; column += kByteLanes) {
+    EncodeFourDotColumns(block, results, finish, column);
   }
+  const auto finish_columns = finish.real_output ? FinishDotColumns<true> : FinishDotColumns<false>;
+  for (; column < block.columns; column += kIntLanes)
+    finish_columns(block, results, finish, column);
   if (!finish.real_output) return;
   float* values = static_cast<float*>(finish.output) + results.first_pixel * finish.output_pitch +
                   results.first_channel;

@@ -13,11 +13,13 @@ LAMINA_SIMD_BEGIN
 struct ByteUnit {
   using Sums = Ints;
   using Operand = Ints;
+  using Weights = Ints;
   static constexpr int kColumns = kIntLanes;
   static constexpr int kInputBytes = 4;
   static constexpr int kTileVectors = kRegisters / 8;  // Six rows of these fill three quarters.
+  static constexpr int kLinesPerPass = 1;
 
-  static LAMINA_INLINE Operand LoadWeights(const int8_t* from) { return LoadAll<Ints>(from); }
+  static LAMINA_INLINE Weights LoadWeights(const int8_t* from) { return LoadAll<Ints>(from); }
   static LAMINA_INLINE Operand LoadInputs(const uint8_t* from) {
     return Ints{} + LoadAll<int32_t>(from);
   }
@@ -40,31 +42,45 @@ struct VnniUnit : ByteUnit {
 #endif
 #if defined(LAMINA_SIMD_AVX2)
 
-// vpmaddubsw would be faster, but it saturates. Each channel has two lanes until the end.
+// vpmaddubsw would be faster, but it saturates. Each channel has two lanes until the end: 0 1 4 5
+// are in one vector and 2 3 6 7 in the other, so that nothing moves between 128-bit halves.
 struct WordUnit {
-  using Sums = Ints;
+  struct Sums {
+    Ints low;
+    Ints high;
+  };
   using Operand = Ints;
-  static constexpr int kColumns = 4;
+  using Weights = Sums;
+  static constexpr int kColumns = 8;
   static constexpr int kInputBytes = 8;
-  static constexpr int kTileVectors = 2;
+  static constexpr int kTileVectors = 1;
+  static constexpr int kLinesPerPass = 2;
 
-  static LAMINA_INLINE Operand LoadWeights(const int8_t* from) {
-    return SameBits<Ints>(_mm256_cvtepi8_epi16(LoadAll<__m128i>(from)));
+  static LAMINA_INLINE Weights LoadWeights(const int8_t* from) {
+    const auto bytes = LoadAll<__m256i>(from);
+    const __m256i signs = _mm256_cmpgt_epi8(_mm256_setzero_si256(), bytes);
+    return {SameBits<Ints>(_mm256_unpacklo_epi8(bytes, signs)),
+            SameBits<Ints>(_mm256_unpackhi_epi8(bytes, signs))};
   }
   static LAMINA_INLINE Operand LoadInputs(const uint8_t* from) {
     return SameBits<Ints>(_mm256_set1_epi64x(LoadAll<int64_t>(from)));
   }
   // As one statement, or the compiler does all the multiplications first and runs out of registers.
-  static LAMINA_INLINE Sums Accumulate(Sums sums, Operand inputs, Operand weights) {
+  // Zen 3 issues this order faster than one that alternates.
+  static LAMINA_INLINE Sums Accumulate(Sums sums, Operand inputs, Weights weights) {
     Ints products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+x"(sums), "=&x"(products)
-        : "x"(inputs), "x"(weights));
+    asm("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+        : "+&x"(sums.low), "+&x"(sums.high), "+&x"(inputs), "=&x"(products)
+        : "x"(weights.low), "x"(weights.high));
     return sums;
   }
+  // vphaddd would do, but it is microcoded on AMD cores.
   static LAMINA_INLINE void Store(Sums sums, int32_t* to) {
-    const auto pairs = SameBits<__m256i>(sums);
-    StoreAll(_mm_hadd_epi32(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1)), to);
+    const auto low = SameBits<__m256>(sums.low);
+    const auto high = SameBits<__m256>(sums.high);
+    StoreAll(SameBits<WrappingInts>(_mm256_shuffle_ps(low, high, 0x88)) +
+                 SameBits<WrappingInts>(_mm256_shuffle_ps(low, high, 0xDD)),
+             to);
   }
 };
 

@@ -147,33 +147,72 @@ LAMINA_INLINE Ints LoadSignedBytes(const int8_t* from, int64_t count) {
 class LaneDecoder {
  public:
   LAMINA_INLINE explicit LaneDecoder(const ByteDecoding& decoding)
-      : flip_(Ints{} + decoding.flip), zero_point_(Ints{} + decoding.zero_point) {}
+      : flip_(SameBits<Ints>(AllReals(kBase)) | decoding.flip),
+        zero_point_(AllReals(kBase + static_cast<float>(decoding.zero_point))) {}
 
   LAMINA_INLINE Reals Steps(const uint8_t* from, int64_t count) const {
-    return ToReals((Widen(LoadSome<LaneBytes>(from, count)) ^ flip_) - zero_point_);
+    return SameBits<Reals>(Widen(LoadSome<LaneBytes>(from, count)) ^ flip_) - zero_point_;
   }
 
  private:
+  // A byte in the low bits of this float adds its value, which spares a conversion.
+  static constexpr float kBase = 0x1p23F;
+
   Ints flip_;
-  Ints zero_point_;
+  Reals zero_point_;
 };
 
 // Writes numbers of steps as bytes. NaN gives the lowest.
 class LaneEncoder {
  public:
   LAMINA_INLINE explicit LaneEncoder(const ByteEncoding& encoding)
-      : low_(AllReals(encoding.low)),
+      : low_(AllReals(std::min(encoding.low, encoding.high))),
         high_(AllReals(encoding.high)),
-        zero_point_(Ints{} + encoding.zero_point) {}
+        zero_point_(Ints{} + encoding.zero_point) {
+#if defined(LAMINA_SIMD_AVX2)
+    const int lift = static_cast<int>(low_[0]) + 128;
+    lift_ = _mm256_set1_epi16(static_cast<int16_t>(lift));
+    lifted_zero_point_ = _mm256_set1_epi8(static_cast<char>(lift + encoding.zero_point));
+#endif
+  }
 
   LAMINA_INLINE void Store(Reals steps, uint8_t* to, int64_t count) const {
     StoreSome(LowBytes(RoundWithin(steps, low_, high_) + zero_point_), to, count);
+  }
+
+  // Stores up to four whole vectors, `pitch` bytes apart.
+  template <int kCount>
+  LAMINA_INLINE void StoreWhole(const Reals* steps, uint8_t* to, int64_t pitch) const {
+#if defined(LAMINA_SIMD_AVX2)
+    // They share their narrowing. The lowest step is moved to -128, where that saturates anyway.
+    __m256i rounded[4];
+    LAMINA_UNROLL for (int index = 0; index < 4; ++index) {
+      rounded[index] = _mm256_cvtps_epi32(_mm256_min_ps(high_, steps[index % kCount]));
+    }
+    const __m256i first_two = _mm256_subs_epi16(_mm256_packs_epi32(rounded[0], rounded[1]), lift_);
+    const __m256i last_two = _mm256_subs_epi16(_mm256_packs_epi32(rounded[2], rounded[3]), lift_);
+    const __m256i bytes = _mm256_permutevar8x32_epi32(
+        _mm256_add_epi8(_mm256_packs_epi16(first_two, last_two), lifted_zero_point_),
+        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    if (kCount == 4 && pitch == kIntLanes) return StoreAll(bytes, to);
+    LAMINA_UNROLL for (int index = 0; index < kCount; ++index) {
+      StoreAll(SameBits<__m256d>(bytes)[index], to + index * pitch);
+    }
+#else
+    LAMINA_UNROLL for (int index = 0; index < kCount; ++index) {
+      Store(steps[index], to + index * pitch, kIntLanes);
+    }
+#endif
   }
 
  private:
   Reals low_;
   Reals high_;
   Ints zero_point_;
+#if defined(LAMINA_SIMD_AVX2)
+  __m256i lift_;
+  __m256i lifted_zero_point_;
+#endif
 };
 
 // Makes and stores the results of one vector of a layer's channels, all but a real activation.
@@ -193,9 +232,12 @@ class ChannelWriter {
         channel_(channel),
         count_(count) {}
 
+  // Real values, or steps of a quantised result.
+  LAMINA_INLINE Reals Scale(Reals sums) const { return sums * factors_ + offsets_; }
+
   template <bool kReal>
   LAMINA_INLINE void Write(Reals sums, int64_t pixel) const {
-    Reals values = sums * factors_ + offsets_;
+    Reals values = Scale(sums);
     const int64_t index = pixel * output_pitch_ + channel_;
     if constexpr (kReal) {
       if (residual_ != nullptr) {
@@ -204,6 +246,28 @@ class ChannelWriter {
       StoreSome(values, static_cast<float*>(output_) + index, count_);
     } else {
       encoder_.Store(values, static_cast<uint8_t*>(output_) + index, count_);
+    }
+  }
+
+  // The same for consecutive pixels.
+  template <bool kReal, int kPixels>
+  LAMINA_INLINE void WriteRun(const Reals (&sums)[kPixels], int64_t pixel) const {
+    if (kReal || count_ < kIntLanes) {
+      LAMINA_UNROLL for (int index = 0; index < kPixels; ++index) {
+        Write<kReal>(sums[index], pixel + index);
+      }
+      return;
+    }
+    Reals steps[kPixels];
+    LAMINA_UNROLL for (int index = 0; index < kPixels; ++index) steps[index] = Scale(sums[index]);
+    uint8_t* to = static_cast<uint8_t*>(output_) + pixel * output_pitch_ + channel_;
+    constexpr int kFours = kPixels / 4 * 4;
+    LAMINA_UNROLL for (int index = 0; index < kFours; index += 4) {
+      encoder_.StoreWhole<4>(steps + index, to + index * output_pitch_, output_pitch_);
+    }
+    if constexpr (kPixels > kFours) {
+      encoder_.StoreWhole<kPixels - kFours>(steps + kFours, to + kFours * output_pitch_,
+                                            output_pitch_);
     }
   }
 

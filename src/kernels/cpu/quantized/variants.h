@@ -6,6 +6,7 @@
 namespace lamina::cpu {
 
 Variant QuantizedDenseConvVariant();
+Variant QuantizedWinogradVariant();
 Variant QuantizedMatMulVariant();
 Variant QuantizedDepthwiseVariant();
 Variant QuantizedMaxPoolVariant();
@@ -24,5 +25,9 @@ bool HasConstantByteWeights(const Operation& op);
 bool HasModestWindow(const ImageWindow& window);
 // The width of such a copy, in which `outputs` windows fit.
 int64_t PaddedWidth(const WindowAxis& width, int64_t outputs);
+
+// Roughly how long one core takes, for multiply-adds of bytes and for int8.conv.
+double ByteMultiplyAddNs(double multiply_adds, Target target);
+double QuantizedDenseConvNs(const Operation& op, Target target);
 
 }  // namespace lamina::cpu
