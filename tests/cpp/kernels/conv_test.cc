@@ -181,12 +181,14 @@ TEST(ConvVariants, Winograd) {
 
 TEST(ConvVariants, Depthwise) {
   CaseRandom random(4);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < 128; ++round) {
     ConvSizes sizes = {.sides = RandomSides(random),
                        .batch = random.Pick({1, 1, 1, 2}),
                        .groups = random.Pick<int64_t>({8, 16, random.Int(2, 50)})};
     if (round % 4 != 0) {
       sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7}), random.Int(1, 2), 1, 18);
+    } else if (round % 8 == 0) {
+      sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7}), 1, random.Int(2, 4), 30);
     }
     ExpectChecks("conv.depthwise", ConvCase(random, sizes));
   }

@@ -150,50 +150,72 @@ constexpr SlidingTiles kSlidingTiles =
 
 // Null for the rarer windows.
 const SlidingTiles* FindSlidingTiles(const WindowAxis& width) {
-  const bool every_window_meets_input =
-      width.pad_begin < width.kernel && width.first_input(width.output - 1) < width.input;
-  if (width.dilation != 1 || width.stride > 2 || !every_window_meets_input) return nullptr;
+  const bool every_window_meets_input = width.pad_begin < width.extent() &&
+                                        width.first_input(width.output - 1) < width.input &&
+                                        width.dilation <= width.input;
+  if (width.stride > (width.dilation == 1 ? 2 : 1) || !every_window_meets_input) return nullptr;
   if (width.kernel == 3) return width.stride == 1 ? &kSlidingTiles<3, 1> : &kSlidingTiles<3, 2>;
   if (width.kernel == 5) return width.stride == 1 ? &kSlidingTiles<5, 1> : &kSlidingTiles<5, 2>;
   return width.kernel == 7 && width.stride == 1 ? &kSlidingTiles<7, 1> : nullptr;
 }
 
-void ConvolveDepthwise(const ImageWindow& window, const ImageOperands& operands,
-                       const Activation& activation, Span rows, Span columns) {
+// Every `spacing`-th output of a row. With a dilation of that much, they read every `spacing`-th
+// input, and so are an ordinary convolution of those.
+struct ColumnPhase {
+  ColumnPhase(const WindowAxis& whole, Span columns, int64_t spacing)
+      : spacing(spacing), first_output(columns.begin), width(whole) {
+    const int64_t start = whole.first_input(first_output);
+    first_input = (start % spacing + spacing) % spacing;
+    width.input = CeilDiv(whole.input - first_input, spacing);
+    width.output = CeilDiv(columns.size(), spacing);
+    width.dilation /= spacing;
+    width.pad_begin = (first_input - start) / spacing;
+  }
+
+  int64_t spacing;
+  int64_t first_output;
+  int64_t first_input;
+  WindowAxis width;  // Counted in those inputs and outputs alone.
+};
+
+void ConvolvePhase(const ImageWindow& window, const ImageOperands& operands,
+                   const Activation& activation, Span rows, const ColumnPhase& phase,
+                   const SlidingTiles* sliding) {
   const WindowAxis& height = window.height;
   const WindowAxis& width = window.width;
   const int64_t channels = window.groups;
-  const SlidingTiles* sliding = operands.input_scale == nullptr ? FindSlidingTiles(width) : nullptr;
   const int64_t slid_channels =
       sliding == nullptr ? 0 : channels - (kMasksEveryVector ? 0 : channels % kLanes);
-  const int64_t tiles = CeilDiv(columns.size(), kMaxTilePixels);
-  const int64_t tile_pixels = columns.size() / tiles;
-  const int64_t wider_tiles = columns.size() % tiles;
+  const int64_t tiles = CeilDiv(phase.width.output, kMaxTilePixels);
+  const int64_t tile_pixels = phase.width.output / tiles;
+  const int64_t wider_tiles = phase.width.output % tiles;
 
-  DepthwiseTile tile = {.input_pitch = operands.input.pitch,
-                        .width = &width,
+  DepthwiseTile tile = {.input_pitch = operands.input.pitch * phase.spacing,
+                        .width = &phase.width,
                         .taps = height.kernel * width.kernel,
                         .bias = operands.bias,
                         .input_scale = operands.input_scale,
-                        .residual = operands.residual,
-                        .output = operands.output,
+                        .residual = {nullptr, operands.residual.pitch * phase.spacing},
+                        .output = {nullptr, operands.output.pitch * phase.spacing},
                         .clips = activation.kind == ActivationKind::kClip,
                         .low = activation.alpha,
                         .high = activation.beta};
   const bool activates = !tile.clips && activation.kind != ActivationKind::kNone;
-  tile.kernel_row_pitch = std::min(height.dilation, height.input) * width.input * tile.input_pitch;
+  tile.kernel_row_pitch =
+      std::min(height.dilation, height.input) * width.input * operands.input.pitch;
   for (int64_t y = rows.begin; y < rows.end; ++y) {
     const int64_t first_tap = height.first_tap(y);
     tile.kernel_rows = height.end_tap(y) - first_tap;
     const int64_t input_row =
         tile.kernel_rows > 0 ? height.first_input(y) + first_tap * height.dilation : 0;
-    tile.input = operands.input.at(input_row * width.input);
+    tile.input = operands.input.at(input_row * width.input + phase.first_input);
     tile.weights = operands.weights + first_tap * width.kernel * kPanelColumns;
-    for (int64_t index = 0, x = columns.begin; index < tiles; ++index) {
+    for (int64_t index = 0, x = 0; index < tiles; ++index) {
       const auto pixels = static_cast<int>(tile_pixels + (index < wider_tiles ? 1 : 0));
-      tile.first_column = width.first_input(x);
-      tile.output.data = operands.output.at(y * width.output + x);
-      tile.residual.data = operands.residual.at_or_null(y * width.output + x);
+      const int64_t pixel = y * width.output + phase.first_output + x * phase.spacing;
+      tile.first_column = phase.width.first_input(x);
+      tile.output.data = operands.output.at(pixel);
+      tile.residual.data = operands.residual.at_or_null(pixel);
       if (slid_channels > 0) (*sliding)[pixels - 1](tile, slid_channels);
       if (slid_channels < channels) SumEachWindow(tile, pixels, {slid_channels, channels});
       if (activates) {
@@ -202,6 +224,17 @@ void ConvolveDepthwise(const ImageWindow& window, const ImageOperands& operands,
       }
       x += pixels;
     }
+  }
+}
+
+void ConvolveDepthwise(const ImageWindow& window, const ImageOperands& operands,
+                       const Activation& activation, Span rows, Span columns) {
+  const WindowAxis& width = window.width;
+  const SlidingTiles* sliding = operands.input_scale == nullptr ? FindSlidingTiles(width) : nullptr;
+  const int64_t spacing = sliding != nullptr ? width.dilation : 1;
+  for (int64_t first = 0; first < std::min(spacing, columns.size()); ++first) {
+    const ColumnPhase phase(width, {columns.begin + first, columns.end}, spacing);
+    ConvolvePhase(window, operands, activation, rows, phase, sliding);
   }
 }
 

@@ -85,12 +85,38 @@ LAMINA_INLINE void AddProducts(int row, Vec value, const Vec (&weights)[kVectors
                                Vec (&sums)[kRows][kVectors]) {
   LAMINA_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
+#if defined(LAMINA_SIMD_AVX2)
+    // With all 16 registers in use, GCC would otherwise reorder these and spill a sum.
+    asm volatile("vfmadd231ps %2, %1, %0"
+                 : "+x"(sums[row][vector])
+                 : "x"(value), "x"(weights[vector]));
+#else
     sums[row][vector] = MulAdd(value, weights[vector], sums[row][vector]);
+#endif
+  }
+}
+
+// The next kSteps steps of the depth, which start at index k of A's rows.
+template <int kSteps, int kRows, int kVectors>
+LAMINA_INLINE void AddSteps(const float* const (&a)[kRows], int64_t k, const float* b,
+                            int64_t panel_pitch, Vec (&sums)[kRows][kVectors]) {
+  LAMINA_UNROLL
+  for (int step = 0; step < kSteps; ++step, b += kPanelColumns) {
+    Vec weights[kVectors];
+    LAMINA_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const int column = vector * kLanes;
+      weights[vector] = Load(b + column / kPanelColumns * panel_pitch + column % kPanelColumns);
+    }
+    LAMINA_UNROLL
+    for (int row = 0; row < kRows; ++row) AddProducts(row, Splat(a[row][k + step]), weights, sums);
   }
 }
 
 template <int kRows, int kVectors>
 LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
+  // AVX2's tiles are so small that a loop's own instructions show.
+  constexpr int kPassSteps = kRegisters == 16 && kRows * kVectors >= 10 ? 4 : 1;
   const float* a[kRows];
   TakeRowsOfA(cursor, a);
   const float* b = cursor.b;
@@ -100,20 +126,22 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
   for (int64_t segment = 0; segment < cursor.segments; ++segment) {
     int64_t k = segment * cursor.segment_pitch;
     const int64_t end = k + cursor.depth;
-    do {
-      Vec weights[kVectors];
-      LAMINA_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        const int column = vector * kLanes;
-        weights[vector] = Load(b + column / kPanelColumns * panel_pitch + column % kPanelColumns);
+    if constexpr (kPassSteps > 1) {
+      for (; k + kPassSteps <= end; k += kPassSteps, b += kPassSteps * kPanelColumns) {
+        PrefetchToL2(reinterpret_cast<const std::byte*>(prefetch));
+        PrefetchToL2(reinterpret_cast<const std::byte*>(prefetch + kAlignment));
+        prefetch += kPassSteps * prefetch_step;
+        AddSteps<kPassSteps>(a, k, b, panel_pitch, sums);
       }
-      b += kPanelColumns;
+      if (k == end) continue;
+    }
+    do {
       const auto* upcoming = reinterpret_cast<const std::byte*>(prefetch);
       if constexpr (PrefetchesPerStep(kVectors) > 0) PrefetchToL2(upcoming);
       if constexpr (PrefetchesPerStep(kVectors) > 1) PrefetchToL2(upcoming + kAlignment);
       if constexpr (PrefetchesPerStep(kVectors) > 0) prefetch += prefetch_step;
-      LAMINA_UNROLL
-      for (int row = 0; row < kRows; ++row) AddProducts(row, Splat(a[row][k]), weights, sums);
+      AddSteps<1>(a, k, b, panel_pitch, sums);
+      b += kPanelColumns;
     } while (++k != end);
   }
   cursor.prefetch = prefetch;

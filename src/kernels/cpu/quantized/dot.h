@@ -35,10 +35,13 @@ struct DotBlock {
   int32_t* sums = nullptr;  // [kDotBlockRows][kDotBlockColumns]
 };
 
+struct ByteWinogradRoutines;
+
 struct DotEngine {
   DotFormat format = DotFormat::kUnsignedBytes;
   bool (*usable)() = nullptr;  // Null: wherever its instruction set is.
   void (*multiply)(const DotBlock& block) = nullptr;
+  const ByteWinogradRoutines* winograd = nullptr;  // Null where it would be no faster.
 };
 
 // Where a block's results go, and how to take the zero points out of its sums.

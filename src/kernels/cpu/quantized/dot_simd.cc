@@ -1,5 +1,6 @@
 #include "kernels/cpu/quantized/dot.h"
 #include "kernels/cpu/quantized/dot_units.h"
+#include "kernels/cpu/quantized/winograd.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN
@@ -232,7 +233,7 @@ constexpr DotEngine kDotEngines[] = {
     {DotFormat::kUnsignedBytes, HasAvx512Vnni, MultiplyDotBlock<VnniUnit>},
 #elif defined(LAMINA_SIMD_AVX2)
     {DotFormat::kUnsignedBytes, HasAvxVnni, MultiplyDotBlock<VnniUnit>},
-    {DotFormat::kWords, nullptr, MultiplyDotBlock<WordUnit>},
+    {DotFormat::kWords, nullptr, MultiplyDotBlock<WordUnit>, &kByteWinogradRoutines},
 #elif defined(LAMINA_SIMD_NEON)
     {DotFormat::kSignedBytes, HasArmDotProduct, MultiplyDotBlock<SdotUnit>},
     {DotFormat::kSignedBytes, nullptr, MultiplyDotBlock<WideningUnit>},

@@ -44,7 +44,7 @@ struct ByteWinogradPlan {
 class ByteWinogradKernel final : public Kernel {
  public:
   ByteWinogradKernel(const Operation& op, const PrepareOptions& options)
-      : routines_(SelectByteWinogradRoutines(Target::kX86V3)),
+      : routines_(*ChooseDotEngine(options.isa).winograd),
         plan_{ReadImageWindow(op)},
         panel_bytes_(DenseWeightLayout::Of(op).panel_bytes()),
         result_(QuantizedResult::Read(*op.attrs)),
@@ -152,7 +152,7 @@ Variant QuantizedWinogradVariant() {
     return 2 * plan.MultiplyAdds(plan.tiles());
   };
   variant.prepare = [](const Operation& op, const PrepareOptions& options) {
-    return ChooseDotEngine(options.isa).format == DotFormat::kWords
+    return ChooseDotEngine(options.isa).winograd != nullptr
                ? Prepare<ByteWinogradKernel>(op, options)
                : QuantizedDenseConvVariant().prepare(op, options);
   };

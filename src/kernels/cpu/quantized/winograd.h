@@ -53,8 +53,8 @@ struct ByteWinogradTask {
 };
 
 struct ByteWinogradRoutines {
-  void (*run)(const ByteWinogradTask& task) = nullptr;  // Only AVX2 has one.
+  void (*run)(const ByteWinogradTask& task);
 };
-LAMINA_DECLARE_SIMD(ByteWinogradRoutines)
+LAMINA_DECLARE_SIMD_IN(avx2, ByteWinogradRoutines)  // Reached through DotEngine::winograd.
 
 }  // namespace lamina::cpu

@@ -4,9 +4,9 @@
 #include "kernels/cpu/quantized/winograd.h"
 #include "kernels/cpu/simd/vec_math.h"
 
-LAMINA_SIMD_BEGIN
-
 #if defined(LAMINA_SIMD_AVX2)
+
+LAMINA_SIMD_BEGIN
 namespace {
 
 using Words = int16_t __attribute__((vector_size(kByteLanes)));
@@ -282,10 +282,6 @@ void RunByteWinograd(const ByteWinogradTask& task) {
 
 const ByteWinogradRoutines kByteWinogradRoutines = {.run = RunByteWinograd};
 
-#else
-
-const ByteWinogradRoutines kByteWinogradRoutines = {};
+LAMINA_SIMD_END
 
 #endif
-
-LAMINA_SIMD_END
