@@ -14,7 +14,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 
 .PHONY: build setup demo test test-build test-sanitizers fuzz agent-aarch64 agent-android bench \
-	lint format package clean
+	bench-all lint format package clean
 .NOTPARALLEL:
 
 build: setup
@@ -60,6 +60,9 @@ agent-android: setup
 
 bench: build
 	@benchmarks/run.sh
+
+bench-all: build
+	@benchmarks/run.sh --all
 
 lint: setup $(VENV)/installed
 	@scripts/install-packages.sh libgtest-dev $(CLANG_PACKAGES)

@@ -82,6 +82,14 @@ def error_limit(model: Model, expected: Sequence[NDArray[Any]]) -> float:
     return relative_error(expected, runtimes.load_onnx_runtime(original, model.inputs(), 1)())
 
 
+def layers_agree(model: Model) -> bool:
+    """Whether every layer is within one step of its reference kernel, given the same inputs."""
+    library = runtimes.build_lamina(model.path, model.inputs(), 1)
+    module = runtimes.import_runtime(LAMINA).GraphModule(library)
+    module.run(**model.inputs())
+    return module.compare().failure is None
+
+
 def check_agreement(models: Sequence[Model]) -> bool:
     """Each model is compiled for its inputs' shapes on one thread, and as it is on two."""
     columns = ("Lamina's error", "ONNX Runtime's own", "Limit", "Verdict")
@@ -99,9 +107,10 @@ def check_agreement(models: Sequence[Model]) -> bool:
         threaded = runtimes.load_lamina(model.path, inputs, 2, static=False)()
         error = relative_error([*static, *threaded], [*expected, *expected])
         limit = error_limit(model, expected)
-        verdict = "agrees" if error <= limit else "DIFFERS"
+        agrees = error <= limit and (model.group != "int8" or layers_agree(model))
+        verdict = "agrees" if agrees else "DIFFERS"
         table.row(model.name, f"{error:.1e}", own_error, f"{limit:.1e}", verdict)
-        all_agree &= error <= limit
+        all_agree &= agrees
     return all_agree
 
 

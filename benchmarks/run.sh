@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Sets up what is missing under build/bench, then runs compare.py with the given options.
+# Sets up what is missing under build/bench, then runs compare.py with the given options. With --all
+# instead, it runs every benchmark in this folder.
 #   LAMINA_ZOO           the folder of zoo models, which is filled if it lacks any
 #   LAMINA_TEST_DATA     a folder whose models/ holds the small real models
 #   LAMINA_BENCH_PYTHON  an interpreter that already has lamina and requirements.txt
@@ -55,4 +56,18 @@ fill_zoo() {
   [ -n "${LAMINA_BENCH_PYTHON:-}" ] || set_up_runtimes
   fill_zoo
 } >&2
-exec "$python" "$here/compare.py" --zoo "$zoo" "$@"
+[ "${1-}" = --all ] || exec "$python" "$here/compare.py" --zoo "$zoo" "$@"
+
+"$root/scripts/install-packages.sh" time pocl-opencl-icd ocl-icd-libopencl1
+status=0
+measure() {
+  printf '\n## %s\n\n' "$1"
+  "$python" "$here/$1.py" "${@:2}" || status=1
+}
+measure compare --zoo "$zoo"
+measure profiler --zoo "$zoo"
+measure memory "$zoo"
+measure textures "$zoo"
+measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
+measure scaling --lamina "$root/build/bin/lamina"
+exit $status
