@@ -15,4 +15,8 @@ inline constexpr int64_t kFoldedBytesPerNode = 16 << 20;   // Besides 4 times it
 inline constexpr int64_t kFoldedBytesPerModel = 64 << 20;  // Besides 16 times its weights.
 inline constexpr double kFoldedFlopsPerModel = 2e9;
 
+// Packed weights may take this much, besides so many times the weights that they were made from.
+inline constexpr int64_t kPackedBytes = 256 << 20;
+inline constexpr int64_t kPackedGrowth = 64;
+
 }  // namespace lamina::limits

@@ -5,6 +5,8 @@
 
 #include "base/cpu_limits.h"
 #include "base/denormals.h"
+#include "base/format.h"
+#include "base/limits.h"
 #include "base/memory.h"
 #include "ops/device.h"
 
@@ -28,20 +30,39 @@ class SharedPackings {
   // The first such call, which may be this one.
   CallId FirstLike(const ProgramDef& program, CallId id) {
     const Call& call = program.calls[id];
-    std::vector<TensorId> constants = call.inputs;
-    for (TensorId& input : constants) {
-      if (input != kNoTensor && !program.tensors[input].is_constant) input = kNoTensor;
+    std::vector<TensorId> weights = call.inputs;
+    for (int input = 0; input < std::ssize(weights); ++input) {
+      if (weights[input] != kNoTensor && !call.variant->packed_inputs.Has(input))
+        weights[input] = kAnyTensor;
     }
-    std::vector<CallId>& candidates = calls_[{call.variant, constants}];
+    std::vector<CallId>& candidates = calls_[{call.variant, weights}];
     for (const CallId candidate : candidates) {
       if (program.calls[candidate].attrs == call.attrs) return candidate;
     }
-    return candidates.emplace_back(id);
+    if (candidates.size() < kMostCandidates) candidates.push_back(id);
+    return id;
   }
 
  private:
+  static constexpr TensorId kAnyTensor = kNoTensor - 1;
+  static constexpr size_t kMostCandidates = 16;  // Keeps the search linear.
+
   std::map<std::pair<const Variant*, std::vector<TensorId>>, std::vector<CallId>> calls_;
 };
+
+// Weights that are used in many different ways are packed once for each.
+void CheckPackedSize(const ProgramDef& program, int64_t packed_bytes) {
+  int64_t weight_bytes = 0;
+  for (const TensorDef& tensor : program.tensors) {
+    if (tensor.is_constant) weight_bytes = CheckedAdd(weight_bytes, std::ssize(tensor.data.bytes));
+  }
+  const int64_t limit =
+      CheckedAdd(limits::kPackedBytes, CheckedMul(weight_bytes, limits::kPackedGrowth));
+  if (packed_bytes > limit) {
+    ThrowOverLimit("{} of weights would take {} when packed for all their layers; the limit is {}",
+                   FormatBytes(weight_bytes), FormatBytes(packed_bytes), FormatBytes(limit));
+  }
+}
 
 }  // namespace
 
@@ -83,6 +104,7 @@ void PackWeights(ProgramDef& program) {
             call.variant->packed_bytes(CallOperands(program, call).operation(), input);
         const auto packed = static_cast<TensorId>(program.tensors.size());
         program.tensors.push_back(program.tensors[call.inputs[input]]);
+        program.tensors.back().data = {};
         packed_ids[{id, input}] = packed;
         jobs.push_back({id, input, packed, total_bytes, size});
         total_bytes = CheckedAdd(total_bytes, RoundUp(size, kAlignment));
@@ -90,6 +112,8 @@ void PackWeights(ProgramDef& program) {
       rebindings.push_back({id, input, packed_ids.at({first, input})});
     }
   }
+
+  CheckPackedSize(program, total_bytes);
 
   // One block, in the order of use, so that it can sit on huge pages and be read straight through.
   const std::shared_ptr<std::byte> block = AllocateBytes(total_bytes);

@@ -57,8 +57,9 @@ struct Variant {
   double (*flops)(const Operation& op) = nullptr;  // Really done. Null: the operator's own count.
 
   // Constant inputs that the compiler rearranges. At run time such an input keeps its type and
-  // shape, but points at the packed bytes, aligned to kAlignment. A packing depends on constants
-  // and attributes alone, and `pack` writes every byte. Change one only with its version.
+  // shape, but points at the packed bytes, aligned to kAlignment. A packing depends only on that
+  // input, the attributes and which other inputs are present, and `pack` writes every byte. Change
+  // one only with its version.
   InputSet packed_inputs;
   int packing_version = 1;
   int64_t (*packed_bytes)(const Operation& op, int input) = nullptr;

@@ -285,6 +285,39 @@ def test_a_tiny_file_cannot_make_the_compiler_allocate(tmp_path):
     assert "this machine has" in lamina_error("run", path)
 
 
+def save_tied_layers(path, count, width, layer):
+    """A chain of `layer(index, source, target)`, which all use the weights "w"."""
+    names = ["x", *(f"t{index}" for index in range(count - 1)), "y"]
+    nodes = [each for index in range(count) for each in layer(index, *names[index : index + 2])]
+    weights = {"w": random_array(width, width) / width**0.5}
+    weights |= {f"v{index}": random_array(width, seed=index) for index in range(count)}
+    return save_model(path, nodes, [value("x", [2, width])], [value("y", None)], weights)
+
+
+def product_then(op):
+    return lambda index, source, target: [
+        node("MatMul", f"{source} w", f"p{index}"),
+        node(op, f"p{index} v{index}", target),
+    ]
+
+
+def test_tied_weights_are_stored_once_whatever_their_biases(tmp_path):
+    path = save_tied_layers(tmp_path / "m.onnx", 5, 64, product_then("Add"))
+    assert lamina_json("memory", path)["constant_bytes"] == (64 * 64 + 5 * 64) * 4
+    check_model(path, tmp_path, {"x": random_array(2, 64)})
+
+
+def test_tied_weights_cannot_be_copied_without_bound(tmp_path):
+    scaled = save_tied_layers(tmp_path / "scaled.onnx", 500, 512, product_then("Mul"))
+    assert lamina_json("memory", scaled)["constant_bytes"] < 67 << 20
+
+    def distinct(index, source, target):
+        return [node("Gemm", f"{source} w", target, alpha=1.0 + index)]
+
+    packed = save_tied_layers(tmp_path / "packed.onnx", 500, 512, distinct)
+    assert "500 MiB when packed" in lamina_error("memory", packed)
+
+
 @pytest.mark.parametrize(
     ("callee", "cause"), [(lambda n: n + 1, "unfold"), (lambda n: n, "itself")]
 )

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/limits.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
@@ -182,6 +183,10 @@ class EpilogueFuser {
     }
     Value* weights = anchor.input(kWeightsInput);
     if (!weights->is_constant() || weights->shape.element_count() == 0) return false;
+    if (weights->uses().size() > 1) {
+      if (weights->constant.size_bytes() > copied_bytes_left_) return false;
+      copied_bytes_left_ -= weights->constant.size_bytes();
+    }
     anchor.SetInput(kWeightsInput,
                     model_.NewConstant(weights->name, ScaledWeights(anchor, factors)));
     if (weights->uses().empty()) weights->constant = {};
@@ -224,6 +229,8 @@ class EpilogueFuser {
   Model& model_;
   std::unordered_map<const Node*, int64_t> positions_;
   int64_t next_position_ = 0;
+  // Scaling tied weights takes a copy of them.
+  int64_t copied_bytes_left_ = limits::kFoldedBytesPerModel;
 };
 
 }  // namespace
