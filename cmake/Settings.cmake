@@ -27,9 +27,11 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 reports overlaps inside std::string that cannot happen, and notes old ABI changes.
-  add_compile_options(-Wno-restrict -Wno-psabi)
+  # GCC 12 reports overlaps inside std::string that cannot happen.
+  add_compile_options(-Wno-restrict)
 endif()
+# How wide vectors are passed does not matter, since none crosses between instruction sets.
+add_compile_options(-Wno-psabi)
 if(LAMINA_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -10,11 +10,7 @@
 
 LAMINA_SIMD_BEGIN
 
-#if defined(LAMINA_SIMD_PORTABLE)
-inline constexpr int kIntLanes = 4;
-#else
 inline constexpr int kIntLanes = kLanes;
-#endif
 inline constexpr int kByteLanes = 4 * kIntLanes;
 
 using Reals = float __attribute__((vector_size(kByteLanes)));
