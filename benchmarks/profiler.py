@@ -97,9 +97,10 @@ def measure_cost(arguments: argparse.Namespace, folder: Path) -> bool:
         )
         limited = model.name not in NOT_PRETRAINED
         met = not limited or slowdown <= MOST_SLOWDOWN_PERCENT[model.group]
+        met &= percentages[-1] <= 100
         all_met &= met
         cells = "".join(f"{percentage:>13.2f}%" for percentage in percentages)
-        outcome = verdict(met) if limited else "no limit"
+        outcome = verdict(met) if limited or not met else "no limit"
         print(f"{model.name:<26}{time_us:>14.1f}{cells}  {outcome}", flush=True)
     return all_met
 

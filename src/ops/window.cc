@@ -119,6 +119,20 @@ RowRange WindowAxis::InputsOf(RowRange positions) const {
           std::clamp<int64_t>(first_input(positions.end - 1) + extent(), 0, input)};
 }
 
+int64_t WindowAxis::TapsInside() const {
+  int64_t taps = 0;
+  for (int64_t position = 0; position < output; ++position) {
+    taps += end_tap(position) - first_tap(position);
+  }
+  return taps;
+}
+
+double TapsInsideImage(const Operation& op) {
+  const ImageWindow window = ReadImageWindow(op);
+  return static_cast<double>(window.batch) * window.output_channels * window.height.TapsInside() *
+         window.width.TapsInside();
+}
+
 Shape Window::Sizes(int64_t WindowAxis::*field) const {
   Shape sizes;
   for (int index = 0; index < rank; ++index) sizes.push_back(axes[index].*field);

@@ -33,6 +33,7 @@ struct WindowAxis {
   int64_t padded_taps(int64_t position) const { return TapsBefore(position, input + pad_end); }
   // The inputs that the windows at `positions` read, which must not be empty.
   RowRange InputsOf(RowRange positions) const;
+  int64_t TapsInside() const;  // Over all positions.
 
  private:
   int64_t TapsBefore(int64_t position, int64_t limit) const {
@@ -121,6 +122,10 @@ struct ImageWindow {
 // covers no input, the maximum is the type's lowest value (-infinity for floats) and the average is
 // 0.
 ImageWindow ReadImageWindow(const Operation& op);
+
+// The values that a pooling or depthwise kernel reads if it skips the padding, which on small
+// images is much of each window.
+double TapsInsideImage(const Operation& op);
 
 // OpDef::input_rows for the image, input 0, of a fused convolution or pooling operation.
 std::optional<RowRange> WindowInputRows(const Operation& op, int input, RowRange rows);

@@ -18,7 +18,7 @@ from profiled_models import (
     save_nested_net,
     save_products,
 )
-from support import lamina, node, save_model, value
+from support import lamina, node, random_array, save_model, value
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,25 @@ def test_rows_describe_the_users_layers(convnet):
     assert report["peak_bytes"] == max(row["live_bytes"] for row in report["rows"])
     modules = profile_json(convnet, "--by", "module")["rows"]
     assert [row["name"] for row in modules] == ["stem", "body", "head"]
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "flops"),
+    [
+        # Windows of 5 on an axis of 2 have 2 + 2 taps inside it, and on one of 6 they have 24.
+        ("Conv", {"group": 8}, 2 * 8 * 4 * 24),
+        ("MaxPool", {}, 8 * 4 * 24),
+        ("AveragePool", {}, 8 * 4 * 24),
+        ("ConvTranspose", {"group": 8}, 2 * 8 * 4 * 6 * 5),
+    ],
+)
+def test_padding_that_a_kernel_skips_is_not_counted(tmp_path, op, attributes, flops):
+    weights = {"w": random_array(8, 1, 5, 5)} if "Conv" in op else {}
+    inputs = " ".join(["x", *weights])
+    layer = node(op, inputs, "y", "layer", kernel_shape=[5, 5], pads=[2] * 4, **attributes)
+    ports = [value("x", [1, 8, 2, 6])], [value("y", None)]
+    model = save_model(tmp_path / "m.onnx", [layer], *ports, weights)
+    assert row_named(profile_json(model), "layer")["flops"] == flops
 
 
 def test_strips_are_summed_into_their_rows(tmp_path):

@@ -66,6 +66,7 @@ constinit const Variant kDepthwiseConv = PackedConvVariant(
                                     window.height.output * window.width.output,
                                 target);
          },
+     .flops = [](const Operation& op) { return 2 * TapsInsideImage(op); },
      .packed_bytes =
          [](const Operation& op, int) {
            return CheckedMul(DepthwiseWeightFloats(ReadImageWindow(op)), sizeof(float));

@@ -205,6 +205,15 @@ class TransposedKernel final : public Kernel {
   int threads_;
 };
 
+// It skips the kernel rows whose outputs are cropped away.
+double TransposedFlops(const Operation& op) {
+  const ImageWindow window = ReadImageWindow(op);
+  WindowAxis reversed = window.height;
+  std::swap(reversed.input, reversed.output);
+  const int64_t weights_per_row = op.input(fused::kConvWeights).count() / window.height.kernel;
+  return 2.0 * window.batch * reversed.TapsInside() * window.width.input * weights_per_row;
+}
+
 }  // namespace
 
 constinit const Variant kTransposedConv = {
@@ -216,6 +225,7 @@ constinit const Variant kTransposedConv = {
           const TransposedBlock block(ReadImageWindow(op));
           return Workspace::BytesFor<float>(CheckedMul(block.term_floats, threads));
         },
+    .flops = TransposedFlops,
     .packed_inputs = {fused::kConvWeights},
     .packed_bytes =
         [](const Operation& op, int) {

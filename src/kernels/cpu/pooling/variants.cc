@@ -36,6 +36,7 @@ constexpr Variant PoolVariant(std::string_view id, std::string_view op) {
   return {.id = id,
           .op = op,
           .applies = [](const Operation& pool) { return pool.input(0).dtype == DType::kFloat32; },
+          .flops = TapsInsideImage,
           .pitched_inputs = {0},
           .pitched_output = true,
           .computes_rows = true,

@@ -53,6 +53,7 @@ Variant BytePoolVariant(std::string_view id, std::string_view op_name) {
   return {.id = id,
           .op = op_name,
           .applies = [](const Operation& op) { return IsByte(op.input(0).dtype); },
+          .flops = TapsInsideImage,
           .pitched_inputs = {0},
           .pitched_output = true,
           .computes_rows = true,
