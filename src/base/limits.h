@@ -16,6 +16,7 @@ inline constexpr int64_t kFoldedBytesPerModel = 64 << 20;  // Besides 16 times i
 inline constexpr double kFoldedFlopsPerModel = 2e9;
 
 // Packed weights may take this much, besides so many times the weights that they were made from.
+// So may the constants that passes derive.
 inline constexpr int64_t kPackedBytes = 256 << 20;
 inline constexpr int64_t kPackedGrowth = 64;
 

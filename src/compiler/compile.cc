@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/limits.h"
 #include "compiler/choose_kernels.h"
 #include "compiler/lower.h"
 #include "compiler/memory/plan_memory.h"
+#include "compiler/passes/constant_folder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place_on_gpu.h"
 #include "program/textures.h"
@@ -34,6 +36,8 @@ void Normalize(Model& model, const CompileOptions& options) {
 }
 
 void Optimize(Model& model) {
+  model.LimitNewConstants(
+      CheckedAdd(limits::kPackedBytes, CheckedMul(WeightBytes(model), limits::kPackedGrowth)));
   MergeDuplicates(model);
   SimplifyMovement(model);
   FoldPads(model);

@@ -144,6 +144,13 @@ Value* Model::NewValue(std::string value_name, DType dtype, const Shape& shape) 
 }
 
 Value* Model::NewConstant(std::string value_name, Tensor tensor) {
+  if (new_constant_limit_) {
+    new_constant_bytes_ += tensor.size_bytes();
+    if (new_constant_bytes_ > *new_constant_limit_) {
+      ThrowOverLimit("the constants derived from the weights pass the limit of {}, at '{}'",
+                     FormatBytes(*new_constant_limit_), value_name);
+    }
+  }
   Value* value = NewValue(std::move(value_name));
   value->SetConstant(std::move(tensor));
   return value;

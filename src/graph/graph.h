@@ -151,6 +151,8 @@ class Model {
   Value* NewValue(std::string value_name, DType dtype = DType::kUndefined,
                   const Shape& shape = Shape::UnknownRank());
   Value* NewConstant(std::string value_name, Tensor tensor);
+  // From now on, new constants may add up to this much. Passes make some for each use of a weight.
+  void LimitNewConstants(int64_t bytes) { new_constant_limit_ = bytes; }
 
   // Removes a node, and lists its layers, and those inside it, as removed for `reason`.
   void Drop(Node* node, std::string_view reason);
@@ -164,6 +166,8 @@ class Model {
 
  private:
   std::deque<Value> values_;
+  std::optional<int64_t> new_constant_limit_;
+  int64_t new_constant_bytes_ = 0;
 };
 
 // The values that a node's subgraphs use from outside it, constants aside, each once.

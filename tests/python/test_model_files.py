@@ -285,13 +285,13 @@ def test_a_tiny_file_cannot_make_the_compiler_allocate(tmp_path):
     assert "this machine has" in lamina_error("run", path)
 
 
-def save_tied_layers(path, count, width, layer):
+def save_tied_layers(path, count, width, layer, rows=2):
     """A chain of `layer(index, source, target)`, which all use the weights "w"."""
     names = ["x", *(f"t{index}" for index in range(count - 1)), "y"]
     nodes = [each for index in range(count) for each in layer(index, *names[index : index + 2])]
     weights = {"w": random_array(width, width) / width**0.5}
     weights |= {f"v{index}": random_array(width, seed=index) for index in range(count)}
-    return save_model(path, nodes, [value("x", [2, width])], [value("y", None)], weights)
+    return save_model(path, nodes, [value("x", [rows, width])], [value("y", None)], weights)
 
 
 def product_then(op):
@@ -316,6 +316,12 @@ def test_tied_weights_cannot_be_copied_without_bound(tmp_path):
 
     packed = save_tied_layers(tmp_path / "packed.onnx", 500, 512, distinct)
     assert "500 MiB when packed" in lamina_error("memory", packed)
+
+    def scaled_bias(index, source, target):
+        return [node("Gemm", f"{source} w w", target, beta=2.0 + index)]
+
+    derived = save_tied_layers(tmp_path / "derived.onnx", 500, 512, scaled_bias, rows=512)
+    assert "derived from the weights" in lamina_error("memory", derived)
 
 
 @pytest.mark.parametrize(

@@ -8,19 +8,6 @@
 namespace lamina {
 namespace {
 
-int64_t WeightBytes(Model& model) {
-  std::unordered_set<const void*> seen;
-  int64_t bytes = 0;
-  model.ForEachNode([&](Node& node) {
-    for (const Value* input : node.inputs()) {
-      if (input != nullptr && input->is_constant() && seen.insert(input->constant.data()).second) {
-        bytes = CheckedAdd(bytes, input->constant.size_bytes());
-      }
-    }
-  });
-  return bytes;
-}
-
 std::vector<Tensor> EvaluateNode(const Node& node) {
   if (node.def->is_view && node.outputs().size() == 1) {
     return {node.input(0)->constant.Reshaped(node.output()->shape)};
@@ -33,6 +20,19 @@ std::vector<Tensor> EvaluateNode(const Node& node) {
 }
 
 }  // namespace
+
+int64_t WeightBytes(Model& model) {
+  std::unordered_set<const void*> seen;
+  int64_t bytes = 0;
+  model.ForEachNode([&](Node& node) {
+    for (const Value* input : node.inputs()) {
+      if (input != nullptr && input->is_constant() && seen.insert(input->constant.data()).second) {
+        bytes = CheckedAdd(bytes, input->constant.size_bytes());
+      }
+    }
+  });
+  return bytes;
+}
 
 ConstantFolder::ConstantFolder(Model& model)
     : model_(model),

@@ -4,6 +4,8 @@
 
 namespace lamina {
 
+int64_t WeightBytes(Model& model);  // Of the constants that nodes read, each once.
+
 // Evaluates nodes whose inputs are all constant, with their reference kernels, within the limits
 // that keep a small file from costing much time or memory.
 class ConstantFolder {
