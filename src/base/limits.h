@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "base/checked.h"
+
 // What a model may ask of the compiler. docs/limits.md lists these, with the other limits.
 namespace lamina::limits {
 
@@ -15,9 +17,9 @@ inline constexpr int64_t kFoldedBytesPerNode = 16 << 20;   // Besides 4 times it
 inline constexpr int64_t kFoldedBytesPerModel = 64 << 20;  // Besides 16 times its weights.
 inline constexpr double kFoldedFlopsPerModel = 2e9;
 
-// Packed weights may take this much, besides so many times the weights that they were made from.
-// So may the constants that passes derive.
-inline constexpr int64_t kPackedBytes = 256 << 20;
-inline constexpr int64_t kPackedGrowth = 64;
+// What packed weights may take, and so may the constants that passes derive from weights.
+inline int64_t GrownWeightBytes(int64_t weight_bytes) {
+  return CheckedAdd(256 << 20, CheckedMul(weight_bytes, 64));
+}
 
 }  // namespace lamina::limits

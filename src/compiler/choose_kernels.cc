@@ -56,8 +56,7 @@ void CheckPackedSize(const ProgramDef& program, int64_t packed_bytes) {
   for (const TensorDef& tensor : program.tensors) {
     if (tensor.is_constant) weight_bytes = CheckedAdd(weight_bytes, std::ssize(tensor.data.bytes));
   }
-  const int64_t limit =
-      CheckedAdd(limits::kPackedBytes, CheckedMul(weight_bytes, limits::kPackedGrowth));
+  const int64_t limit = limits::GrownWeightBytes(weight_bytes);
   if (packed_bytes > limit) {
     ThrowOverLimit("{} of weights would take {} when packed for all their layers; the limit is {}",
                    FormatBytes(weight_bytes), FormatBytes(packed_bytes), FormatBytes(limit));

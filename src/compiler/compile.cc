@@ -36,8 +36,7 @@ void Normalize(Model& model, const CompileOptions& options) {
 }
 
 void Optimize(Model& model) {
-  model.LimitNewConstants(
-      CheckedAdd(limits::kPackedBytes, CheckedMul(WeightBytes(model), limits::kPackedGrowth)));
+  model.LimitNewConstants(limits::GrownWeightBytes(WeightBytes(model)));
   MergeDuplicates(model);
   SimplifyMovement(model);
   FoldPads(model);

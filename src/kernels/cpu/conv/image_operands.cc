@@ -57,6 +57,13 @@ bool HasPackableWeights(const Operation& op) {
          weights.count() > 0;
 }
 
+bool IsPlainThreeByThree(const ImageWindow& window) {
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return is_plain(window.height) && is_plain(window.width);
+}
+
 ImageWindow TypicalWindow(const Operation& op) {
   constexpr int64_t kTypicalSide = 28;
   ImageWindow window = ReadImageWindow(op);

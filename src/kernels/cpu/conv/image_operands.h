@@ -70,4 +70,7 @@ bool HasPackableWeights(const Operation& op);
 // The window for estimates, with a typical size in place of any that is unknown.
 ImageWindow TypicalWindow(const Operation& op);
 
+// With no stride or dilation, as Winograd's method needs.
+bool IsPlainThreeByThree(const ImageWindow& window);
+
 }  // namespace lamina::cpu

@@ -209,11 +209,7 @@ class WinogradKernel final : public Kernel {
 bool SuitsWinograd(const Operation& op) {
   if (!HasPackableWeights(op) || op.attrs->Flag("planar_input")) return false;
   const ImageWindow window = ReadImageWindow(op);
-  const auto suits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return window.groups == 1 && suits(window.height) && suits(window.width) &&
-         !op.has_input(fused::kConvInputScale);
+  return window.groups == 1 && IsPlainThreeByThree(window) && !op.has_input(fused::kConvInputScale);
 }
 
 double WinogradNs(const WinogradPlan& plan, Target target) {

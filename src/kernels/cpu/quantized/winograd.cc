@@ -113,11 +113,8 @@ class ByteWinogradKernel final : public Kernel {
 bool SuitsByteWinograd(const Operation& op) {
   if (!HasConstantByteWeights(op) || op.attrs->Flag("planar_input")) return false;
   const ImageWindow window = ReadImageWindow(op);
-  const auto suits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return suits(window.height) && suits(window.width) && HasModestWindow(window) &&
-         window.groups == 1 && window.input_channels % kByteWinogradInputGrain == 0 &&
+  return IsPlainThreeByThree(window) && HasModestWindow(window) && window.groups == 1 &&
+         window.input_channels % kByteWinogradInputGrain == 0 &&
          window.input_channels <= kByteWinogradMostInputs;
 }
 
