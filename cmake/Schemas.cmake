@@ -9,9 +9,9 @@ endif()
 # What tools that read the sources need, without compiling anything.
 add_custom_target(generated_sources)
 
-# Makes NAME_generated.h from each NAME.fbs in the current folder, for `library` alone to include.
+# Makes NAME_generated.h from each NAME.fbs below the current folder, for `library` alone to include.
 function(lamina_schemas library)
-  file(GLOB schemas CONFIGURE_DEPENDS *.fbs)
+  file(GLOB_RECURSE schemas CONFIGURE_DEPENDS *.fbs)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated)
   set(headers)
   foreach(schema IN LISTS schemas)

@@ -4,7 +4,7 @@
 #include "api/shared_report.h"
 #include "api/source_impl.h"
 #include "base/error.h"
-#include "program/disassemble.h"
+#include "program/bytecode/disassemble.h"
 #include "report/call_facts.h"
 #include "report/diff.h"
 #include "report/inspect_report.h"

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "compiler/compile.h"
-#include "program/plan_arena.h"
+#include "program/plan/plan_arena.h"
 #include "session/module_impl.h"
 
 namespace lamina {

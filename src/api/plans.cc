@@ -1,7 +1,7 @@
 #include "api/plans.h"
 
 #include "base/error.h"
-#include "program/plan_arena.h"
+#include "program/plan/plan_arena.h"
 #include "session/program_impl.h"
 
 namespace lamina {

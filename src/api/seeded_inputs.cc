@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "program/control.h"
+#include "program/bytecode/control.h"
 #include "session/module_impl.h"
 
 namespace lamina {

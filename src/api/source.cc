@@ -1,6 +1,6 @@
 #include "api/source_impl.h"
 #include "onnx/import.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 #include "session/program_impl.h"
 
 namespace lamina {

@@ -10,7 +10,7 @@
 #include "compiler/passes/constant_folder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place_on_gpu.h"
-#include "program/textures.h"
+#include "program/plan/textures.h"
 
 namespace lamina {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "compiler/lower_index_limits.h"
-#include "program/control.h"
+#include "program/bytecode/control.h"
 
 namespace lamina {
 namespace {

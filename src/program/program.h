@@ -9,8 +9,8 @@
 #include "base/provenance.h"
 #include "kernels/variant.h"
 #include "ops/op.h"
-#include "program/bytecode.h"
-#include "program/plan.h"
+#include "program/bytecode/bytecode.h"
+#include "program/plan/plan.h"
 
 namespace lamina {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "program/flat_tables.h"
+#include "program/format/flat_tables.h"
 #include "remote/frame.h"
 #include "remote/message_fields.h"
 

@@ -1,7 +1,7 @@
 #include "remote/protocol.h"
 
 #include "lamina/version.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 
 namespace lamina::remote {
 

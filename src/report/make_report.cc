@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "lamina/version.h"
 #include "measure/ceilings.h"
-#include "program/plan_arena.h"
+#include "program/plan/plan_arena.h"
 #include "report/audit.h"
 #include "report/grouping.h"
 #include "report/program_rows.h"

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "program/plan_account.h"
-#include "program/textures.h"
+#include "program/plan/plan_account.h"
+#include "program/plan/textures.h"
 #include "report/call_facts.h"
 #include "session/tensor_conversion.h"
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "measure/ceilings.h"
-#include "program/plan_account.h"
+#include "program/plan/plan_account.h"
 #include "report/call_facts.h"
 
 namespace lamina {

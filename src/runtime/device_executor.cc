@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "kernels/opencl/texels.h"
 #include "kernels/opencl/transfer.h"
-#include "program/textures.h"
+#include "program/plan/textures.h"
 
 namespace lamina {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/device_executor.h"
-#include "runtime/graph_executor.h"
+#include "runtime/graph/graph_executor.h"
 #include "runtime/vm/vm.h"
 
 namespace lamina {

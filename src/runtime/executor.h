@@ -6,7 +6,7 @@
 
 #include "base/stop_signal.h"
 #include "base/thread_pool.h"
-#include "program/verify.h"
+#include "program/verify/verify.h"
 #include "runtime/probe.h"
 
 namespace lamina {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 #include "session/program_impl.h"
 
 namespace lamina {

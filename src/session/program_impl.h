@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "lamina/program.h"
-#include "program/verify.h"
+#include "program/verify/verify.h"
 
 namespace lamina {
 

@@ -15,7 +15,7 @@
 #include "measure/feed.h"
 #include "measure/machine.h"
 #include "measure/samples.h"
-#include "program/verify.h"
+#include "program/verify/verify.h"
 #include "runtime/executor.h"
 
 namespace lamina {

@@ -1,5 +1,5 @@
 #include "fuzzing.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 
 void Fuzz(std::string_view input) {
   lamina::VerifyAndRun(lamina::ReadProgram(lamina::CopyBytes(input)));

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/memory/load_profile.h"
-#include "program/plan_nesting.h"
-#include "program/strips.h"
+#include "program/plan/plan_nesting.h"
+#include "program/plan/strips.h"
 
 namespace lamina {
 namespace {

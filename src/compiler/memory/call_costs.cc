@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "program/strips.h"
+#include "program/plan/strips.h"
 
 namespace lamina {
 namespace {

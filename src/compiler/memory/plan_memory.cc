@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/memory/tradeoffs.h"
-#include "program/plan_arena.h"
-#include "program/strips.h"
+#include "program/plan/plan_arena.h"
+#include "program/plan/strips.h"
 
 namespace lamina {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "program/strips.h"
+#include "program/plan/strips.h"
 
 namespace lamina {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "compiler/memory/assign_storage.h"
 #include "compiler/memory/call_costs.h"
-#include "program/plan_account.h"
-#include "program/plan_lifetimes.h"
+#include "program/plan/plan_account.h"
+#include "program/plan/plan_lifetimes.h"
 
 namespace lamina {
 

@@ -8,7 +8,7 @@
 #include "kernels/opencl/families.h"
 #include "ops/device.h"
 #include "ops/fused.h"
-#include "program/textures.h"
+#include "program/plan/textures.h"
 
 namespace lamina {
 namespace {

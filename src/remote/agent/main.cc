@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/parse.h"
 #include "lamina/version.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/program_cache.h"
 #include "remote/protocol.h"

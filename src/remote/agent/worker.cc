@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 
 namespace lamina::remote {
 namespace {

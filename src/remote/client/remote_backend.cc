@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "lamina/compiler.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 #include "remote/client/agent_link.h"
 #include "remote/client/check_replies.h"
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "program/control.h"
+#include "program/bytecode/control.h"
 #include "runtime/vm/registers.h"
 
 namespace lamina {

@@ -1,6 +1,6 @@
 #include "runtime/vm/registers.h"
 
-#include "program/control.h"
+#include "program/bytecode/control.h"
 #include "runtime/executor.h"
 
 namespace lamina {

@@ -7,9 +7,9 @@
 
 #include "compiler/memory/order_search.h"
 #include "compiler/memory_testing.h"
-#include "program/plan_account.h"
-#include "program/plan_arena.h"
-#include "program/verify_plan.h"
+#include "program/plan/plan_account.h"
+#include "program/plan/plan_arena.h"
+#include "program/verify/verify_plan.h"
 
 namespace lamina::memory_testing {
 namespace {

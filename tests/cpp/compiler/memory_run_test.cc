@@ -11,9 +11,9 @@
 #include "compiler/memory_testing.h"
 #include "onnx/import.h"
 #include "planner/packing.h"
-#include "program/plan_account.h"
-#include "program/plan_arena.h"
-#include "program/strips.h"
+#include "program/plan/plan_account.h"
+#include "program/plan/plan_arena.h"
+#include "program/plan/strips.h"
 
 namespace lamina::memory_testing {
 namespace {

@@ -12,7 +12,7 @@
 #include "ops/device.h"
 #include "ops/elementwise_program.h"
 #include "ops/fused.h"
-#include "program/textures.h"
+#include "program/plan/textures.h"
 
 namespace lamina {
 namespace {

@@ -3,7 +3,7 @@
 #include "compiler/compile.h"
 #include "opencl/gpu_testing.h"
 #include "opencl/networks.h"
-#include "program/plan_account.h"
+#include "program/plan/plan_account.h"
 #include "runtime/executor.h"
 
 namespace lamina {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <random>
 
-#include "program/disassemble.h"
-#include "program/file_header.h"
+#include "program/bytecode/disassemble.h"
+#include "program/format/file_header.h"
 #include "program/model_builder.h"
 #include "runtime/executor.h"
 

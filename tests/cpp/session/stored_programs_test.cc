@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "lamina/runtime.h"
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 
 // Programs that releases have stored must give their results for ever. Run from the project's root.
 namespace lamina {

@@ -1,4 +1,4 @@
-#include "program/textures.h"
+#include "program/plan/textures.h"
 
 #include <limits>
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "program/program_file.h"
+#include "program/format/program_file.h"
 
 namespace lamina {
 

@@ -1,8 +1,8 @@
-#include "program/plan_account.h"
+#include "program/plan/plan_account.h"
 
 #include <algorithm>
 
-#include "program/plan_lifetimes.h"
+#include "program/plan/plan_lifetimes.h"
 
 namespace lamina {
 namespace {

@@ -1,11 +1,11 @@
-#include "program/verify_plan.h"
+#include "program/verify/verify_plan.h"
 
 #include <algorithm>
 
-#include "program/plan_lifetimes.h"
-#include "program/plan_nesting.h"
-#include "program/strips.h"
-#include "program/verify_plan_layout.h"
+#include "program/plan/plan_lifetimes.h"
+#include "program/plan/plan_nesting.h"
+#include "program/plan/strips.h"
+#include "program/verify/verify_plan_layout.h"
 
 namespace lamina {
 namespace {

@@ -1,7 +1,7 @@
-#include "program/verify_plan_layout.h"
+#include "program/verify/verify_plan_layout.h"
 
 #include "planner/check_packing.h"
-#include "program/strips.h"
+#include "program/plan/strips.h"
 
 namespace lamina {
 namespace {

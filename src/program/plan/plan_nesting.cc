@@ -1,9 +1,9 @@
-#include "program/plan_nesting.h"
+#include "program/plan/plan_nesting.h"
 
 #include <algorithm>
 
 #include "ops/geometry.h"
-#include "program/plan_lifetimes.h"
+#include "program/plan/plan_lifetimes.h"
 
 namespace lamina {
 namespace {

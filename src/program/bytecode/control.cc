@@ -1,4 +1,4 @@
-#include "program/control.h"
+#include "program/bytecode/control.h"
 
 namespace lamina {
 namespace {

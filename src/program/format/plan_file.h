@@ -1,8 +1,8 @@
 #pragma once
 
 #include "plan_generated.h"
-#include "program/flat_tables.h"
-#include "program/plan.h"
+#include "program/format/flat_tables.h"
+#include "program/plan/plan.h"
 
 namespace lamina {
 

@@ -1,4 +1,4 @@
-#include "program/bytecode.h"
+#include "program/bytecode/bytecode.h"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "program/strips.h"
+#include "program/plan/strips.h"
 
 #include <algorithm>
 

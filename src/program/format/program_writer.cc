@@ -1,9 +1,9 @@
 #include <map>
 
 #include "lamina/version.h"
-#include "program/file_header.h"
-#include "program/plan_file.h"
-#include "program/program_file.h"
+#include "program/format/file_header.h"
+#include "program/format/plan_file.h"
+#include "program/format/program_file.h"
 #include "program_generated.h"
 
 namespace lamina {

@@ -1,4 +1,4 @@
-#include "program/plan_file.h"
+#include "program/format/plan_file.h"
 
 namespace lamina {
 

@@ -1,6 +1,6 @@
-#include "program/disassemble.h"
+#include "program/bytecode/disassemble.h"
 
-#include "program/control.h"
+#include "program/bytecode/control.h"
 
 namespace lamina {
 namespace {

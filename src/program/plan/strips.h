@@ -1,6 +1,6 @@
 #pragma once
 
-#include "program/plan_lifetimes.h"
+#include "program/plan/plan_lifetimes.h"
 
 namespace lamina {
 

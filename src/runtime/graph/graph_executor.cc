@@ -1,12 +1,12 @@
-#include "runtime/graph_executor.h"
+#include "runtime/graph/graph_executor.h"
 
 #include <cstring>
 
 #include "base/denormals.h"
 #include "base/memory.h"
-#include "program/plan_account.h"
-#include "program/plan_arena.h"
-#include "program/strips.h"
+#include "program/plan/plan_account.h"
+#include "program/plan/plan_arena.h"
+#include "program/plan/strips.h"
 
 namespace lamina {
 namespace {

@@ -1,10 +1,10 @@
-#include "program/plan_arena.h"
+#include "program/plan/plan_arena.h"
 
 #include <algorithm>
 
 #include "planner/packing.h"
-#include "program/plan_lifetimes.h"
-#include "program/verify_plan.h"
+#include "program/plan/plan_lifetimes.h"
+#include "program/verify/verify_plan.h"
 
 namespace lamina {
 namespace {

@@ -1,4 +1,4 @@
-#include "program/plan_lifetimes.h"
+#include "program/plan/plan_lifetimes.h"
 
 namespace lamina {
 

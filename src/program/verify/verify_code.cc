@@ -1,8 +1,8 @@
-#include "program/verify_code.h"
+#include "program/verify/verify_code.h"
 
 #include <algorithm>
 
-#include "program/control.h"
+#include "program/bytecode/control.h"
 
 namespace lamina {
 namespace {

@@ -1,12 +1,12 @@
-#include "program/verify.h"
+#include "program/verify/verify.h"
 
 #include <algorithm>
 #include <set>
 
-#include "program/control.h"
-#include "program/textures.h"
-#include "program/verify_code.h"
-#include "program/verify_plan.h"
+#include "program/bytecode/control.h"
+#include "program/plan/textures.h"
+#include "program/verify/verify_code.h"
+#include "program/verify/verify_plan.h"
 
 namespace lamina {
 namespace {
