@@ -4,12 +4,12 @@
 #include <unordered_map>
 
 #include "base/limits.h"
-#include "compiler/choose_kernels.h"
+#include "compiler/cost/choose_kernels.h"
 #include "compiler/lower.h"
 #include "compiler/memory/plan_memory.h"
-#include "compiler/passes/constant_folder.h"
+#include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/place_on_gpu.h"
+#include "compiler/passes/place/place_on_gpu.h"
 #include "program/plan/textures.h"
 
 namespace lamina {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compiler/cost/call_costs.h"
 #include "compiler/memory/assign_storage.h"
-#include "compiler/memory/call_costs.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/plan_lifetimes.h"
 

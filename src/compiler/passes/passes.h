@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-// Each pass is a file in this folder, and compile.cc gives their order. All keep every value's
+// Each pass is a file below this folder, and compile.cc gives their order. All keep every value's
 // type and shape current, and account for each layer that they remove.
 namespace lamina {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compiler/passes/channel_shuffle.h"
-#include "compiler/passes/channels_last.h"
+#include "compiler/passes/layout/channel_shuffle.h"
+#include "compiler/passes/layout/channels_last.h"
 #include "compiler/passes/passes.h"
 #include "ops/fused.h"
 #include "ops/quantized.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/passes/quantized_values.h"
+#include "compiler/passes/quantized/quantized_values.h"
 
 namespace lamina {
 namespace {

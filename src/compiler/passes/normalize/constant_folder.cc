@@ -1,4 +1,4 @@
-#include "compiler/passes/constant_folder.h"
+#include "compiler/passes/normalize/constant_folder.h"
 
 #include <algorithm>
 #include <unordered_set>

@@ -1,4 +1,4 @@
-#include "compiler/passes/shape_values.h"
+#include "compiler/passes/normalize/shape_values.h"
 
 #include <algorithm>
 

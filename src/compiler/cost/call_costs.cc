@@ -1,4 +1,4 @@
-#include "compiler/memory/call_costs.h"
+#include "compiler/cost/call_costs.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,10 +1,10 @@
-#include "compiler/passes/place_on_gpu.h"
+#include "compiler/passes/place/place_on_gpu.h"
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 
-#include "compiler/passes/channels_last.h"
+#include "compiler/passes/layout/channels_last.h"
 #include "kernels/opencl/families.h"
 #include "ops/device.h"
 #include "ops/fused.h"

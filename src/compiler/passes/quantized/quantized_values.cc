@@ -1,4 +1,4 @@
-#include "compiler/passes/quantized_values.h"
+#include "compiler/passes/quantized/quantized_values.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
-#include "compiler/passes/channel_shuffle.h"
+#include "compiler/passes/layout/channel_shuffle.h"
 
-#include "compiler/passes/channels_last.h"
+#include "compiler/passes/layout/channels_last.h"
 
 namespace lamina {
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/control_flow_types.h"
+#include "compiler/passes/normalize/control_flow_types.h"
 
 #include "compiler/rewrite.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/channels_last.h"
+#include "compiler/passes/layout/channels_last.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compiler/passes/activation_of.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/recognize/activation_of.h"
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
 #include "ops/fused.h"

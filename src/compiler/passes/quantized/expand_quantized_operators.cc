@@ -2,7 +2,7 @@
 // one with QuantizeLinear and DequantizeLinear, so that only that one needs to be recognised.
 #include <algorithm>
 
-#include "compiler/passes/quantized_values.h"
+#include "compiler/passes/quantized/quantized_values.h"
 
 namespace lamina {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/passes/activation_of.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/recognize/activation_of.h"
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
 #include "ops/fused.h"

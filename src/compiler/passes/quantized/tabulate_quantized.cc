@@ -3,7 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "compiler/passes/quantized_values.h"
+#include "compiler/passes/quantized/quantized_values.h"
 
 namespace lamina {
 namespace {

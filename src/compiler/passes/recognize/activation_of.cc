@@ -1,4 +1,4 @@
-#include "compiler/passes/activation_of.h"
+#include "compiler/passes/recognize/activation_of.h"
 
 #include <limits>
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "compiler/passes/constant_folder.h"
-#include "compiler/passes/control_flow_types.h"
+#include "compiler/passes/normalize/constant_folder.h"
+#include "compiler/passes/normalize/control_flow_types.h"
+#include "compiler/passes/normalize/shape_values.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/shape_values.h"
 #include "compiler/rewrite.h"
 
 namespace lamina {

@@ -1,4 +1,4 @@
-#include "compiler/choose_kernels.h"
+#include "compiler/cost/choose_kernels.h"
 
 #include <algorithm>
 #include <map>

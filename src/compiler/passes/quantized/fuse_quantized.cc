@@ -2,10 +2,10 @@
 // so the results are the graph's own, but for values within rounding error of a tie.
 #include <algorithm>
 
-#include "compiler/passes/activation_of.h"
-#include "compiler/passes/channels_last.h"
+#include "compiler/passes/layout/channels_last.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/quantized_values.h"
+#include "compiler/passes/quantized/quantized_values.h"
+#include "compiler/passes/recognize/activation_of.h"
 
 namespace lamina {
 namespace {
