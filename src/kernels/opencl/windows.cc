@@ -1,7 +1,7 @@
 #include "kernels/opencl/families.h"
 #include "kernels/opencl/launch.h"
+#include "ops/forms/window.h"
 #include "ops/fused.h"
-#include "ops/window.h"
 
 namespace lamina::opencl {
 namespace {

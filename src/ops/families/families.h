@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-// Each family is one file in this folder, which ends with the table of its definitions.
+// Each family is one file below this folder, which ends with the table of its definitions.
 std::span<const OpDef> UnaryOps();
 std::span<const OpDef> BinaryOps();
 std::span<const OpDef> CastOps();

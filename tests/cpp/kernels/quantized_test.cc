@@ -1,4 +1,4 @@
-#include "ops/quantized.h"
+#include "ops/forms/quantized.h"
 
 #include <gtest/gtest.h>
 

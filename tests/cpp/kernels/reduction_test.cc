@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "kernels/variant_check.h"
+#include "ops/forms/recurrent.h"
 #include "ops/fused.h"
-#include "ops/recurrent.h"
 
 // Kernels that combine values along an axis: reductions, softmax, norms, attention and recurrence.
 namespace lamina {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "ops/forms/window.h"
 #include "ops/op_testing.h"
-#include "ops/window.h"
 
 namespace lamina::op_testing {
 namespace {

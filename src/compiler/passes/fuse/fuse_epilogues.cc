@@ -6,8 +6,8 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
+#include "ops/forms/quantized.h"
 #include "ops/fused.h"
-#include "ops/quantized.h"
 
 namespace lamina {
 namespace {

@@ -3,8 +3,8 @@
 #include "compiler/passes/layout/channel_shuffle.h"
 #include "compiler/passes/layout/channels_last.h"
 #include "compiler/passes/passes.h"
+#include "ops/forms/quantized.h"
 #include "ops/fused.h"
-#include "ops/quantized.h"
 
 namespace lamina {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "compiler/rewrite.h"
-#include "ops/quantized.h"
+#include "ops/forms/quantized.h"
 
 // What the steps of FuseQuantized share.
 namespace lamina {

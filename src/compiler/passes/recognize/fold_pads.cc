@@ -1,6 +1,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
-#include "ops/quantized.h"
+#include "ops/forms/quantized.h"
 
 namespace lamina {
 namespace {

@@ -3,7 +3,7 @@
 #include "kernels/cpu/attention/routines.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/shares.h"
-#include "ops/attention_layout.h"
+#include "ops/forms/attention_layout.h"
 #include "ops/fused.h"
 
 namespace lamina::cpu {

@@ -2,8 +2,8 @@
 
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/variant.h"
+#include "ops/forms/window.h"
 #include "ops/fused.h"
-#include "ops/window.h"
 
 namespace lamina::cpu {
 

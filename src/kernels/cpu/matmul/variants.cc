@@ -3,8 +3,8 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/partition.h"
+#include "ops/forms/matrix_product.h"
 #include "ops/fused.h"
-#include "ops/matrix_product.h"
 
 namespace lamina::cpu {
 namespace {

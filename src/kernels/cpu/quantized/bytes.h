@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/quantized/encoding.h"
 #include "kernels/cpu/simd/dispatch.h"
-#include "ops/window.h"
+#include "ops/forms/window.h"
 
 // Loops over quantised tensors that have no weights.
 namespace lamina::cpu {

@@ -1,5 +1,5 @@
 #include "kernels/cpu/quantized/bytes.h"
-#include "kernels/cpu/quantized/lanes.h"
+#include "kernels/cpu/simd/lanes.h"
 
 LAMINA_SIMD_BEGIN
 namespace {

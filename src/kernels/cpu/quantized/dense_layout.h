@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/quantized/dot.h"
-#include "ops/window.h"
+#include "ops/forms/window.h"
 
 namespace lamina::cpu {
 

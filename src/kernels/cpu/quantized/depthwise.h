@@ -3,7 +3,7 @@
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/quantized/encoding.h"
 #include "kernels/cpu/simd/dispatch.h"
-#include "ops/window.h"
+#include "ops/forms/window.h"
 
 namespace lamina::cpu {
 

@@ -1,5 +1,5 @@
 #include "kernels/cpu/quantized/depthwise.h"
-#include "kernels/cpu/quantized/lanes.h"
+#include "kernels/cpu/simd/lanes.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN

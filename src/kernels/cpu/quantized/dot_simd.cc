@@ -1,6 +1,6 @@
 #include "kernels/cpu/quantized/dot.h"
-#include "kernels/cpu/quantized/dot_units.h"
 #include "kernels/cpu/quantized/winograd.h"
+#include "kernels/cpu/simd/dot_units.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN

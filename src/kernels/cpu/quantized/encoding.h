@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/quantized.h"
+#include "ops/forms/quantized.h"
 
 // Quantisers in the form that the vector code uses.
 namespace lamina::cpu {

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/partition.h"
-#include "ops/quantized.h"
+#include "ops/forms/quantized.h"
 
 namespace lamina::cpu {
 

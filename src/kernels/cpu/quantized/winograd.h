@@ -3,7 +3,7 @@
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/quantized/encoding.h"
 #include "kernels/cpu/simd/dispatch.h"
-#include "ops/window.h"
+#include "ops/forms/window.h"
 
 // Quantised 3x3 convolutions by Winograd's F(2x2, 3x3), for processors that multiply 16-bit words
 // and not bytes. Every step is in integers, so the sums are exactly those of the direct method.

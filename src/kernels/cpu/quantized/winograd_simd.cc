@@ -1,7 +1,7 @@
 #include <array>
 
-#include "kernels/cpu/quantized/dot_units.h"
 #include "kernels/cpu/quantized/winograd.h"
+#include "kernels/cpu/simd/dot_units.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 #if defined(LAMINA_SIMD_AVX2)

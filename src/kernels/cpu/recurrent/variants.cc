@@ -6,7 +6,7 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/recurrent/cells.h"
-#include "ops/recurrent.h"
+#include "ops/forms/recurrent.h"
 
 namespace lamina::cpu {
 namespace {

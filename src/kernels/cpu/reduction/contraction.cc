@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/movement/strided_copy.h"
-#include "ops/einsum.h"
+#include "ops/forms/einsum.h"
 
 namespace lamina::cpu {
 namespace {

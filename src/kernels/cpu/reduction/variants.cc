@@ -3,8 +3,8 @@
 #include "kernels/cpu/reduction/reduce.h"
 #include "kernels/cpu/reduction/routines.h"
 #include "kernels/cpu/shares.h"
+#include "ops/forms/softmax.h"
 #include "ops/fused.h"
-#include "ops/softmax.h"
 
 namespace lamina::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include "kernels/cpu/resize/blend.h"
 #include "kernels/cpu/resize/grid_sample.h"
 #include "kernels/cpu/shares.h"
-#include "ops/resize.h"
+#include "ops/forms/resize.h"
 
 namespace lamina::cpu {
 namespace {

@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "ops/families/families.h"
+#include "ops/families/image/convolve.h"
+#include "ops/families/image/pool.h"
+#include "ops/families/math/layer_rules.h"
+#include "ops/forms/quantized.h"
+#include "ops/fused.h"
+
+namespace lamina {
+namespace {
+
+Pooling ReadPooling(const Operation& op) {
+  if (op.def->name.starts_with("Global")) return Pooling::ReadOrGlobal(op, ChannelOrder::kFirst);
+  const bool is_fused = op.def->name.starts_with("lamina.");
+  return Pooling::Read(op, is_fused ? ChannelOrder::kLast : ChannelOrder::kFirst);
+}
+
+double PoolFlops(const Operation& op) { return ReadPooling(op).flops(); }
+
+void InferPool(const Operation& op) {
+  CountAttribute(op, "p", 2);
+  SetOutput(op, 0, RequireFloats(op), ReadPooling(op).OutputShape());
+}
+
+void InferGlobalPool(const Operation& op) {
+  CountAttribute(op, "p", 2);
+  SetOutput(op, 0, RequireFloats(op), GloballyPooled(op.input(0).shape, ChannelOrder::kFirst));
+}
+
+void InferMaxPool(const Operation& op) {
+  if (!IsByte(op.input(0).dtype)) RequireFloats(op);
+  const Shape shape = ReadPooling(op).OutputShape();
+  SetOutput(op, 0, op.input(0).dtype, shape);
+  SetOutput(op, 1, DType::kInt64, shape);
+}
+
+void InferFusedMaxPool(const Operation& op) {
+  if (!IsByte(op.input(0).dtype)) RequireFloat32s(op);
+  RequireFusedWindow(ReadPooling(op).window);
+  InferMaxPool(op);
+}
+
+void InferFusedAveragePool(const Operation& op) {
+  RequireFloat32s(op);
+  RequireFusedWindow(ReadPooling(op).window);
+  InferPool(op);
+}
+
+// storage_order 1 reverses the spatial axes of an index, and leaves batch and channel alone.
+int64_t ColumnMajorIndex(const Shape& spatial, int64_t index) {
+  const int64_t positions = spatial.element_count();
+  int64_t position = index % positions;
+  int64_t reversed = 0;
+  for (int axis = spatial.rank() - 1; axis >= 0; --axis) {
+    reversed = reversed * spatial[axis] + position % spatial[axis];
+    position /= spatial[axis];
+  }
+  return index / positions * positions + reversed;
+}
+
+void RunMaxPool(const Operation& op, Workspace /*workspace*/) {
+  const Pooling pooling = ReadPooling(op);
+  const bool column_major = op.attrs->Flag("storage_order");
+  DispatchAmong<float, double, int8_t, uint8_t>(op.input(0).dtype, [&]<typename T>(T) {
+    using Limits = std::numeric_limits<T>;
+    const T* x = op.input(0).as<T>();
+    const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    pooling.ForEachOutput([&](ImagePoint at, int64_t output) {
+      int64_t best = -1;
+      pooling.ForEachInput(at, [&](int64_t index) {
+        if (best < 0 || x[index] > x[best] || std::isnan(x[best])) best = index;
+      });
+      op.output(0).as<T>()[output] = best < 0 ? lowest : x[best];
+      if (!op.has_output(1)) return;
+      op.output(1).as<int64_t>()[output] =
+          column_major && best >= 0 ? ColumnMajorIndex(pooling.input.spatial, best) : best;
+    });
+  });
+}
+
+void RunAveragePool(const Operation& op, Workspace /*workspace*/) {
+  const Pooling pooling = ReadPooling(op);
+  const bool count_include_pad = op.attrs->Flag("count_include_pad");
+  DispatchFloat(op.input(0).dtype, [&]<typename T>(T) {
+    const auto read = [x = op.input(0).as<T>()](int64_t index) -> double { return x[index]; };
+    pooling.ForEachOutput([&](ImagePoint at, int64_t output) {
+      op.output(0).as<T>()[output] = static_cast<T>(pooling.Average(at, count_include_pad, read));
+    });
+  });
+}
+
+void RunLpPool(const Operation& op, Workspace /*workspace*/) {
+  const Pooling pooling = ReadPooling(op);
+  const auto power = static_cast<double>(op.attrs->Int("p", 2));
+  const TensorView& y = op.output(0);
+  pooling.ForEachOutput([&](ImagePoint at, int64_t output) {
+    double sum = 0;
+    pooling.ForEachInput(
+        at, [&](int64_t index) { sum += std::pow(std::abs(op.input(0).DoubleAt(index)), power); });
+    StoreFromDouble(y.dtype, y.data, output, std::pow(sum, 1 / power));
+  });
+}
+
+// The shape that was pooled, which MaxUnpool's indices refer to.
+ImageShape UnpooledShape(const Operation& op) {
+  const Shape kernel(op.attrs->Ints("kernel_shape"));
+  if (!kernel.is_static()) ThrowInvalid("kernel_shape has a negative value");
+  ImageShape image = ImageShape::Of(op.input(0).shape, ChannelOrder::kFirst);
+  image.spatial = ReadTransposedWindow(*op.attrs, image.spatial, kernel).Sizes(&WindowAxis::output);
+  return image;
+}
+
+void InferMaxUnpool(const Operation& op) {
+  const DType dtype = RequireFloats(op, {});
+  RequireType(op, 1, {DType::kInt64});
+  RequireShape(op, 1, op.input(0).shape);
+  Shape shape = UnpooledShape(op).ToShape(ChannelOrder::kFirst);
+  RequireType(op, 2, {DType::kInt64});
+  RequireShape(op, 2, {shape.rank()});
+  for (int axis = 0; op.has_input(2) && axis < shape.rank(); ++axis) {
+    const int64_t wanted = op.has_value(2) ? op.input(2).IntAt(axis) : kUnknownDim;
+    if (op.has_value(2) && wanted < std::max<int64_t>(shape[axis], 0)) {
+      ThrowInvalid("output_shape is smaller than the unpooled shape on axis {}", axis);
+    }
+    shape[axis] = wanted;
+  }
+  SetOutput(op, 0, dtype, shape);
+}
+
+void RunMaxUnpool(const Operation& op, Workspace /*workspace*/) {
+  const TensorView& y = op.output(0);
+  const Shape unpooled = UnpooledShape(op).ToShape(ChannelOrder::kFirst);
+  const Shape strides = DenseStrides(y.shape);
+  std::memset(y.data, 0, y.size_bytes());
+  for (int64_t index = 0; index < op.input(0).count(); ++index) {
+    int64_t rest = op.input(1).IntAt(index);
+    if (rest < 0 || rest >= unpooled.element_count()) {
+      ThrowInvalid("the index {} is outside the shape {}", rest, unpooled.ToString());
+    }
+    int64_t target = 0;
+    for (int axis = unpooled.rank() - 1; axis >= 0; --axis) {
+      target += rest % unpooled[axis] * strides[axis];
+      rest /= unpooled[axis];
+    }
+    StoreFromDouble(y.dtype, y.data, target, op.input(0).DoubleAt(index));
+  }
+}
+
+constexpr std::string_view kMaxPoolAttributes =
+    "auto_pad ceil_mode dilations kernel_shape pads storage_order strides";
+constexpr std::string_view kAveragePoolAttributes =
+    "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides";
+
+constexpr OpDef kPoolingOps[] = {
+    {.name = "MaxPool",
+     .outputs = {1, 2},
+     .attributes = kMaxPoolAttributes,
+     .infer = InferMaxPool,
+     .run = RunMaxPool,
+     .flops = PoolFlops},
+    {.name = fused::kMaxPool,
+     .attributes = kMaxPoolAttributes,
+     .infer = InferFusedMaxPool,
+     .run = RunMaxPool,
+     .flops = PoolFlops,
+     .input_rows = WindowInputRows},
+    {.name = "AveragePool",
+     .attributes = kAveragePoolAttributes,
+     .infer = InferPool,
+     .run = RunAveragePool,
+     .flops = PoolFlops},
+    {.name = fused::kAveragePool,
+     .attributes = kAveragePoolAttributes,
+     .infer = InferFusedAveragePool,
+     .run = RunAveragePool,
+     .flops = PoolFlops,
+     .input_rows = WindowInputRows},
+    {.name = "LpPool",
+     .attributes = "auto_pad ceil_mode dilations kernel_shape p pads strides",
+     .infer = InferPool,
+     .run = RunLpPool,
+     .flops = PoolFlops},
+    {.name = "GlobalMaxPool", .infer = InferGlobalPool, .run = RunMaxPool, .flops = PoolFlops},
+    {.name = "GlobalAveragePool",
+     .infer = InferGlobalPool,
+     .run = RunAveragePool,
+     .flops = PoolFlops},
+    {.name = "GlobalLpPool",
+     .attributes = "p",
+     .infer = InferGlobalPool,
+     .run = RunLpPool,
+     .flops = PoolFlops},
+    {.name = "MaxUnpool",
+     .since_opset = 9,
+     .inputs = {2, 3},
+     .attributes = "kernel_shape pads strides",
+     .infer = InferMaxUnpool,
+     .shape_inputs = {2},
+     .run = RunMaxUnpool},
+};
+
+}  // namespace
+
+std::span<const OpDef> PoolingOps() { return kPoolingOps; }
+
+}  // namespace lamina
