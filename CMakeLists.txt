@@ -16,7 +16,7 @@ include(cmake/Library.cmake)
 # Each folder may depend only on those before it.
 set(lamina_folders base ops planner kernels program runtime measure session remote)
 if(LAMINA_HOST)
-  list(APPEND lamina_folders graph onnx compiler report api cli)
+  list(APPEND lamina_folders text graph import compiler report api cli)
 endif()
 foreach(folder IN LISTS lamina_folders)
   add_subdirectory(src/${folder})

@@ -1,1 +1,1 @@
-lamina_library(api DEPENDS base onnx compiler report session remote)
+lamina_library(api DEPENDS base import compiler report session remote)

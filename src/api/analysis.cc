@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "program/bytecode/disassemble.h"
 #include "report/call_facts.h"
-#include "report/diff.h"
-#include "report/inspect_report.h"
-#include "report/memory_report.h"
+#include "report/diff/diff.h"
+#include "report/inspect/inspect_report.h"
+#include "report/memory/memory_report.h"
 #include "report/report.h"
-#include "report/tvm_formats.h"
+#include "report/tvm/tvm_formats.h"
 #include "session/program_impl.h"
 
 namespace lamina {

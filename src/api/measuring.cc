@@ -5,7 +5,7 @@
 #include "api/plans.h"
 #include "api/seeded_inputs.h"
 #include "api/shared_report.h"
-#include "report/memory_report.h"
+#include "report/memory/memory_report.h"
 #include "report/report.h"
 #include "session/module_impl.h"
 

@@ -1,8 +1,8 @@
 #include "lamina/report.h"
-#include "planner/pack_csv.h"
+#include "report/buffers/pack_csv.h"
 #include "report/call_facts.h"
 #include "report/documents.h"
-#include "report/json_writer.h"
+#include "text/json_writer.h"
 
 namespace lamina {
 

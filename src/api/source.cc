@@ -1,5 +1,5 @@
 #include "api/source_impl.h"
-#include "onnx/import.h"
+#include "import/onnx/import.h"
 #include "program/format/program_file.h"
 #include "session/program_impl.h"
 

@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "import/onnx/import.h"
 #include "lamina/compiler.h"
-#include "onnx/import.h"
-#include "report/inspect_report.h"
+#include "report/inspect/inspect_report.h"
 
 namespace lamina {
 

@@ -1,8 +1,8 @@
 #include "api/tensor_file.h"
 
 #include "base/error.h"
+#include "import/onnx/import.h"
 #include "lamina/compiler.h"
-#include "onnx/import.h"
 #include "session/npy.h"
 #include "session/tensor_conversion.h"
 

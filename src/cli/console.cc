@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "report/call_facts.h"
-#include "report/text.h"
+#include "text/text.h"
 
 namespace lamina::cli {
 namespace {

@@ -1,4 +1,4 @@
-lamina_library(report DEPENDS base program measure session USES deps::json)
+lamina_library(report DEPENDS base text program measure session)
 
 # The page's sources become string literals, so that the command needs no files beside it.
 set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/page)

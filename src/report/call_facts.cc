@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "report/text.h"
 #include "session/tensor_conversion.h"
+#include "text/text.h"
 
 namespace lamina {
 

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/tensor_view.h"
 #include "report/documents.h"
-#include "report/json_writer.h"
-#include "report/text_table.h"
+#include "text/json_writer.h"
+#include "text/text_table.h"
 
 namespace lamina {
 namespace {

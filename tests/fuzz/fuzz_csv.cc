@@ -1,5 +1,5 @@
 #include "fuzzing.h"
-#include "planner/pack_csv.h"
+#include "report/buffers/pack_csv.h"
 
 // With little work allowed, so that many tables are tried.
 void Fuzz(std::string_view input) {

@@ -1,6 +1,6 @@
 #include "compiler/compile.h"
 #include "fuzzing.h"
-#include "onnx/import.h"
+#include "import/onnx/import.h"
 
 void Fuzz(std::string_view input) {
   using namespace lamina;

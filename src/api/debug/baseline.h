@@ -4,7 +4,7 @@
 
 #include "api/debug/matching.h"
 #include "lamina/runtime.h"
-#include "report/compare_report.h"
+#include "report/compare/compare_report.h"
 
 namespace lamina {
 

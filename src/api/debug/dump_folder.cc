@@ -13,9 +13,9 @@
 #include "lamina/runtime.h"
 #include "report/call_facts.h"
 #include "report/documents.h"
-#include "report/json_value.h"
-#include "report/json_writer.h"
 #include "session/tensor_conversion.h"
+#include "text/json_value.h"
+#include "text/json_writer.h"
 
 namespace lamina {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "api/folders.h"
 #include "api/tensor_file.h"
-#include "report/tvm_formats.h"
+#include "report/tvm/tvm_formats.h"
 #include "session/module_impl.h"
 #include "session/tensor_conversion.h"
 

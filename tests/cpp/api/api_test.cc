@@ -2,9 +2,9 @@
 
 #include "compiler/compile.h"
 #include "lamina/debug.h"
-#include "report/json_value.h"
 #include "session/model_inputs.h"
 #include "session/program_impl.h"
+#include "text/json_value.h"
 
 namespace lamina {
 namespace {

@@ -1,1 +1,1 @@
-target_link_libraries(compiler_test PRIVATE lamina_onnx lamina_runtime)
+target_link_libraries(compiler_test PRIVATE lamina_import lamina_runtime)

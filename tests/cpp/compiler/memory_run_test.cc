@@ -9,7 +9,7 @@
 #include "compiler/allocation_count.h"
 #include "compiler/memory/assign_storage.h"
 #include "compiler/memory_testing.h"
-#include "onnx/import.h"
+#include "import/onnx/import.h"
 #include "planner/packing.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/plan_arena.h"

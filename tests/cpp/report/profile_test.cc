@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "report/audit.h"
-#include "report/diff.h"
-#include "report/grouping.h"
+#include "report/diff/diff.h"
+#include "report/profile/audit.h"
+#include "report/profile/grouping.h"
 #include "report/report.h"
 #include "report/statistics.h"
 

@@ -3,11 +3,11 @@
 #include <random>
 
 #include "lamina/error.h"
-#include "report/json_value.h"
-#include "report/json_writer.h"
-#include "report/layer_names.h"
+#include "report/profile/layer_names.h"
 #include "report/statistics.h"
-#include "report/text_table.h"
+#include "text/json_value.h"
+#include "text/json_writer.h"
+#include "text/text_table.h"
 
 namespace lamina {
 namespace {

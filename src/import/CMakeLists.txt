@@ -1,0 +1,1 @@
+lamina_library(import DEPENDS graph USES deps::protozero)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/file.h"
+#include "import/onnx/proto.h"
+#include "lamina/tensor.h"
+
+namespace lamina::onnx {
+
+// Decodes the tensors of one file, leaving them in the mapping where they are aligned.
+class TensorReader {
+ public:
+  // External data is looked for beside `path`, and refused if that is empty.
+  TensorReader(SharedBytes file, std::string path)
+      : file_(std::move(file)), path_(std::move(path)) {}
+
+  Tensor Read(std::string_view encoded);
+
+ private:
+  SharedBytes ExternalBytes(const TensorProto& proto, int64_t size);
+  std::string ResolveLocation(std::string_view location) const;
+
+  SharedBytes file_;
+  std::string path_;
+  std::map<std::string_view, SharedBytes> external_files_;
+};
+
+}  // namespace lamina::onnx

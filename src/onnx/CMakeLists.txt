@@ -1,1 +1,0 @@
-lamina_library(onnx DEPENDS graph USES deps::protozero)

@@ -1,0 +1,241 @@
+#include <algorithm>
+#include <set>
+
+#include "base/checked.h"
+#include "report/call_facts.h"
+#include "report/documents.h"
+#include "report/memory/memory_report.h"
+#include "text/json_writer.h"
+#include "text/text_table.h"
+
+namespace lamina {
+namespace {
+
+std::string BytesUnlessZero(int64_t bytes) { return bytes == 0 ? "-" : FormatBytes(bytes); }
+
+std::string LiveBytesBar(int64_t bytes, int64_t peak) {
+  constexpr int kWidth = 8;
+  std::string bar;
+  if (bytes <= 0 || peak <= 0) return bar;
+  const double share = std::min(static_cast<double>(bytes) / static_cast<double>(peak), 1.0);
+  for (int i = std::max(1, static_cast<int>(share * kWidth)); i > 0; --i) bar += "▪";
+  return bar;
+}
+
+std::string MemoryRowsTable(const MemoryReport& report, const RenderOptions& options) {
+  std::vector<std::string> names;
+  std::vector<double> live_bytes;
+  for (const MemoryRow& row : report.calls) {
+    names.push_back(row.name);
+    live_bytes.push_back(static_cast<double>(row.live_bytes));
+  }
+  names = ShortenNames(names);
+  TextTable table({{"Layer", Align::kLeft, 24},
+                   {"Kernel", Align::kLeft, 0, 4},
+                   {"Device"},
+                   {"Output", Align::kLeft, 0, 3},
+                   {"Strip", Align::kRight, 0, 2},
+                   {"Workspace", Align::kRight},
+                   {"I/O", Align::kRight},
+                   {"Constants", Align::kRight},
+                   {"Live", Align::kRight},
+                   {"", Align::kLeft, 0, 1},
+                   {""}});
+  for (const size_t position : TopPositions(live_bytes, options.top)) {
+    const MemoryRow& row = report.calls[position];
+    if (row.step < 0) continue;  // In a branch that was not taken.
+    const bool is_peak = static_cast<CallId>(position) == report.peak_call;
+    const Style style = is_peak ? Style::kYellow : Style::kPlain;
+    table.AddRow({{names[position], style},
+                  {row.kernel, Style::kDim},
+                  std::string(report.devices.size() > 1 ? DeviceName(row.device) : ""),
+                  row.output_shape,
+                  row.strip_rows > 0 ? Plural(row.strip_rows, "row") : "",
+                  BytesUnlessZero(row.workspace_bytes),
+                  BytesUnlessZero(row.io_bytes),
+                  BytesUnlessZero(row.constant_bytes),
+                  {BytesUnlessZero(row.live_bytes), style},
+                  {LiveBytesBar(row.live_bytes, report.lower_bound_bytes), Style::kCyan},
+                  {is_peak ? "◀ peak" : "", style}});
+  }
+  return table.Render(options.width, options.color);
+}
+
+std::string PeakText(const MemoryReport& report, const RenderOptions& options) {
+  constexpr size_t kMostBuffers = 12;
+  if (report.peak_call < 0 || report.lower_bound_bytes == 0) return "";
+  const MemoryRow& peak = report.calls[report.peak_call];
+  std::string text =
+      "\n" +
+      WrapText("Peak: ", fmt::format("{} alive during {}", FormatBytes(peak.live_bytes), peak.name),
+               options.width);
+  if (report.measured)
+    return text + WrapText("Held: ", Join(report.peak_tensors, ", "), options.width);
+
+  const std::set<std::string_view> at_peak(report.peak_tensors.begin(), report.peak_tensors.end());
+  TextTable table({{"Size", Align::kRight}, {"Steps", Align::kRight}, {"Holds", Align::kLeft, 30}});
+  for (size_t i = 0; i < std::min(report.peak_buffers.size(), kMostBuffers); ++i) {
+    const auto& [buffer, tensors] = report.buffers[report.peak_buffers[i]];
+    std::vector<std::string> alive;
+    for (const std::string& tensor : tensors) {
+      if (at_peak.contains(tensor)) alive.push_back(tensor);
+    }
+    table.AddRow({FormatBytes(buffer.size_bytes),
+                  fmt::format("{}-{}", buffer.lower, buffer.upper - 1),
+                  alive.empty() ? buffer.name : Join(alive, ", ")});
+  }
+  if (report.peak_buffers.size() > kMostBuffers) {
+    table.AddRow(
+        {"", "", "and " + Plural(report.peak_buffers.size() - kMostBuffers, "smaller buffer")});
+  }
+  return text + table.Render(options.width, options.color);
+}
+
+std::string ArenaRemark(const MemoryReport& report) {
+  if (report.measured) {
+    return fmt::format("at most {} in use at once", FormatBytes(report.lower_bound_bytes));
+  }
+  const int64_t waste = report.arena_bytes - report.lower_bound_bytes;
+  std::string remark = fmt::format("lower bound {}, waste {}",
+                                   FormatBytes(report.lower_bound_bytes), FormatBytes(waste));
+  if (waste > 0) {
+    remark += fmt::format(" ({})", FormatPercent(static_cast<double>(waste) /
+                                                 static_cast<double>(report.arena_bytes)));
+  }
+  if (report.budget_bytes) remark += ", budget " + FormatBytes(*report.budget_bytes);
+  return remark;
+}
+
+std::string MemoryTotalsText(const MemoryReport& report, bool color) {
+  std::string text = "\n";
+  int64_t total = 0;
+  const auto add = [&](std::string_view label, int64_t bytes, const std::string& remark = "") {
+    text += fmt::format("{:<20}{:>10}{}\n", label, FormatBytes(bytes),
+                        remark.empty() ? "" : "  " + Styled(remark, Style::kDim, color));
+    total = CheckedAdd(total, bytes);
+  };
+  add(report.measured ? "VM pool" : "Arena", report.arena_bytes, ArenaRemark(report));
+  if (report.devices.size() > 1) {
+    add("Textures (opencl)", report.texture_bytes,
+        fmt::format("{}, with {} of weights", Plural(report.textures.size(), "texture"),
+                    FormatBytes(report.devices[1].constant_bytes)));
+  }
+  add("Constants", report.constant_bytes);
+  add("Inputs and outputs", report.io_bytes);
+  return text +
+         Styled(fmt::format("{:<20}{:>10}", "Total", FormatBytes(total)), Style::kBold, color) +
+         "\n";
+}
+
+std::string MemoryTable(const MemoryReport& report, const RenderOptions& options) {
+  std::string text = Styled(TerminalText(report.model), Style::kBold, options.color);
+  text +=
+      fmt::format(": memory {} {}\n\n", report.measured ? "measured on the VM with" : "planned for",
+                  Plural(report.threads, "thread"));
+  text += MemoryRowsTable(report, options) + PeakText(report, options);
+  if (report.function_peaks.size() > 1) {
+    TextTable table({{"Function", Align::kLeft, 24}, {"Peak", Align::kRight}});
+    for (const auto& [name, bytes] : report.function_peaks)
+      table.AddRow({name, FormatBytes(bytes)});
+    text += "\n" + table.Render(options.width, options.color);
+  }
+  text += MemoryTotalsText(report, options.color);
+  for (const std::string& note : report.notes) text += WrapText("Note: ", note, options.width);
+  for (const std::string& line : report.warnings)
+    text += WrapText("Warning: ", line, options.width);
+  return text;
+}
+
+void WriteByteFields(const MemoryRow& row, JsonWriter& json) {
+  json.Field("device", DeviceName(row.device)).Field("workspace_bytes", row.workspace_bytes);
+  json.Field("io_bytes", row.io_bytes).Field("constant_bytes", row.constant_bytes);
+  json.Field("live_bytes", row.live_bytes);
+}
+
+void WriteTextures(const MemoryReport& report, JsonWriter& json) {
+  json.Field("texture_bytes", report.texture_bytes).Key("textures").BeginArray();
+  for (const auto& [texture, tensors, holds_constant] : report.textures) {
+    json.BeginObject().Field("width", texture.width).Field("height", texture.height);
+    json.Field("dtype", texture.half ? "float16" : "float32").Field("scope", texture.scope);
+    json.Key("tensors").BeginArray();
+    for (const TextureTenant& tensor : tensors) {
+      json.BeginObject(JsonWriter::kOneLine).Field("name", tensor.name);
+      json.Field("lower", tensor.lower).Field("upper", tensor.upper);
+      json.Field("width", tensor.width).Field("height", tensor.height).End();
+    }
+    json.End().End();
+  }
+  json.End();
+}
+
+void WriteMemoryFunctions(const MemoryReport& report, JsonWriter& json) {
+  json.Key("devices").BeginArray();
+  for (const MemoryRow& row : report.devices) {
+    WriteByteFields(row, json.BeginObject(JsonWriter::kOneLine));
+    json.End();
+  }
+  json.End().Key("functions").BeginArray();
+  for (const MemoryRow& row : report.calls) {
+    json.BeginObject(JsonWriter::kOneLine).Field("name", row.name).Field("kernel", row.kernel);
+    WriteByteFields(row, json);
+    if (!report.measured) json.Field("step", row.step).Field("strip_rows", row.strip_rows);
+    json.Field("layers", row.layers).End();
+  }
+  json.End();
+  if (!report.measured) return;
+  json.Key("vm_functions").BeginArray();
+  for (const auto& [name, bytes] : report.function_peaks) {
+    json.BeginObject(JsonWriter::kOneLine).Field("name", name).Field("live_bytes", bytes).End();
+  }
+  json.End();
+}
+
+std::string MemoryJson(const MemoryReport& report) {
+  JsonWriter json;
+  json.BeginObject().Field("schema", kReportSchema).Field("model", report.model);
+  json.Field("executor", report.measured ? "vm" : "graph").Field("measured", report.measured);
+  json.Field("threads", report.threads).Field("arena_bytes", report.arena_bytes);
+  json.Field("lower_bound_bytes", report.lower_bound_bytes);
+  json.Field("waste_bytes", report.arena_bytes - report.lower_bound_bytes);
+  if (report.budget_bytes) json.Field("budget_bytes", *report.budget_bytes);
+  json.Field("constant_bytes", report.constant_bytes).Field("io_bytes", report.io_bytes);
+  json.Key("peak").BeginObject();
+  json.Field("layer", report.peak_call < 0 ? "" : report.calls[report.peak_call].name);
+  json.Field("live_bytes", report.lower_bound_bytes).Field("tensors", report.peak_tensors);
+  json.Field("buffer_indices", report.peak_buffers).End();
+  WriteMemoryFunctions(report, json);
+  json.Key("buffers").BeginArray();
+  for (const auto& [buffer, tensors] : report.buffers) {
+    json.BeginObject(JsonWriter::kOneLine).Field("name", buffer.name);
+    json.Field("lower", buffer.lower).Field("upper", buffer.upper);
+    json.Field("size_bytes", buffer.size_bytes).Field("offset_bytes", buffer.offset_bytes);
+    json.Field("tensors", tensors).End();
+  }
+  json.End();
+  if (report.devices.size() > 1) WriteTextures(report, json);
+  return json.Field("notes", report.notes).Field("warnings", report.warnings).Finish();
+}
+
+std::string MemoryCsv(const MemoryReport& report) {
+  std::string csv =
+      "name,kernel,device,workspace_bytes,io_bytes,constant_bytes,live_bytes,layers\n";
+  for (const std::vector<MemoryRow>* rows : {&report.calls, &report.devices}) {
+    for (const MemoryRow& row : *rows) {
+      csv += fmt::format("{},{},{},{},{},{},{},{}\n", CsvText(row.name), CsvText(row.kernel),
+                         DeviceName(row.device), row.workspace_bytes, row.io_bytes,
+                         row.constant_bytes, row.live_bytes, CsvText(Join(row.layers, " ")));
+    }
+  }
+  return csv;
+}
+
+}  // namespace
+
+std::string Render(const MemoryReport& report, const RenderOptions& options) {
+  if (options.format == Format::kTable) return MemoryTable(report, options);
+  if (options.format == Format::kJson) return MemoryJson(report);
+  if (options.format == Format::kCsv) return MemoryCsv(report);
+  ThrowNoSuchFormat("a memory report", options.format);
+}
+
+}  // namespace lamina

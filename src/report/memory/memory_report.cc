@@ -1,0 +1,205 @@
+#include "report/memory/memory_report.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "program/plan/plan_account.h"
+#include "program/plan/textures.h"
+#include "report/call_facts.h"
+#include "session/tensor_conversion.h"
+
+namespace lamina {
+namespace {
+
+int64_t DeclaredBytes(const TensorDef& tensor) {
+  return tensor.shape.is_static() ? ByteSize(tensor.dtype, tensor.shape) : 0;
+}
+
+std::vector<std::string> NamesOfTensors(const ProgramDef& program,
+                                        const std::vector<TensorId>& tensors) {
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const TensorId id : tensors) names.push_back(program.tensors[id].name);
+  return names;
+}
+
+// Adds each of the tensors once, to the row's constants or to its inputs and outputs.
+void AddOperandBytes(const ProgramDef& program, const std::set<TensorId>& tensors, MemoryRow& row) {
+  for (const TensorId id : tensors) {
+    if (id == kNoTensor) continue;
+    const TensorDef& tensor = program.tensors[id];
+    if (tensor.is_constant) {
+      row.constant_bytes = CheckedAdd(row.constant_bytes, std::ssize(tensor.data.bytes));
+    } else {
+      row.io_bytes = CheckedAdd(row.io_bytes, DeclaredBytes(tensor));
+    }
+  }
+}
+
+// The host keeps every constant, and the GPU has a copy of its own in a texture.
+void SumUpDevices(const ProgramDef& program, MemoryReport& report) {
+  report.devices = {{.name = std::string(kWholeModelName),
+                     .workspace_bytes = report.arena_bytes,
+                     .io_bytes = report.io_bytes,
+                     .constant_bytes = report.constant_bytes,
+                     .live_bytes = report.lower_bound_bytes}};
+  if (program.device == DeviceKind::kCpu) return;
+  MemoryRow gpu{.name = std::string(kWholeModelName), .device = program.device};
+  for (const MemoryTexture& texture : report.textures) {
+    int64_t& bytes = texture.holds_constant ? gpu.constant_bytes : gpu.workspace_bytes;
+    bytes = CheckedAdd(bytes, TextureBytes(texture.texture));
+  }
+  gpu.live_bytes = gpu.workspace_bytes;
+  report.texture_bytes = CheckedAdd(gpu.workspace_bytes, gpu.constant_bytes);
+  report.devices.push_back(gpu);
+}
+
+// With lifetimes counted in calls.
+void DescribeTextures(const ProgramDef& program, MemoryReport& report) {
+  if (program.device == DeviceKind::kCpu) return;
+  const TextureNeeds needs = FindTextureNeeds(program);
+  const TexturePlan plan = TexturePlanOf(program, needs);
+  for (const TextureSpec& spec : plan.textures) {
+    report.textures.push_back(
+        {{spec.extent.width, spec.extent.height, spec.dtype == DType::kFloat16,
+          std::string(TextureScopeName(spec.scope))}});
+  }
+  bool sizes_are_known = true;
+  for (size_t i = 0; i < needs.tensors.size(); ++i) {
+    const TensorDef& tensor = program.tensors[needs.tensors[i]];
+    const auto& [lower, upper, spec] = needs.requests[i];
+    MemoryTexture& texture = report.textures[plan.assignment[i]];
+    texture.tensors.push_back({tensor.name, lower, upper, spec.extent.width, spec.extent.height});
+    texture.holds_constant = tensor.is_constant;
+    sizes_are_known = sizes_are_known && tensor.shape.is_static();
+  }
+  if (!sizes_are_known) {
+    report.warnings.emplace_back(
+        "Textures are shown with every open dimension as 1, and grow at run time.");
+  }
+}
+
+void CountTextureLivesInSteps(const MemoryAccount& account, int64_t step_count,
+                              MemoryReport& report) {
+  const auto step_of = [&](int64_t call) {
+    return call < std::ssize(account.calls) ? account.calls[call].step : step_count;
+  };
+  for (MemoryTexture& texture : report.textures) {
+    for (TextureTenant& tensor : texture.tensors) {
+      tensor.lower = step_of(tensor.lower);
+      tensor.upper = step_of(tensor.upper);
+    }
+  }
+}
+
+// The tensors that the VM holds, in the function of `call`, when that call runs.
+std::vector<TensorId> TensorsHeldDuring(const ProgramDef& program, CallId call) {
+  std::set<TensorId> held;
+  for (const Instruction& instruction : program.functions[program.calls[call].function].code) {
+    if (instruction.opcode == Opcode::kFree) {
+      for (const TensorId id : instruction.operands) held.erase(id);
+    } else if (NamesCall(instruction.opcode)) {
+      const std::vector<TensorId>& outputs = program.calls[instruction.operands[0]].outputs;
+      held.insert(outputs.begin(), outputs.end());
+      if (instruction.operands[0] == call) break;
+    }
+  }
+  return {held.begin(), held.end()};
+}
+
+}  // namespace
+
+MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
+  MemoryReport report{.model = program.model_name};
+  const std::vector<std::string> names = DistinctCallNames(program);
+  for (size_t id = 0; id < names.size(); ++id) {
+    const Call& call = program.calls[id];
+    MemoryRow row{names[id], KernelLabel(call, false), DeviceOfCall(call), call.provenance.layers,
+                  OutputShapeText(program, call)};
+    std::set<TensorId> operands(call.inputs.begin(), call.inputs.end());
+    operands.insert(call.outputs.begin(), call.outputs.end());
+    AddOperandBytes(program, operands, row);
+    report.calls.push_back(std::move(row));
+  }
+  for (const TensorDef& tensor : program.tensors) {
+    report.constant_bytes = CheckedAdd(report.constant_bytes, std::ssize(tensor.data.bytes));
+  }
+  for (const std::vector<Port>* ports : {&program.inputs, &program.outputs}) {
+    for (const Port& port : *ports) {
+      report.io_bytes = CheckedAdd(report.io_bytes, DeclaredBytes(program.tensors[port.tensor]));
+    }
+  }
+  DescribeTextures(program, report);
+  SumUpDevices(program, report);
+  return report;
+}
+
+MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& plan) {
+  const MemoryAccount account = AccountMemory(program, plan);
+  MemoryReport report = ReportDeclaredMemory(program);
+  report.threads = plan.threads;
+  report.budget_bytes = plan.budget_bytes;
+  report.arena_bytes = account.arena_bytes;
+  report.lower_bound_bytes = account.lower_bound_bytes;
+  report.io_bytes = account.io_bytes;
+  for (size_t id = 0; id < account.calls.size(); ++id) {
+    const CallMemory& memory = account.calls[id];
+    MemoryRow& row = report.calls[id];
+    row.kernel = KernelLabel(program.calls[id], memory.is_alias);
+    row.workspace_bytes = memory.workspace_bytes;
+    row.live_bytes = memory.live_bytes;
+    row.step = memory.step;
+    if (memory.chain >= 0) row.strip_rows = plan.chains[memory.chain].strip_rows;
+  }
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    report.buffers.push_back({plan.buffers[i], NamesOfTensors(program, account.buffer_tensors[i])});
+  }
+  report.peak_call = account.peak_call;
+  report.peak_tensors = NamesOfTensors(program, account.peak_tensors);
+  report.peak_buffers = account.peak_buffers;
+  CountTextureLivesInSteps(account, std::ssize(plan.steps), report);
+  SumUpDevices(program, report);
+  return report;
+}
+
+MemoryReport ReportMeasuredMemory(const ProgramDef& program, const ProfileSamples& samples,
+                                  int64_t io_bytes) {
+  MemoryReport report = ReportDeclaredMemory(program);
+  report.measured = true;
+  report.threads = samples.conditions.threads;
+  report.arena_bytes = samples.reserved_bytes;
+  report.lower_bound_bytes = samples.peak_bytes;
+  report.io_bytes = io_bytes;
+  if (samples.peak_bytes < 0 || samples.reserved_bytes < 0)
+    ThrowDevice("a measured size is negative");
+  for (const CallSamples& call : samples.calls) {
+    if (call.call < 0 || call.call >= std::ssize(report.calls)) {
+      ThrowDevice("the measurement names a call that the program does not have");
+    }
+    MemoryRow& row = report.calls[call.call];
+    row.workspace_bytes = call.workspace_bytes;
+    row.io_bytes = call.io_bytes;
+    row.live_bytes = call.live_bytes;
+    row.step = 0;
+    if (program.calls[call.call].def != nullptr) {
+      const Layout layout = program.tensors[program.calls[call.call].outputs.front()].layout;
+      row.output_shape = OnnxShape(call.output_shape, layout).ToString();
+    }
+    if (report.peak_call < 0 || call.live_bytes > report.calls[report.peak_call].live_bytes) {
+      report.peak_call = call.call;
+    }
+  }
+  for (const FunctionSamples& function : samples.functions) {
+    if (function.function < 0 || function.function >= std::ssize(program.functions)) continue;
+    report.function_peaks.emplace_back(program.functions[function.function].name,
+                                       function.peak_bytes);
+  }
+  if (report.peak_call >= 0) {
+    report.peak_tensors = NamesOfTensors(program, TensorsHeldDuring(program, report.peak_call));
+  }
+  SumUpDevices(program, report);
+  return report;
+}
+
+}  // namespace lamina

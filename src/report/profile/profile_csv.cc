@@ -1,0 +1,56 @@
+#include "base/format.h"
+#include "report/profile/fields.h"
+#include "report/profile/formats.h"
+#include "report/profile/grouping.h"
+#include "report/statistics.h"
+
+namespace lamina {
+namespace {
+
+std::string CsvCell(const std::string& text) { return CsvText(text); }
+std::string CsvCell(int64_t number) { return std::to_string(number); }
+std::string CsvCell(double number) { return fmt::format("{}", number); }
+std::string CsvCell(std::optional<double> number) { return number ? CsvCell(*number) : ""; }
+
+std::string CsvCell(const std::vector<std::string>& names) {
+  // Not a semicolon: some spreadsheets split there, and would find a formula in a later name.
+  return CsvText(Join(names, " | "));
+}
+
+std::string CsvCell(const std::vector<int64_t>& dims) {
+  std::vector<std::string> parts;
+  parts.reserve(dims.size());
+  for (const int64_t dim : dims) parts.push_back(std::to_string(dim));
+  return Join(parts, "x");
+}
+
+// The line for `row`, or the titles.
+std::string CsvLine(const ProfileReport& report, const ProfileRow& row, bool titles) {
+  std::vector<std::string> cells;
+  const auto add = [&](std::string_view name, const auto& value) {
+    cells.push_back(titles ? std::string(name) : CsvCell(value));
+  };
+  ForEachRowField(row, add);
+  add("share_percent", 100 * Fraction(row.time_us, report.total.mean_us));
+  const Summary time = row.time.value_or(Summary());
+  ForEachSummaryField(time, [&](std::string_view name, double value) {
+    add(name, row.time ? std::optional(value) : std::nullopt);
+  });
+  const std::optional<double> roofline = RooflineFraction(row);
+  add("roofline_percent", roofline ? std::optional(100 * *roofline) : std::nullopt);
+  add("bound", std::string(RooflineBound(row)));
+  for (size_t i = 0; report.has_counters && i < kCounterCount; ++i) {
+    add(kCounterNames[i], HasCounter(report, i) ? CsvCell(row.counters[i]) : "unavailable");
+  }
+  return Join(cells, ",") + '\n';
+}
+
+}  // namespace
+
+std::string ProfileCsv(const ProfileReport& report, const RenderOptions& options) {
+  std::string text = CsvLine(report, {}, true);
+  for (const ProfileRow& row : SelectRows(report, options)) text += CsvLine(report, row, false);
+  return text;
+}
+
+}  // namespace lamina

@@ -1,0 +1,1 @@
+lamina_library(text DEPENDS base USES deps::json)
