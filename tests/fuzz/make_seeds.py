@@ -36,7 +36,7 @@ def with_weights(test):
 
 
 def write_models(lamina, folder):
-    models = {path.stem: path.read_bytes() for path in FIXTURES.rglob("*.onnx")}
+    models = {path.stem: path.read_bytes() for path in FIXTURES.glob("*/*.onnx")}
     for test in sorted(NODE_TESTS.iterdir()):
         if "expanded" not in test.name and len(model := with_weights(test)) < LARGEST_SEED_BYTES:
             models[test.name] = model

@@ -1,54 +1,73 @@
-#include <glob.h>
+#include "stored_programs.h"
+
 #include <gtest/gtest.h>
 
-#include <cmath>
+#include <array>
+#include <fstream>
 #include <set>
 #include <thread>
 
-#include "lamina/runtime.h"
 #include "program/format/program_file.h"
 
-// Programs that releases have stored must give their results for ever. Run from the project's root.
+// Programs that releases have stored must give their results for ever. extra.cmake repeats these
+// tests for each instruction set, and opencl_test runs the programs for GPUs.
 namespace lamina {
 namespace {
 
-// Paths without ".lam".
-std::vector<std::string> StoredPrograms() {
-  glob_t found{};
-  glob("tests/fixtures/*/*.lam", 0, nullptr, &found);
-  std::vector<std::string> stems(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  for (std::string& stem : stems) stem.resize(stem.rfind('.'));
-  return stems;
+std::vector<std::filesystem::path> StoredCpuPrograms() {
+  std::vector<std::filesystem::path> paths = StoredFiles(".lam");
+  std::erase_if(paths, [](const auto& path) { return Program::Load(path).device() != "cpu"; });
+  return paths;
 }
 
-void ExpectStoredResult(Module& module, const std::string& stem) {
-  module.SetInput("x", ReadNpy(stem + ".x.npy"));
-  module.Run();
-  const Tensor actual = module.GetOutput(0);
-  const Tensor expected = ReadNpy(stem + ".y.npy");
-  ASSERT_EQ(actual.shape(), expected.shape()) << stem;
-  for (size_t index = 0; index < expected.values<float>().size(); ++index) {
-    ASSERT_NEAR(actual.values<float>()[index], expected.values<float>()[index], 1e-4) << stem;
-  }
+std::vector<ProgramDef> StoredDefinitions() {
+  std::vector<ProgramDef> programs;
+  for (const auto& path : StoredFiles(".lam")) programs.push_back(ReadProgram(MapFile(path)));
+  return programs;
+}
+
+// A budget holds only for the threads that were planned for.
+std::set<int> ThreadCountsFor(const ProgramDef& program) {
+  if (!program.plan) return {1, 3};
+  if (program.plan->budget_bytes) return {1, program.plan->threads};
+  return {1, 3, program.plan->threads};
 }
 
 TEST(StoredPrograms, GiveTheirStoredResults) {
-  ASSERT_GE(StoredPrograms().size(), 3);
-  for (const std::string& stem : StoredPrograms()) {
-    for (const char* executor : {"", "vm"}) {
-      for (const int threads : {1, 3}) {
-        Module module(Program::Load(stem + ".lam"), {.executor = executor, .threads = threads});
-        ExpectStoredResult(module, stem);
+  ASSERT_GE(StoredCpuPrograms().size(), 30);
+  for (const auto& path : StoredCpuPrograms()) {
+    const Program program = Program::Load(path);
+    for (const std::string executor : {"graph", "vm"}) {
+      if (executor == "graph" && !program.is_static()) continue;
+      for (const int threads : ThreadCountsFor(ReadProgram(MapFile(path)))) {
+        SCOPED_TRACE(executor + " with " + std::to_string(threads) + " threads");
+        Module module(program, {.executor = executor, .threads = threads});
+        ExpectStoredResults(module, path);
       }
     }
   }
 }
 
+TEST(StoredPrograms, CoverEveryReleasedVariant) {
+  std::set<std::string> covered;
+  for (const ProgramDef& program : StoredDefinitions()) {
+    for (const Call& call : program.calls) {
+      if (call.variant != nullptr) covered.insert(std::string(call.variant->id) + " " + call.op);
+    }
+  }
+  int released = 0;
+  std::ifstream list("tests/fixtures/format-1/variants.txt");
+  for (std::string line; std::getline(list, line); ++released) {
+    EXPECT_TRUE(covered.contains(line)) << line;
+  }
+  EXPECT_EQ(released, 91);
+}
+
 TEST(StoredPrograms, CoverEveryPacking) {
+  const std::vector<ProgramDef> programs = StoredDefinitions();
   std::set<const Variant*> covered;
-  for (const std::string& stem : StoredPrograms()) {
-    for (const Call& call : ReadProgram(MapFile(stem + ".lam")).calls) covered.insert(call.variant);
+  for (const ProgramDef& program : programs) {
+    for (const Call& call : program.calls) covered.insert(call.variant);
   }
   for (const Variant* variant : TunedVariants()) {
     EXPECT_TRUE(variant->packed_inputs.empty() || covered.contains(variant))
@@ -56,14 +75,37 @@ TEST(StoredPrograms, CoverEveryPacking) {
   }
 }
 
+TEST(StoredPrograms, CoverEveryInstructionAndEveryPartOfAPlan) {
+  std::set<Opcode> opcodes;
+  std::set<std::string> parts;
+  for (const ProgramDef& program : StoredDefinitions()) {
+    for (const Function& function : program.functions) {
+      for (const Instruction& instruction : function.code) opcodes.insert(instruction.opcode);
+    }
+    if (!program.plan) continue;
+    if (!program.plan->chains.empty()) parts.insert("strips");
+    for (const Placement& placement : program.plan->placements) {
+      if (placement.pitch != 0) parts.insert("pitches");
+      if (placement.window_rows != 0) parts.insert("windows");
+    }
+    for (const Texture& texture : program.plan->textures) {
+      parts.insert(texture.half ? "half textures" : "textures");
+    }
+  }
+  EXPECT_EQ(opcodes.size(), kOpcodeCount);
+  EXPECT_EQ(parts,
+            (std::set<std::string>{"half textures", "pitches", "strips", "textures", "windows"}));
+}
+
 TEST(StoredPrograms, RunInSeveralModulesAtOnce) {
-  for (const std::string& stem : StoredPrograms()) {
-    const Program program = Program::Load(stem + ".lam");
+  for (const auto& path : StoredCpuPrograms()) {
+    const Program program = Program::Load(path);
+    const int threads = std::min(2, *ThreadCountsFor(ReadProgram(MapFile(path))).rbegin());
     std::array<std::thread, 3> users;
     for (std::thread& user : users) {
       user = std::thread([&] {
-        Module module(program, {.threads = 2});
-        for (int run = 0; run < 3; ++run) ExpectStoredResult(module, stem);
+        Module module(program, {.threads = threads});
+        for (int run = 0; run < 2; ++run) ExpectStoredResults(module, path);
       });
     }
     for (std::thread& user : users) user.join();
