@@ -14,7 +14,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 
 # Each folder may depend only on those before it.
-set(lamina_folders base ops planner kernels program runtime measure session remote)
+set(lamina_folders platform base ops planner kernels program runtime measure session remote)
 if(LAMINA_HOST)
   list(APPEND lamina_folders text graph import compiler report api cli)
 endif()

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "platform/cpu_features.h"
 
 namespace lamina {
 namespace {
@@ -54,18 +55,10 @@ std::string_view ExecutorName(ExecutorKind executor) {
 }
 
 Target NativeTarget() {
-#if defined(__x86_64__)
-  const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                  __builtin_cpu_supports("bmi2");
-  const bool v4 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  if (!v3) return Target::kGeneric;
-  return v4 ? Target::kX86V4 : Target::kX86V3;
-#elif defined(__aarch64__)
-  return Target::kAarch64;
-#else
-  return Target::kGeneric;
-#endif
+  const platform::CpuFeatures& features = platform::HostCpuFeatures();
+  if (features.avx512) return Target::kX86V4;
+  if (features.avx2) return Target::kX86V3;
+  return features.neon ? Target::kAarch64 : Target::kGeneric;
 }
 
 Target ParseTarget(std::string_view text) {

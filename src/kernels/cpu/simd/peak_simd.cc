@@ -2,10 +2,6 @@
 #include "kernels/cpu/simd/peak.h"
 #include "kernels/cpu/simd/vec.h"
 
-#if defined(LAMINA_SIMD_NEON)
-#include <sys/auxv.h>
-#endif
-
 LAMINA_SIMD_BEGIN
 namespace {
 
@@ -45,7 +41,7 @@ double PeakFloat(int64_t instructions) {
 // product instruction does four multiply-adds in each lane, and its stand-ins do two.
 double PeakInt8(int64_t instructions) {
 #if defined(LAMINA_SIMD_AVX512)
-  if (__builtin_cpu_supports("avx512vnni")) {
+  if (HasAvx512Vnni()) {
     return 8 * kLanes * RepeatPeakStep(instructions, [](Vec sum, Vec factor) {
              asm volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(factor));
              return sum;
@@ -59,7 +55,7 @@ double PeakInt8(int64_t instructions) {
            });
   }
 #elif defined(LAMINA_SIMD_NEON)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+  if (HasArmDotProduct()) {
     return 8 * kLanes * RepeatPeakStep(instructions, [](Vec sum, Vec factor) {
              asm volatile(".arch armv8.2-a+crypto+dotprod\nsdot %0.4s, %1.16b, %1.16b"
                           : "+w"(sum)

@@ -1,0 +1,2 @@
+lamina_library(platform)
+target_link_libraries(lamina_platform PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
