@@ -19,9 +19,9 @@ class Source {
   struct Impl;
 
   // An .onnx file, a .lam file, or "demo:resnet18". The contents decide, not the extension.
-  static Source Open(const std::string& path);
+  static Source Open(const std::string& path, const OperatorRegistry& operators = {});
   // A serialised ONNX model without external data, or a program. The bytes are copied.
-  static Source FromBytes(std::string_view bytes);
+  static Source FromBytes(std::string_view bytes, const OperatorRegistry& operators = {});
 
   bool is_compiled() const;
   // The inputs as the model declares them.
@@ -37,7 +37,8 @@ class Source {
 
 // An empty or zero field leaves the choice to the compiler.
 struct BuildOptions {
-  // native, x86-64-v3, x86-64-v4, aarch64, generic, or TVM's spelling of one of them.
+  // native, x86-64-v3, x86-64-v4, aarch64, generic, or TVM's spelling of one of them. Features may
+  // follow, as in aarch64+i8mm or x86-64-v4+noavx512vnni.
   std::string target;
   std::string device;                   // "cpu" or "opencl".
   bool float16_storage = false;         // For textures, with OpenCL.

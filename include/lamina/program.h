@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lamina/error.h"
+#include "lamina/operators.h"
 #include "lamina/tensor.h"
 
 namespace lamina {
@@ -24,8 +25,8 @@ class Program {
   struct Impl;
 
   // Maps a .lam file, which must not change while the program is in use.
-  static Program Load(const std::string& path);
-  static Program FromBytes(std::string_view bytes);
+  static Program Load(const std::string& path, const OperatorRegistry& operators = {});
+  static Program FromBytes(std::string_view bytes, const OperatorRegistry& operators = {});
   explicit Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   // Writes a .lam file, whole or not at all.

@@ -15,11 +15,11 @@ DeviceKind ParseDeviceKind(std::string_view name) {
   ThrowInvalid("unknown device '{}'; choose cpu or opencl", name);
 }
 
-CompileOptions ToCompileOptions(const BuildOptions& options) {
-  CompileOptions compile;
+CompileOptions ToCompileOptions(const Source& source, const BuildOptions& options) {
+  CompileOptions compile{.registry = source.impl().registry};
   Backend& machine = options.machine.backend();
   const bool is_native = options.target.empty() || options.target == "native";
-  compile.target = is_native ? machine.target() : ParseTarget(options.target);
+  compile.processor = is_native ? machine.processor() : Processor::Parse(options.target);
   if (!options.device.empty()) compile.device = ParseDeviceKind(options.device);
   if (!options.executor.empty()) compile.executor = ParseExecutor(options.executor);
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -68,15 +68,16 @@ void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) 
       FormatBytes(arena_bytes), arena_bytes, FormatBytes(*options.memory_budget_bytes)));
 }
 
-void CheckOptionsOfCompiled(const Program& program, const BuildOptions& options) {
-  const CompileOptions asked = ToCompileOptions(options);
+void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
+  const Program& program = *source.impl().program;
+  const CompileOptions asked = ToCompileOptions(source, options);
   const ProgramDef& def = program.impl().def();
   const auto refuse = [](std::string_view compiled, std::string_view wanted) {
     ThrowInvalid("the program was compiled for {}; for {}, compile the ONNX model again", compiled,
                  wanted);
   };
-  if (!options.target.empty() && asked.target != def.target) {
-    refuse(program.target(), TargetName(asked.target));
+  if (!options.target.empty() && asked.processor.target != def.processor.target) {
+    refuse(program.target(), TargetName(asked.processor.target));
   }
   if (!options.device.empty() && asked.device != def.device)
     refuse(program.device(), options.device);
@@ -94,14 +95,14 @@ void CheckOptionsOfCompiled(const Program& program, const BuildOptions& options)
 Program Build(const Source& source, const BuildOptions& options) {
   const std::optional<Program>& compiled = source.impl().program;
   if (!compiled)
-    return CompileSource(source, WithGpuLimits(ToCompileOptions(options), options.machine));
-  CheckOptionsOfCompiled(*compiled, options);
+    return CompileSource(source, WithGpuLimits(ToCompileOptions(source, options), options.machine));
+  CheckOptionsOfCompiled(source, options);
   return *compiled;
 }
 
 Program BuildUnfused(const Source& source, const BuildOptions& options) {
   if (source.is_compiled()) return Build(source, options);
-  CompileOptions compile = ToCompileOptions(options);
+  CompileOptions compile = ToCompileOptions(source, options);
   compile.fuse = false;
   return CompileSource(source, compile);
 }

@@ -1,38 +1,36 @@
+#include <utility>
+
 #include "api/source_impl.h"
-#include "import/onnx/import.h"
+#include "import/importers.h"
 #include "program/format/program_file.h"
 #include "session/program_impl.h"
 
 namespace lamina {
 namespace {
 
-constexpr std::string_view kDemoPrefix = "demo:";
-
-std::shared_ptr<const Source::Impl> MakeSourceImpl(const std::string& path, SharedBytes file) {
+std::shared_ptr<const Source::Impl> MakeSourceImpl(const std::string& path, SharedBytes file,
+                                                   const OperatorRegistry& operators) {
   auto impl = std::make_shared<Source::Impl>();
   impl->path = path;
   impl->file = std::move(file);
-  if (LooksLikeProgram(impl->file.bytes)) impl->program = LoadProgram(impl->file, path);
+  impl->registry = operators.impl();
+  if (LooksLikeProgram(impl->file.bytes)) impl->program = LoadProgram(impl->file, path, operators);
   return impl;
-}
-
-std::unique_ptr<Model> ImportSource(const Source::Impl& source, UnsupportedLayers* unsupported) {
-  if (source.path.starts_with(kDemoPrefix))
-    return BuildDemoModel(source.path.substr(kDemoPrefix.size()));
-  return ImportOnnx(source.file, source.path, unsupported);
 }
 
 }  // namespace
 
 std::unique_ptr<Model> Source::Impl::TakeGraph() const {
   const std::lock_guard lock(mutex);
-  return spare_graph && unsupported.empty() ? std::move(spare_graph) : ImportSource(*this, nullptr);
+  // A graph with unsupported operators is only for surveys: importing again throws their list.
+  if (!graph || !unsupported.empty()) graph = ImportModel(file, path, *registry, nullptr);
+  return std::exchange(was_built, true) ? graph->Clone() : std::move(graph);
 }
 
 InspectReport Source::Impl::Survey() const {
   const std::lock_guard lock(mutex);
-  if (!spare_graph) spare_graph = ImportSource(*this, &unsupported);
-  const Model& model = *spare_graph;
+  if (!graph) graph = ImportModel(file, path, *registry, &unsupported);
+  const Model& model = *graph;
   InspectReport report{.model = model.name};
   for (const Value* input : model.main.inputs) {
     report.inputs.push_back(DescribePort(input->name, input->dtype, input->shape, model.symbols));
@@ -46,13 +44,12 @@ InspectReport Source::Impl::Survey() const {
   return report;
 }
 
-Source Source::Open(const std::string& path) {
-  return Source(
-      MakeSourceImpl(path, path.starts_with(kDemoPrefix) ? SharedBytes() : MapFile(path)));
+Source Source::Open(const std::string& path, const OperatorRegistry& operators) {
+  return Source(MakeSourceImpl(path, IsDemoPath(path) ? SharedBytes() : MapFile(path), operators));
 }
 
-Source Source::FromBytes(std::string_view bytes) {
-  return Source(MakeSourceImpl("", CopyBytes(bytes)));
+Source Source::FromBytes(std::string_view bytes, const OperatorRegistry& operators) {
+  return Source(MakeSourceImpl("", CopyBytes(bytes), operators));
 }
 
 bool Source::is_compiled() const { return impl_->program.has_value(); }

@@ -18,12 +18,15 @@ struct Source::Impl {
 
   std::string path;  // Empty for bytes.
   SharedBytes file;
+  std::shared_ptr<const Registry> registry;
   std::optional<Program> program;  // If the source is compiled.
 
-  // Asking for the inputs imports the model, and the first build should not have to do so again.
+  // The imported model. The first build takes it, so that a single build leaves no copy of the
+  // weights behind. A source that is built again keeps it, and gives out clones.
   mutable std::mutex mutex;
-  mutable std::unique_ptr<Model> spare_graph;
-  mutable UnsupportedLayers unsupported;  // In `spare_graph`.
+  mutable std::unique_ptr<Model> graph;
+  mutable bool was_built = false;
+  mutable UnsupportedLayers unsupported;  // In `graph`.
 };
 
 // As Build, but every ONNX tensor that depends on an input is some call's output. A source that is

@@ -4,19 +4,11 @@
 #include <cmath>
 #include <limits>
 
+#include "base/checked.h"
 #include "base/error.h"
 
 namespace lamina {
 namespace {
-
-// Indexed by ONNX's type code.
-constexpr std::array<std::string_view, 27> kTypeNames = {
-    "undefined",      "float32",  "uint8",        "int8",           "uint16",
-    "int16",          "int32",    "int64",        "string",         "bool",
-    "float16",        "float64",  "uint32",       "uint64",         "complex64",
-    "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-    "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-    "uint2",          "int2"};
 
 template <typename T>
 T Saturate(double value) {
@@ -34,41 +26,20 @@ T Saturate(double value) {
 
 }  // namespace
 
-std::string_view DTypeName(DType dtype) {
-  const auto code = static_cast<size_t>(dtype);
-  return kTypeNames[code < kTypeNames.size() ? code : 0];
+int64_t TypeTraits::BytesFor(int64_t count) const {
+  return CheckedMul(block_elements == 1 ? count : CeilDiv(count, block_elements), block_bytes);
 }
 
-int64_t ElementSize(DType dtype) {
-  switch (dtype) {
-    case DType::kBool:
-    case DType::kInt8:
-    case DType::kUint8:
-      return 1;
-    case DType::kFloat16:
-    case DType::kInt16:
-    case DType::kUint16:
-      return 2;
-    case DType::kFloat32:
-    case DType::kInt32:
-    case DType::kUint32:
-      return 4;
-    case DType::kFloat64:
-    case DType::kInt64:
-    case DType::kUint64:
-      return 8;
-    case DType::kUndefined:
-      break;
-  }
-  return 0;
-}
+std::string_view DTypeName(DType dtype) { return TraitsOf(dtype).name; }
+
+int64_t ElementSize(DType dtype) { return TraitsOf(dtype).BytesFor(1); }
 
 DType DTypeFromOnnx(int64_t code) {
   for (const DType dtype : kAllDTypes) {
     if (static_cast<int64_t>(dtype) == code) return dtype;
   }
-  if (code <= 0 || code >= std::ssize(kTypeNames)) ThrowInvalid("{} is not an element type", code);
-  ThrowUnsupported("the element type {} is not supported", kTypeNames[code]);
+  if (code <= 0 || code >= std::ssize(kTypeTraits)) ThrowInvalid("{} is not an element type", code);
+  ThrowUnsupported("the element type {} is not supported", kTypeTraits[code].name);
 }
 
 std::optional<DType> DTypeFromName(std::string_view name) {

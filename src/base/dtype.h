@@ -15,6 +15,56 @@ struct Float16 {
 float ToFloat(Float16 value);
 Float16 ToFloat16(double value);  // Rounds to nearest, ties to even.
 
+enum class TypeKind : uint8_t { kOther, kBool, kInteger, kFloat };
+
+// How a type is stored. Types narrower than a byte come in blocks of several elements.
+struct TypeTraits {
+  std::string_view name;
+  TypeKind kind = TypeKind::kOther;
+  int block_bytes = 0;
+  int block_elements = 1;
+  DType widened = DType::kUndefined;  // For a type that is only stored: what kernels compute in.
+
+  int64_t BytesFor(int64_t count) const;  // The last block is whole.
+};
+
+// Every type that ONNX has, by its code, whether or not Lamina runs it.
+inline constexpr TypeTraits kTypeTraits[] = {
+    {"undefined"},
+    {"float32", TypeKind::kFloat, 4},
+    {"uint8", TypeKind::kInteger, 1},
+    {"int8", TypeKind::kInteger, 1},
+    {"uint16", TypeKind::kInteger, 2},
+    {"int16", TypeKind::kInteger, 2},
+    {"int32", TypeKind::kInteger, 4},
+    {"int64", TypeKind::kInteger, 8},
+    {"string"},
+    {"bool", TypeKind::kBool, 1},
+    {"float16", TypeKind::kFloat, 2, 1, DType::kFloat32},
+    {"float64", TypeKind::kFloat, 8},
+    {"uint32", TypeKind::kInteger, 4},
+    {"uint64", TypeKind::kInteger, 8},
+    {"complex64", TypeKind::kOther, 8},
+    {"complex128", TypeKind::kOther, 16},
+    {"bfloat16", TypeKind::kFloat, 2, 1, DType::kFloat32},
+    {"float8e4m3fn", TypeKind::kFloat, 1, 1, DType::kFloat32},
+    {"float8e4m3fnuz", TypeKind::kFloat, 1, 1, DType::kFloat32},
+    {"float8e5m2", TypeKind::kFloat, 1, 1, DType::kFloat32},
+    {"float8e5m2fnuz", TypeKind::kFloat, 1, 1, DType::kFloat32},
+    {"uint4", TypeKind::kInteger, 1, 2, DType::kUint8},
+    {"int4", TypeKind::kInteger, 1, 2, DType::kInt8},
+    {"float4e2m1", TypeKind::kFloat, 1, 2, DType::kFloat32},
+    {"float8e8m0", TypeKind::kFloat, 1, 1, DType::kFloat32},
+    {"uint2", TypeKind::kInteger, 1, 4, DType::kUint8},
+    {"int2", TypeKind::kInteger, 1, 4, DType::kInt8},
+};
+
+constexpr const TypeTraits& TraitsOf(DType dtype) {
+  const auto code = static_cast<size_t>(dtype);
+  return kTypeTraits[code < std::size(kTypeTraits) ? code : 0];
+}
+
+// The types that Lamina runs.
 inline constexpr std::array kAllDTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
                                           DType::kBool,    DType::kInt8,    DType::kInt16,
                                           DType::kInt32,   DType::kInt64,   DType::kUint8,
@@ -24,11 +74,11 @@ inline constexpr std::array kAllDTypes = {DType::kFloat32, DType::kFloat64, DTyp
 DType DTypeFromOnnx(int64_t code);
 std::optional<DType> DTypeFromName(std::string_view name);
 
-constexpr bool IsFloat(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16;
-}
-constexpr bool IsInteger(DType dtype) {
-  return dtype != DType::kUndefined && dtype != DType::kBool && !IsFloat(dtype);
+constexpr bool IsFloat(DType dtype) { return TraitsOf(dtype).kind == TypeKind::kFloat; }
+constexpr bool IsInteger(DType dtype) { return TraitsOf(dtype).kind == TypeKind::kInteger; }
+constexpr bool IsStorageOnly(DType dtype) { return TraitsOf(dtype).widened != DType::kUndefined; }
+constexpr DType ComputeType(DType dtype) {
+  return IsStorageOnly(dtype) ? TraitsOf(dtype).widened : dtype;
 }
 
 template <typename T>

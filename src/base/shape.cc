@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/dtype.h"
+
 namespace lamina {
 
 Shape::Shape(std::initializer_list<int64_t> dims) : Shape(std::span(dims.begin(), dims.size())) {}
@@ -131,7 +133,7 @@ int NormalizeAxis(int64_t axis, int rank) {
 }
 
 int64_t ByteSize(DType dtype, const Shape& shape) {
-  return CheckedMul(shape.element_count(), ElementSize(dtype));
+  return TraitsOf(dtype).BytesFor(shape.element_count());
 }
 
 }  // namespace lamina

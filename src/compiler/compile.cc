@@ -7,6 +7,7 @@
 #include "compiler/cost/choose_kernels.h"
 #include "compiler/lower.h"
 #include "compiler/memory/plan_memory.h"
+#include "compiler/pack_weights.h"
 #include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place/place_on_gpu.h"
@@ -106,44 +107,64 @@ std::optional<std::string> WhyDynamic(const Model& model) {
   return std::nullopt;
 }
 
-}  // namespace
-
-ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options) {
+void CheckPlannable(const std::optional<std::string>& why_dynamic, const CompileOptions& options) {
   if (options.memory_budget_bytes && options.executor == ExecutorKind::kVm) {
     ThrowInvalid(
         "a memory budget bounds the graph executor's arena, so it cannot be used with the VM");
   }
-  Normalize(*model, options);
-  if (options.fuse) Optimize(*model);
-  const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
-  if (uses_gpu) PlaceOnGpu(*model, options);
-  SortLayers(*model);
-
-  const std::optional<std::string> why_dynamic = WhyDynamic(*model);
   if (why_dynamic && options.executor == ExecutorKind::kGraph) {
     ThrowInvalid("the graph executor needs a static model, but {}", *why_dynamic);
   }
   if (why_dynamic && options.memory_budget_bytes) {
     ThrowInvalid("a memory budget needs a static model, but {}", *why_dynamic);
   }
-  if (!why_dynamic) OrderForMemory(*model);
+}
+
+}  // namespace
+
+LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
+  Normalize(*model, options);
+  if (options.fuse) Optimize(*model);
+  const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
+  if (uses_gpu) PlaceOnGpu(*model, options);
+  SortLayers(*model);
+
+  std::optional<std::string> why_dynamic = WhyDynamic(*model);
+  if (!why_dynamic) OrderForMemory(*model, options.registry);
 
   ProgramDef program = Lower(*model);
   model.reset();
-  program.target = options.target;
-  if (uses_gpu && !options.reference_kernels) {
+  program.registry = options.registry;
+  if (options.reference_kernels) {
+    for (TensorDef& tensor : program.tensors) tensor.device = DeviceKind::kCpu;
+  } else if (uses_gpu) {
     program.device = options.device;
     program.half_textures = options.half_textures;
     program.image_width_limit = options.image_limits.width;
     program.image_height_limit = options.image_limits.height;
   }
+  return {std::move(program), std::move(why_dynamic)};
+}
+
+ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) {
+  CheckPlannable(lowered.why_dynamic, options);
+  ProgramDef program = std::move(lowered.program);
+  program.processor = options.processor;
   program.executor =
-      options.executor.value_or(why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
-  SelectVariants(program, options);
-  if (!why_dynamic) PlanMemory(program, options);
-  PackWeights(program);
-  if (program.plan) AssignTextures(program);
+      options.executor.value_or(lowered.why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
+  ChooseKernels(program, options);
+  if (!lowered.why_dynamic) PlanMemory(program, options);
   return program;
+}
+
+ProgramDef Finish(ProgramDef planned, const CompileOptions& options) {
+  PackWeights(planned, options.packed_sizes_only);
+  if (planned.plan) AssignTextures(planned);
+  return planned;
+}
+
+ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options) {
+  return Finish(ChooseAndPlan(OptimizeAndLower(std::move(model), options), options), options);
 }
 
 }  // namespace lamina

@@ -1,38 +1,30 @@
 #pragma once
 
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
+// Compiling has stages, so that a search can repeat only the later ones. To try other weights or
+// types it copies the model, with Model::Clone; to try other kernels, the lowered program. Neither
+// copies a weight.
 
+#include <memory>
+
+#include "compiler/compile_options.h"
 #include "graph/graph.h"
-#include "program/program.h"
 
 namespace lamina {
 
-// The largest 2-D image of a GPU. The default is what every full OpenCL 1.2 device offers.
-struct ImageLimits {
-  int64_t width = 8192;
-  int64_t height = 8192;
+// Calls and tensors, with neither kernels nor a memory plan.
+struct LoweredProgram {
+  ProgramDef program;
+  std::optional<std::string> why_dynamic;  // Nothing if it can be planned ahead.
 };
 
-struct CompileOptions {
-  Target target = NativeTarget();
-  DeviceKind device = DeviceKind::kCpu;
-  bool half_textures = false;
-  ImageLimits image_limits;
-  // Unset: the graph executor if the model turns out static, else the VM.
-  std::optional<ExecutorKind> executor;
-  std::map<std::string, Shape> shapes;  // By input name. They are compiled in.
-  int threads = 1;
-  std::optional<int64_t> memory_budget_bytes;
-  // Off, every ONNX tensor that depends on an input is the output of some call.
-  bool fuse = true;
-  // The same calls and tensors, under the same ids, but with reference kernels and plain weights.
-  bool reference_kernels = false;
-};
+// Runs the passes. Threads, the budget, measurements and overrides may change after this stage.
+LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options);
+// Chooses kernels and plans memory. It is quick, since weights are not touched.
+ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options);
+// Packs weights and assigns textures. The result still needs Verify.
+ProgramDef Finish(ProgramDef planned, const CompileOptions& options);
 
-// The result still needs Verify.
+// All three.
 ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options);
 
 }  // namespace lamina

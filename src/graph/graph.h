@@ -28,9 +28,8 @@ struct Use {
   int input = 0;
 };
 
-// A tensor. A subgraph may use the values of the graphs around it directly.
-class Value {
- public:
+// The Facts of a value, a node and a model are their plain data, which Model::Clone copies whole.
+struct ValueFacts {
   std::string name;
   bool in_source = false;  // Whether `name` is a tensor of the user's model.
   DType dtype = DType::kUndefined;
@@ -39,7 +38,11 @@ class Value {
   DeviceKind device = DeviceKind::kCpu;
   std::optional<Quantization> quantization;
   Tensor constant;  // Defined for a weight or a folded result, which has no producer.
+};
 
+// A tensor. A subgraph may use the values of the graphs around it directly.
+class Value : public ValueFacts {
+ public:
   bool is_constant() const { return constant.defined(); }
   Node* producer() const { return producer_; }  // Null for a constant or a graph's input.
   // In no particular order. Being a graph's output counts as a use, by that graph's sink.
@@ -59,20 +62,23 @@ class Value {
   int sink_uses_ = 0;
 };
 
-class Node {
+struct NodeFacts {
+  std::string op;  // As OpDef::name. Empty for a sink.
+  const OpDef* def = nullptr;
+  int opset = kNewestOpset;
+  Attributes attrs;
+  Provenance provenance;
+  DeviceKind device = DeviceKind::kCpu;
+};
+
+class Node : public NodeFacts {
  public:
   explicit Node(Graph* graph) : graph_(graph) {}
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
-  std::string op;  // As OpDef::name. Empty for a sink.
-  const OpDef* def = nullptr;
-  int opset = kNewestOpset;
-  Attributes attrs;
   std::vector<std::unique_ptr<Graph>> subgraphs;
-  Provenance provenance;
-  DeviceKind device = DeviceKind::kCpu;
 
   Graph& graph() const { return *graph_; }
   bool is_sink() const { return op.empty(); }
@@ -137,16 +143,22 @@ class Graph {
   Node sink_;
 };
 
-// A whole model. It owns the values of all its graphs, and is held by pointer since nodes refer
-// back to their graphs.
-class Model {
- public:
+struct ModelFacts {
   std::string name;
-  Graph main;
   std::vector<std::string> output_names;  // By position; values may be merged or renamed.
   std::vector<std::string> symbols;       // Names of symbolic dimensions, by SymbolIndex.
   std::vector<Layer> layers;
   std::vector<RemovedLayer> removed_layers;
+};
+
+// A whole model. It owns the values of all its graphs, and is held by pointer since nodes refer
+// back to their graphs.
+class Model : public ModelFacts {
+ public:
+  Graph main;
+
+  // A copy that shares the constants' elements.
+  std::unique_ptr<Model> Clone() const;
 
   Value* NewValue(std::string value_name, DType dtype = DType::kUndefined,
                   const Shape& shape = Shape::UnknownRank());

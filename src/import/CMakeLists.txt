@@ -1,1 +1,1 @@
-lamina_library(import DEPENDS graph USES deps::protozero)
+lamina_library(import DEPENDS graph kernels USES deps::protozero)

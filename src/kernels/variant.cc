@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/families.h"
-#include "kernels/opencl/families.h"
+#include "kernels/estimates.h"
 
 namespace lamina {
 namespace {
@@ -17,62 +16,45 @@ class ReferenceKernel final : public Kernel {
   }
 };
 
+// A plain loop nest takes about a nanosecond for each step, on any processor.
+double ReferenceNs(const Operation& op, Processor /*processor*/) {
+  return std::max(TypicalFlops(op), TypicalElements(op.output(0)));
+}
+
 constexpr Variant kReference = {
     .id = "reference",
     .applies = [](const Operation& op) { return op.def->run != nullptr; },
-    .workspace_bytes = [](const Operation& op, int) { return ReferenceWorkspaceBytes(op); },
+    .estimate_ns = ReferenceNs,
+    .workspace_bytes = [](const Operation& op,
+                          const KernelSetup&) { return ReferenceWorkspaceBytes(op); },
     .prepare = Prepare<ReferenceKernel>,
 };
 
-std::vector<const Variant*> CollectVariants() {
-  std::vector<const Variant*> variants;
-  for (const std::span<const Variant> family :
-       {cpu::ConvVariants(), cpu::MatMulVariants(), cpu::PoolingVariants(),
-        cpu::ElementwiseVariants(), cpu::MovementVariants(), cpu::ReductionVariants(),
-        cpu::AttentionVariants(), cpu::ResizeVariants(), cpu::RecurrentVariants(),
-        cpu::QuantizedVariants(), opencl::WindowVariants(), opencl::MatMulVariants(),
-        opencl::ElementwiseVariants(), opencl::PixelVariants(), opencl::TransferVariants()}) {
-    for (const Variant& variant : family) variants.push_back(&variant);
-  }
-  return variants;
-}
-
 }  // namespace
 
-std::span<const Variant* const> TunedVariants() {
-  static const std::vector<const Variant*> kVariants = CollectVariants();
-  return kVariants;
+std::optional<int64_t> KernelSetup::Parameter(const TunableParameter& parameter) const {
+  if (parameters == nullptr) return std::nullopt;
+  const auto found = parameters->find(parameter.name);
+  return found != parameters->end() ? std::optional(found->second) : std::nullopt;
 }
 
 const Variant& ReferenceVariant() { return kReference; }
 
-const Variant* FindVariant(std::string_view id, std::string_view op) {
-  if (id == kReference.id) return &kReference;
-  for (const Variant* variant : TunedVariants()) {
-    if (variant->id == id && variant->op == op) return variant;
-  }
-  return nullptr;
-}
-
-std::vector<const Variant*> RankVariants(const Operation& op, Target target, DeviceKind device) {
-  std::vector<const Variant*> ranked;
-  for (const Variant* variant : TunedVariants()) {
-    if (variant->op == op.def->name && variant->device == device && variant->applies(op)) {
-      ranked.push_back(variant);
+void CheckParameters(const Variant& variant, const KernelParameters& parameters) {
+  for (const auto& entry : parameters) {
+    const auto allows = [&](const TunableParameter& parameter) {
+      return parameter.name == entry.first &&
+             std::count(parameter.values.begin(), parameter.values.end(), entry.second) > 0;
+    };
+    if (std::none_of(variant.parameters.begin(), variant.parameters.end(), allows)) {
+      ThrowUnsupported("the kernel {} cannot take {}={}", variant.id, entry.first, entry.second);
     }
   }
-  const auto estimate = [&](const Variant* variant) {
-    return variant->estimate_ns != nullptr ? variant->estimate_ns(op, target) : 0.0;
-  };
-  std::stable_sort(ranked.begin(), ranked.end(),
-                   [&](const Variant* a, const Variant* b) { return estimate(a) < estimate(b); });
-  if (device == DeviceKind::kCpu) ranked.push_back(&kReference);
-  return ranked;
 }
 
-int64_t WorkspaceBytes(const Variant& variant, const Operation& op, int threads) {
+int64_t WorkspaceBytes(const Variant& variant, const Operation& op, const KernelSetup& setup) {
   if (variant.workspace_bytes == nullptr || AllOutputsEmpty(op)) return 0;
-  return RoundUp(variant.workspace_bytes(op, threads), kAlignment);
+  return RoundUp(variant.workspace_bytes(op, setup), kAlignment);
 }
 
 double Flops(const Variant& variant, const Operation& op) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
-#include "base/placement.h"
+#include "base/processor.h"
 #include "base/thread_pool.h"
 #include "ops/op.h"
 
@@ -32,8 +34,25 @@ class Kernel {
   virtual void Run(const Operation& op, const RunContext& context) const = 0;
 };
 
-struct PrepareOptions {
+// Something about a variant that can be tuned for one call, without changing its packing.
+struct TunableParameter {
+  std::string_view name;
+  std::span<const int64_t> values;  // The only ones allowed.
+};
+
+// By name. A variant follows its own rule for any that is absent.
+using KernelParameters = std::map<std::string, int64_t, std::less<>>;
+
+// Besides the operation, all that a workspace may depend on. None of it comes from this machine.
+struct KernelSetup {
   int threads = 1;
+  Target target = Target::kGeneric;  // The program's.
+  const KernelParameters* parameters = nullptr;
+
+  std::optional<int64_t> Parameter(const TunableParameter& parameter) const;
+};
+
+struct PrepareOptions : KernelSetup {
   Target isa = NativeTarget();  // The instruction set to run with; tests choose older ones.
 };
 
@@ -50,18 +69,23 @@ struct Variant {
 
   // Whether it is correct for `op`, for every value that unknown dimensions may take.
   bool (*applies)(const Operation& op) = nullptr;
-  // Roughly how many nanoseconds one core would take; the lowest among those that apply is chosen.
-  // Dimensions may be unknown. Null where an operator's variants never compete.
-  double (*estimate_ns)(const Operation& op, Target target) = nullptr;
-  int64_t (*workspace_bytes)(const Operation& op, int threads) = nullptr;  // Null: none.
+  // Roughly how many nanoseconds one core would take. It is required, and dimensions may be
+  // unknown.
+  double (*estimate_ns)(const Operation& op, Processor processor) = nullptr;
+  int64_t (*workspace_bytes)(const Operation& op,
+                             const KernelSetup& setup) = nullptr;  // Null: none.
   double (*flops)(const Operation& op) = nullptr;  // Really done. Null: the operator's own count.
+  std::span<const TunableParameter> parameters;
 
   // Constant inputs that the compiler rearranges. At run time such an input keeps its type and
-  // shape, but points at the packed bytes, aligned to kAlignment. A packing depends only on that
-  // input, the attributes and which other inputs are present, and `pack` writes every byte. Change
-  // one only with its version.
+  // shape, but points at the packed bytes, aligned to kAlignment. A packing depends only on the
+  // packed inputs, the attributes and which other inputs are present, and `pack` writes every byte.
+  // It may take in another packed input, such as block scales, whose own packing then has no bytes.
   InputSet packed_inputs;
+  // A released packing never changes. The next one is another variant with the same id and a higher
+  // version, and the old one is retired: stored programs still load it, but it is never chosen.
   int packing_version = 1;
+  bool retired = false;
   int64_t (*packed_bytes)(const Operation& op, int input) = nullptr;
   void (*pack)(const Operation& op, int input, std::span<std::byte> packed) = nullptr;
 
@@ -75,17 +99,21 @@ struct Variant {
   std::unique_ptr<Kernel> (*prepare)(const Operation& op, const PrepareOptions& options) = nullptr;
 };
 
-// The table that selection, tests and benchmarks all walk. It leaves out the reference variant.
-std::span<const Variant* const> TunedVariants();
-const Variant& ReferenceVariant();                                     // Its id is "reference".
-const Variant* FindVariant(std::string_view id, std::string_view op);  // Null if there is none.
+// One way to run one call, which is what a program records.
+struct KernelChoice {
+  const Variant* variant = nullptr;
+  KernelParameters parameters;
 
-// The variants that apply to `op` on `device`, fastest first. On the CPU the reference comes last.
-std::vector<const Variant*> RankVariants(const Operation& op, Target target,
-                                         DeviceKind device = DeviceKind::kCpu);
+  bool operator==(const KernelChoice&) const = default;
+};
+
+const Variant& ReferenceVariant();  // Its id is "reference".
+
+// Throws unless the variant has each of these parameters, and allows its value.
+void CheckParameters(const Variant& variant, const KernelParameters& parameters);
 
 // These fill in the defaults. Shapes must be static.
-int64_t WorkspaceBytes(const Variant& variant, const Operation& op, int threads);
+int64_t WorkspaceBytes(const Variant& variant, const Operation& op, const KernelSetup& setup);
 double Flops(const Variant& variant, const Operation& op);
 
 // The usual `prepare`, for a kernel that is built from the same two arguments.

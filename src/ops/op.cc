@@ -57,6 +57,16 @@ void InferOutputs(const Operation& op) {
   }
 }
 
+bool KnowsAllShapes(const Operation& op) {
+  for (int index = 0; index < op.input_count(); ++index) {
+    if (!op.has_input(index)) continue;
+    if (!op.input(index).shape.is_static()) return false;
+    if (op.def->shape_inputs.Has(index) && !op.has_value(index)) return false;
+  }
+  return std::all_of(op.outputs.begin(), op.outputs.end(),
+                     [](const TensorView& output) { return output.shape.is_static(); });
+}
+
 bool AllOutputsEmpty(const Operation& op) {
   return std::all_of(op.outputs.begin(), op.outputs.end(),
                      [](const TensorView& output) { return output.count() == 0; });

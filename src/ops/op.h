@@ -83,6 +83,14 @@ struct Arity {
   int max = 1;
 };
 
+// How input 0 keeps pace with the output: for every `output_rows`, it advances by `input_rows`
+// along `input_axis`.
+struct RowPace {
+  int64_t input_rows = 1;
+  int64_t output_rows = 1;
+  int input_axis = 1;
+};
+
 // Everything that Lamina knows about an operator. Import, constant folding, the verifier, the VM
 // and the roofline all read it from here. One definition serves every opset, and looks at
 // Operation::opset where versions differ.
@@ -114,12 +122,18 @@ struct OpDef {
 
   // Output 0 is input 0 with another shape, so it may share its memory.
   bool is_view = false;
+  // Each element of its one output depends only on the broadcast inputs' elements at that place.
+  bool pointwise = false;
+  // Equal inputs give equal outputs. Only such operators are folded or merged.
+  bool pure = true;
   // Only for operators that can compute any range of rows of a [1, H, W, C] output: the rows of
   // `input` that those need, or nothing if that input is needed whole.
   std::optional<RowRange> (*input_rows)(const Operation& op, int input, RowRange rows) = nullptr;
+  RowPace (*row_pace)(const Operation& op) = nullptr;  // Null: row for row.
 };
 
-// Every definition, sorted by name.
+// Lamina's own definitions, sorted by name, from which the compiler takes those that it makes.
+// Whatever names an operator in a file looks in a Registry instead.
 std::span<const OpDef* const> AllOps();
 const OpDef* FindOp(std::string_view name);  // Null if there is none.
 const OpDef& GetOp(std::string_view name);   // Throws if there is none.
@@ -127,6 +141,8 @@ const OpDef& GetOp(std::string_view name);   // Throws if there is none.
 // Checks the operand counts and attribute names, then applies the shape rule.
 void InferOutputs(const Operation& op);
 
+// Whether sizes can be worked out: all shapes are static, and all shape inputs have their values.
+bool KnowsAllShapes(const Operation& op);
 bool AllOutputsEmpty(const Operation& op);
 int64_t ReferenceWorkspaceBytes(const Operation& op);
 

@@ -19,6 +19,10 @@ void DropUnreadConstants(ProgramDef& program) {
   }
 }
 
+KernelSetup SetupOf(const ProgramDef& program, const Call& call, int threads) {
+  return {threads, program.processor.target, &call.parameters};
+}
+
 std::string CallLabel(const Call& call) {
   return fmt::format("layer '{}' ({})", call.provenance.name, call.op);
 }

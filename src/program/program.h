@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/placement.h"
 #include "base/provenance.h"
-#include "kernels/variant.h"
+#include "kernels/registry.h"
 #include "ops/op.h"
 #include "program/bytecode/bytecode.h"
 #include "program/plan/plan.h"
@@ -42,6 +42,7 @@ struct Call {
   int opset = 0;
   Attributes attrs;
   const Variant* variant = nullptr;
+  KernelParameters parameters;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   FunctionId function = 0;
@@ -73,7 +74,9 @@ struct Port {
 // plan for the graph executor. Executors take it only as a VerifiedProgram.
 struct ProgramDef {
   std::string model_name;
-  Target target = Target::kGeneric;
+  // What the calls' definitions and variants belong to, and so what keeps them alive.
+  std::shared_ptr<const Registry> registry;
+  Processor processor;
   DeviceKind device = DeviceKind::kCpu;
   ExecutorKind executor = ExecutorKind::kGraph;  // The compiler's choice.
   std::vector<std::string> symbols;              // Names of symbolic dimensions, by SymbolIndex.
@@ -93,6 +96,9 @@ struct ProgramDef {
 
 // Lets go of the bytes of constants that no call reads and no function returns.
 void DropUnreadConstants(ProgramDef& program);
+
+// It refers to the call, which must outlive it.
+KernelSetup SetupOf(const ProgramDef& program, const Call& call, int threads);
 
 // "layer 'NAME' (OP)", to put in front of a message.
 std::string CallLabel(const Call& call);

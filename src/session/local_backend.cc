@@ -111,7 +111,7 @@ class LocalBackend final : public Backend {
     return machine;
   }
 
-  Target target() override { return NativeTarget(); }
+  Processor processor() override { return Processor::Native(); }
   int default_threads() override { return DefaultThreadCount(); }
 
   std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,

@@ -44,7 +44,7 @@ ExecutorKind ParseExecutor(std::string_view name) {
 }
 
 Machine::Machine() : backend_(MakeLocalBackend()) {}
-std::string_view Machine::target() const { return TargetName(backend_->target()); }
+std::string_view Machine::target() const { return TargetName(backend_->processor().target); }
 int Machine::threads() const { return backend_->default_threads(); }
 
 Module::Impl::Impl(const Program& program, const ModuleOptions& options)

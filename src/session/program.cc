@@ -85,18 +85,23 @@ Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin) {
   return Program(std::move(impl));
 }
 
-Program LoadProgram(const SharedBytes& image, const std::string& path) {
+Program LoadProgram(const SharedBytes& image, const std::string& path,
+                    const OperatorRegistry& operators) {
   try {
-    return MakeProgram(ReadProgram(image));
+    return MakeProgram(ReadProgram(image, operators.impl()));
   } catch (const Error& error) {
     if (path.empty()) throw;
     RethrowWithContext(error, path);
   }
 }
 
-Program Program::Load(const std::string& path) { return LoadProgram(MapFile(path), path); }
+Program Program::Load(const std::string& path, const OperatorRegistry& operators) {
+  return LoadProgram(MapFile(path), path, operators);
+}
 
-Program Program::FromBytes(std::string_view bytes) { return LoadProgram(CopyBytes(bytes), ""); }
+Program Program::FromBytes(std::string_view bytes, const OperatorRegistry& operators) {
+  return LoadProgram(CopyBytes(bytes), "", operators);
+}
 
 void Program::Save(const std::string& path) const {
   AtomicFile file(path);
@@ -107,7 +112,7 @@ void Program::Save(const std::string& path) const {
 const std::string& Program::name() const { return impl_->def().model_name; }
 const std::vector<PortInfo>& Program::inputs() const { return impl_->inputs; }
 const std::vector<PortInfo>& Program::outputs() const { return impl_->outputs; }
-std::string_view Program::target() const { return TargetName(impl_->def().target); }
+std::string_view Program::target() const { return TargetName(impl_->def().processor.target); }
 std::string_view Program::device() const { return DeviceName(impl_->def().device); }
 std::string_view Program::executor() const { return ExecutorName(impl_->def().executor); }
 bool Program::is_static() const { return impl_->def().plan.has_value(); }

@@ -23,7 +23,8 @@ struct Program::Impl {
 Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin = nullptr);
 
 // Reads and verifies a .lam image. `path` is for messages, and may be empty.
-Program LoadProgram(const SharedBytes& image, const std::string& path);
+Program LoadProgram(const SharedBytes& image, const std::string& path,
+                    const OperatorRegistry& operators);
 
 // `shape` may hold symbols, whose names are `symbols`.
 PortInfo DescribePort(const std::string& name, DType dtype, const Shape& shape,

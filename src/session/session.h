@@ -66,7 +66,7 @@ class Backend {
   virtual const MachineInfo& info() = 0;
   // The same with the OpenCL device, if there is one. Finding out loads its driver, which is slow.
   virtual MachineInfo InfoWithGpu() { return info(); }
-  virtual Target target() { return info().target; }
+  virtual Processor processor() { return Processor::Usual(info().target); }
   // As many threads as the machine can keep running.
   virtual int default_threads() = 0;
 

@@ -51,7 +51,7 @@ def test_examples_build_against_an_installation_that_was_moved(tmp_path):
     def linked(target):
         return run("ninja", "-C", build, "-t", "commands", target)
 
-    for host_library in ("onnx", "graph", "compiler", "report", "api"):
+    for host_library in ("import", "graph", "compiler", "report", "api"):
         assert f"liblamina_{host_library}.a" in linked("profile_model")
         assert f"liblamina_{host_library}.a" not in linked("run_program")
 

@@ -30,7 +30,7 @@ double DefaultTolerance(const ProgramDef& program) {
   const bool has_half =
       program.half_textures ||
       std::any_of(program.tensors.begin(), program.tensors.end(),
-                  [](const TensorDef& tensor) { return tensor.dtype == DType::kFloat16; });
+                  [](const TensorDef& tensor) { return IsStorageOnly(tensor.dtype); });
   return has_half ? 1e-2 : 1e-3;
 }
 

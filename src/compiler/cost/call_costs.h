@@ -2,30 +2,30 @@
 
 #include <map>
 
-#include "compiler/compile.h"
+#include "compiler/cost/cost_model.h"
 
 namespace lamina {
 
-// One way to run a call.
-struct KernelChoice {
-  const Variant* variant = nullptr;
+// A candidate, against the kernel that its call has now.
+struct Alternative {
+  const KernelChoice* kernel = nullptr;
   int64_t workspace_bytes = 0;
-  double extra_ns = 0;  // Of one core's time, over the call as it is now, run whole.
+  double extra_ns = 0;  // Over the call as it is now, run whole.
 };
 
-// Estimates what other variants, and running in strips, would cost a call. The figures come from
-// the variants' own rules and from constants, so every host makes the same choices.
+// What the memory planner asks the cost model about one call: what its other candidates, and
+// running in strips, would add.
 class CallCosts {
  public:
-  CallCosts(const ProgramDef& program, const Call& call, const CompileOptions& options);
+  CallCosts(const ProgramDef& program, const Call& call, const CostModel& model);
 
-  // Every variant that applies, run whole.
-  std::vector<KernelChoice> WholeChoices() const;
+  // Every candidate, run whole.
+  std::vector<Alternative> WholeChoices() const;
 
   bool can_run_in_strips() const { return can_run_in_strips_; }
   // The fastest way to run `rows` rows at a time within `workspace_limit`; failing that, the
   // leanest.
-  KernelChoice StripChoice(int64_t rows, int64_t workspace_limit);
+  Alternative StripChoice(int64_t rows, int64_t workspace_limit);
 
   // The rows of an input that `rows` of the output read, as if the image had no edges. Nothing if
   // that input is needed whole.
@@ -34,19 +34,16 @@ class CallCosts {
  private:
   // The rows that `input` advances while the output advances by `output_rows`.
   int64_t Advance(int input, int64_t output_rows) const;
-  double EstimateNs(const Variant& variant, const Operation& op) const;
-  std::vector<KernelChoice> StripChoices(int64_t rows) const;
+  std::vector<Alternative> StripChoices(int64_t rows) const;
 
   const ProgramDef& program_;
   const Call& call_;
-  const CompileOptions& options_;
-  std::vector<const Variant*> variants_;
-  double present_ns_ = 0;
+  const CostModel& model_;
+  std::vector<Candidate> candidates_;  // The first is the present one.
   bool can_run_in_strips_ = false;
-  int64_t stride_ = 1;      // Of input 0. The others keep pace with the output.
-  int64_t upsampling_ = 1;  // Likewise.
-  std::vector<std::optional<RowRange>> first_row_reads_;        // By input.
-  std::map<int64_t, std::vector<KernelChoice>> strip_choices_;  // By rows.
+  RowPace pace_;  // Of input 0. The others keep pace with the output.
+  std::vector<std::optional<RowRange>> first_row_reads_;       // By input.
+  std::map<int64_t, std::vector<Alternative>> strip_choices_;  // By rows.
 };
 
 }  // namespace lamina

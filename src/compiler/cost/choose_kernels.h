@@ -1,14 +1,10 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/cost/cost_model.h"
 
 namespace lamina {
 
-// Gives each call the fastest variant that applies on its device.
-void SelectVariants(ProgramDef& program, const CompileOptions& options);
-
-// Gives calls their weights in their variants' packings, as new tensors, and frees the plain ones
-// that nothing else reads.
-void PackWeights(ProgramDef& program);
+// Gives each call its best candidate. Memory planning may then trade that for another.
+void ChooseKernels(ProgramDef& program, const CompileOptions& options);
 
 }  // namespace lamina

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/cost/cost_model.h"
 #include "compiler/memory/order_search.h"
 #include "compiler/memory/plan_memory.h"
 
@@ -9,21 +10,14 @@ namespace {
 
 // Judged by the variant that a generic target would choose. The order comes before that choice,
 // and must be the same for every target.
-InputSet InputsOverwritable(const Node& node) {
-  std::vector<TensorView> inputs;
-  std::vector<TensorView> outputs;
-  InputSet constants;
-  for (const Value* input : node.inputs()) {
-    if (input != nullptr && input->is_constant()) constants.Add(static_cast<int>(inputs.size()));
-    inputs.push_back(input != nullptr ? input->view() : TensorView{});
-  }
-  for (const Value* output : node.outputs()) outputs.push_back(output->view());
-  const Operation op{node.def, node.opset, &node.attrs, inputs, outputs, constants};
-  return RankVariants(op, Target::kGeneric).front()->in_place_inputs;
+InputSet InputsOverwritable(const Node& node, const CostModel& generic) {
+  return generic.Candidates(NodeOperands(node).operation()).front().choice.variant->in_place_inputs;
 }
 
 class OrderProblemBuilder {
  public:
+  explicit OrderProblemBuilder(const CostModel& generic) : generic_(generic) {}
+
   void Add(const Node& node) {
     OrderProblem::Task task;
     for (int index = 0; index < node.input_count(); ++index) {
@@ -73,19 +67,22 @@ class OrderProblemBuilder {
           input->dtype != node.output()->dtype) {
         continue;
       }
-      if (!overwritable) overwritable = InputsOverwritable(node);
+      if (!overwritable) overwritable = InputsOverwritable(node, generic_);
       if (overwritable->Has(index)) task.reuses.push_back(StorageOf(input));
     }
   }
 
+  const CostModel& generic_;
   OrderProblem problem_;
   std::unordered_map<const Value*, Source> sources_;
 };
 
 }  // namespace
 
-void OrderForMemory(Model& model) {
-  OrderProblemBuilder builder;
+void OrderForMemory(Model& model, std::shared_ptr<const Registry> registry) {
+  const CompileOptions options{.registry = std::move(registry), .processor = {Target::kGeneric}};
+  const CostModel generic(options);
+  OrderProblemBuilder builder(generic);
   std::vector<Node*> nodes;
   for (Node& node : model.main.nodes()) {
     builder.Add(node);

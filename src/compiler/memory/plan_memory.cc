@@ -13,28 +13,28 @@ namespace {
 constexpr int kBudgetAttempts = 8;
 
 struct ArrangedPlan {
-  std::vector<const Variant*> variants;  // By call.
+  std::vector<KernelChoice> kernels;  // By call.
   StaticPlan plan;
 };
 
-std::vector<const Variant*> SwapVariants(ProgramDef& program,
-                                         std::vector<const Variant*> variants) {
-  for (size_t call = 0; call < variants.size(); ++call) {
-    std::swap(program.calls[call].variant, variants[call]);
+std::vector<KernelChoice> SwapKernels(ProgramDef& program, std::vector<KernelChoice> kernels) {
+  for (size_t call = 0; call < kernels.size(); ++call) {
+    std::swap(program.calls[call].variant, kernels[call].variant);
+    std::swap(program.calls[call].parameters, kernels[call].parameters);
   }
-  return variants;
+  return kernels;
 }
 
 class MemoryPlanner {
  public:
   MemoryPlanner(ProgramDef& program, const CompileOptions& options)
-      : program_(program), options_(options), plain_(Realize({})) {}
+      : program_(program), costs_(options), plain_(Realize({})) {}
 
   const ArrangedPlan& plain() const { return plain_; }
 
   // With the chains that should pay for themselves, as long as the arena does not grow.
   ArrangedPlan PlanForSpeed() {
-    Tradeoffs tradeoffs(program_, plain_.plan, options_, Tradeoffs::Aim::kSpeed);
+    Tradeoffs tradeoffs(program_, plain_.plan, costs_, Tradeoffs::Aim::kSpeed);
     const std::optional<Arrangement> arrangement = tradeoffs.Fastest(tradeoffs.plain_peak_bytes());
     if (!arrangement || arrangement->chains.empty()) return plain_;
     ArrangedPlan chained = Realize(*arrangement);
@@ -59,7 +59,7 @@ class MemoryPlanner {
 
  private:
   ArrangedPlan FitBudget(int64_t budget, const StaticPlan& plain, NestingRule rule) {
-    Tradeoffs tradeoffs(program_, plain, options_, Tradeoffs::Aim::kMemory);
+    Tradeoffs tradeoffs(program_, plain, costs_, Tradeoffs::Aim::kMemory);
     int64_t limit = budget;
     for (int attempt = 0; attempt < kBudgetAttempts; ++attempt) {
       const std::optional<Arrangement> arrangement = tradeoffs.Fastest(limit);
@@ -78,14 +78,14 @@ class MemoryPlanner {
       return !ScheduleStrips(program_, std::span(program_.calls).subspan(chain.first, chain.count),
                              chain.strip_rows);
     });
-    std::vector<const Variant*> original = SwapVariants(program_, std::move(arrangement.variants));
-    StaticPlan plan = AssignStorage(program_, arrangement.chains, options_.threads, rule);
+    std::vector<KernelChoice> original = SwapKernels(program_, std::move(arrangement.kernels));
+    StaticPlan plan = AssignStorage(program_, arrangement.chains, costs_.threads(), rule);
     PackArena(program_, plan);
-    return {SwapVariants(program_, std::move(original)), std::move(plan)};
+    return {SwapKernels(program_, std::move(original)), std::move(plan)};
   }
 
   ProgramDef& program_;
-  const CompileOptions& options_;
+  CostModel costs_;
   ArrangedPlan plain_;
 };
 
@@ -123,7 +123,7 @@ void PlanMemory(ProgramDef& program, const CompileOptions& options) {
   ArrangedPlan chosen = planner.PlanForSpeed();
   if (budget && chosen.plan.arena_bytes > *budget)
     chosen = planner.PlanForBudget(*budget, std::move(chosen));
-  SwapVariants(program, std::move(chosen.variants));
+  SwapKernels(program, std::move(chosen.kernels));
   if (budget && chosen.plan.arena_bytes > *budget) ThrowOverBudget(program, chosen.plan, *budget);
   chosen.plan.budget_bytes = budget;
   program.plan = std::move(chosen.plan);

@@ -7,7 +7,7 @@
 namespace lamina {
 
 // Reorders the main graph of a static model, where another order has a lower peak.
-void OrderForMemory(Model& model);
+void OrderForMemory(Model& model, std::shared_ptr<const Registry> registry);
 
 // Sets the plan of a static program whose variants are chosen but whose weights are not yet packed.
 // To meet a budget it may choose other variants. Throws BudgetError if nothing fits.

@@ -19,21 +19,6 @@ constexpr int kLongestChainForSpeed = 6;
 // In a huge model chains are kept shorter, so that at most this many runs of calls are weighed.
 constexpr int64_t kMostRunsWeighed = 40'000;
 
-constexpr double kSlideNsPerByte = 1.0 / 32;
-
-// Three quarters of the second-level cache of the target's usual cores.
-int64_t UsableCacheBytes(const CompileOptions& options) {
-  return (options.target == Target::kX86V4 ? 768 << 10 : 384 << 10) * int64_t{options.threads};
-}
-
-// What it saves to keep a tensor in that cache, rather than send it to the next level and back. The
-// rate was measured on MobileNetV2's first blocks, on an AMD EPYC with 1 MiB of it per core.
-double SpillNs(int64_t tensor_bytes, int64_t cache_bytes) {
-  constexpr int64_t kSpillBytesPerNs = 40;
-  const int64_t nanoseconds = tensor_bytes > cache_bytes ? tensor_bytes / kSpillBytesPerNs : 0;
-  return static_cast<double>(nanoseconds);
-}
-
 }  // namespace
 
 // A chain that grows backwards from its last call, with the sizes that its windows have once the
@@ -46,7 +31,7 @@ class Tradeoffs::ChainSketch {
         first_(last + 1),
         last_(last),
         strip_rows_(strip_rows),
-        cache_bytes_(UsableCacheBytes(tradeoffs.options_)) {
+        cache_bytes_(tradeoffs.model_.cache_bytes()) {
     for (const int64_t limit : kWorkspaceLimits) {
       if (limit == kNoLimit || tradeoffs.aim_ == Aim::kMemory) kernels_.push_back({.limit = limit});
     }
@@ -108,7 +93,7 @@ class Tradeoffs::ChainSketch {
     const int64_t window_rows = std::min(std::max(rows_read, rows_written), tensor.shape[1]);
     const int64_t bytes = window_rows * RowBytes(tensor);
     if (tradeoffs_.account_.calls[first_].is_alias) {
-      copy_ns_ += std::round(static_cast<double>(TensorBytes(tensor)) * kSlideNsPerByte);
+      copy_ns_ += CostModel::SlideNs(static_cast<double>(TensorBytes(tensor)));
     }
     if (first_ == last_ || tradeoffs_.lifetimes_[id].last_use > last_) {
       whole_.push_back(id);
@@ -118,14 +103,14 @@ class Tradeoffs::ChainSketch {
     window_bytes_ = CheckedAdd(window_bytes_, bytes);
     const int64_t slides = CeilDiv(tensor.shape[1], rows_written) - 1;
     const auto kept_bytes = static_cast<double>((window_rows - rows_written) * RowBytes(tensor));
-    copy_ns_ += std::round(static_cast<double>(slides) * kept_bytes * kSlideNsPerByte);
-    spill_ns_ += SpillNs(TensorBytes(tensor), cache_bytes_);
+    copy_ns_ += CostModel::SlideNs(static_cast<double>(slides) * kept_bytes);
+    spill_ns_ += tradeoffs_.model_.SpillNs(TensorBytes(tensor));
   }
 
   void AddKernel(int64_t rows) {
     passing_bytes_ = CheckedAdd(passing_bytes_, tradeoffs_.account_.calls[first_].constant_bytes);
     for (Kernels& kernels : kernels_) {
-      const KernelChoice choice = tradeoffs_.Costs(first_).StripChoice(rows, kernels.limit);
+      const Alternative choice = tradeoffs_.Costs(first_).StripChoice(rows, kernels.limit);
       kernels.workspace_bytes = std::max(kernels.workspace_bytes, choice.workspace_bytes);
       kernels.extra_ns += choice.extra_ns;
     }
@@ -163,11 +148,11 @@ class Tradeoffs::ChainSketch {
   double spill_ns_ = 0;
 };
 
-Tradeoffs::Tradeoffs(const ProgramDef& program, const StaticPlan& plain,
-                     const CompileOptions& options, Aim aim)
+Tradeoffs::Tradeoffs(const ProgramDef& program, const StaticPlan& plain, const CostModel& model,
+                     Aim aim)
     : program_(program),
       plain_(plain),
-      options_(options),
+      model_(model),
       aim_(aim),
       account_(AccountMemory(program, plain)),
       lifetimes_(TensorLifetimes(program)),
@@ -180,7 +165,6 @@ Tradeoffs::Tradeoffs(const ProgramDef& program, const StaticPlan& plain,
   }
   std::partial_sum(carried_bytes_.begin(), carried_bytes_.end(), carried_bytes_.begin());
 
-  const int64_t cache_bytes = UsableCacheBytes(options);
   std::vector<CallId> chain_ends;
   CallId last_spill = -kLongestChainForSpeed;
   for (CallId id = 0; id < std::ssize(program.calls); ++id) {
@@ -188,7 +172,7 @@ Tradeoffs::Tradeoffs(const ProgramDef& program, const StaticPlan& plain,
     const Call& call = program.calls[id];
     if (!HasRowRule(program, call)) continue;
     if (aim == Aim::kMemory || id - last_spill < kLongestChainForSpeed) chain_ends.push_back(id);
-    if (SpillNs(TensorBytes(program.tensors[call.outputs[0]]), cache_bytes) > 0) last_spill = id;
+    if (model.SpillNs(TensorBytes(program.tensors[call.outputs[0]])) > 0) last_spill = id;
   }
   for (const CallId last : chain_ends) {
     const int longest = aim == Aim::kSpeed ? kLongestChainForSpeed : kMaxChainStages;
@@ -199,7 +183,7 @@ Tradeoffs::Tradeoffs(const ProgramDef& program, const StaticPlan& plain,
 
 CallCosts& Tradeoffs::Costs(CallId call) {
   if (costs_[call] == nullptr) {
-    costs_[call] = std::make_unique<CallCosts>(program_, program_.calls[call], options_);
+    costs_[call] = std::make_unique<CallCosts>(program_, program_.calls[call], model_);
   }
   return *costs_[call];
 }
@@ -217,20 +201,20 @@ int64_t Tradeoffs::RowsPerStrip(CallId call, CallId last, int64_t strip_rows) co
 void Tradeoffs::AddWholeCall(CallId id) {
   const CallMemory& memory = account_.calls[id];
   const Call& call = program_.calls[id];
-  stretches_[id].push_back({.first = id, .variant = call.variant, .bytes = memory.live_bytes});
+  stretches_[id].push_back({.first = id, .bytes = memory.live_bytes});
   if (aim_ == Aim::kSpeed || memory.workspace_bytes == 0) return;
   const Placement& output = plain_.placements[call.outputs[0]];
   const bool shares_output =
       output.region == Region::kArena &&
       (output.pitch != 0 || plain_.buffers[output.index].lower < memory.step);
-  for (const KernelChoice& choice : Costs(id).WholeChoices()) {
+  for (const Alternative& choice : Costs(id).WholeChoices()) {
     int64_t bytes = CheckedAdd(memory.live_bytes - memory.workspace_bytes, choice.workspace_bytes);
-    if (shares_output && choice.variant->in_place_inputs.empty() &&
-        !choice.variant->pitched_output) {
+    const Variant& variant = *choice.kernel->variant;
+    if (shares_output && variant.in_place_inputs.empty() && !variant.pitched_output) {
       bytes = CheckedAdd(bytes, TensorBytes(program_.tensors[call.outputs[0]]));
     }
     if (bytes < memory.live_bytes)
-      stretches_[id].push_back({id, 0, choice.variant, 0, bytes, choice.extra_ns});
+      stretches_[id].push_back({id, 0, choice.kernel, 0, bytes, choice.extra_ns});
   }
 }
 
@@ -281,7 +265,7 @@ std::optional<Arrangement> Tradeoffs::Fastest(int64_t limit_bytes) {
     routes.push_back(best);
   }
   if (std::isinf(routes.back().extra_ns)) return std::nullopt;
-  Arrangement arrangement{.variants = std::vector<const Variant*>(stretches_.size())};
+  Arrangement arrangement{.kernels = std::vector<KernelChoice>(stretches_.size())};
   for (auto end = static_cast<CallId>(stretches_.size()); end > 0; end = routes[end].last->first) {
     Apply(*routes[end].last, end - 1, arrangement);
   }
@@ -292,13 +276,15 @@ std::optional<Arrangement> Tradeoffs::Fastest(int64_t limit_bytes) {
 void Tradeoffs::Apply(const Stretch& stretch, CallId last, Arrangement& arrangement) {
   arrangement.peak_bytes = std::max(arrangement.peak_bytes, stretch.bytes);
   if (stretch.strip_rows == 0) {
-    arrangement.variants[last] = stretch.variant;
+    const Call& call = program_.calls[last];
+    arrangement.kernels[last] =
+        stretch.kernel != nullptr ? *stretch.kernel : KernelChoice{call.variant, call.parameters};
     return;
   }
   arrangement.chains.push_back({stretch.first, last + 1 - stretch.first, stretch.strip_rows});
   for (CallId call = stretch.first; call <= last; ++call) {
     const int64_t rows = RowsPerStrip(call, last, stretch.strip_rows);
-    arrangement.variants[call] = Costs(call).StripChoice(rows, stretch.workspace_limit).variant;
+    arrangement.kernels[call] = *Costs(call).StripChoice(rows, stretch.workspace_limit).kernel;
   }
 }
 

@@ -7,16 +7,16 @@
 
 namespace lamina {
 
-// Variants and chains for a whole program.
+// Kernels and chains for a whole program.
 struct Arrangement {
-  std::vector<const Variant*> variants;  // By call.
+  std::vector<KernelChoice> kernels;  // By call.
   std::vector<ChainChoice> chains;
   int64_t peak_bytes = 0;  // An estimate.
 };
 
-// The ways to trade time against memory in a program: each call with each of its variants, and each
-// run of calls as a chain, with strips of several heights. A stretch's memory depends only on what
-// is alive around it, so the fastest arrangement under a limit is a shortest path.
+// The ways to trade time against memory in a program: each call with each of its candidates, and
+// each run of calls as a chain, with strips of several heights. A stretch's memory depends only on
+// what is alive around it, so the fastest arrangement under a limit is a shortest path.
 class Tradeoffs {
  public:
   enum class Aim {
@@ -25,8 +25,7 @@ class Tradeoffs {
   };
 
   // `plain` is the program's plan without chains.
-  Tradeoffs(const ProgramDef& program, const StaticPlan& plain, const CompileOptions& options,
-            Aim aim);
+  Tradeoffs(const ProgramDef& program, const StaticPlan& plain, const CostModel& model, Aim aim);
 
   int64_t plain_peak_bytes() const { return account_.lower_bound_bytes; }
   int64_t least_peak_bytes() const;
@@ -37,9 +36,9 @@ class Tradeoffs {
   // One way to run the calls from `first` to the one that it is listed under.
   struct Stretch {
     CallId first = 0;
-    int64_t strip_rows = 0;            // 0: a single call, run whole...
-    const Variant* variant = nullptr;  // ...with this.
-    int64_t workspace_limit = 0;       // For a chain: what its variants were chosen under.
+    int64_t strip_rows = 0;                // 0: a single call, run whole...
+    const KernelChoice* kernel = nullptr;  // ...with this, or else as it is.
+    int64_t workspace_limit = 0;           // For a chain: what its variants were chosen under.
     int64_t bytes = 0;
     double extra_ns = 0;
   };
@@ -54,7 +53,7 @@ class Tradeoffs {
 
   const ProgramDef& program_;
   const StaticPlan& plain_;
-  const CompileOptions& options_;
+  const CostModel& model_;
   Aim aim_;
   MemoryAccount account_;
   std::vector<Lifetime> lifetimes_;

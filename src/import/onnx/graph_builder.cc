@@ -78,8 +78,9 @@ void CheckNesting(int depth) {
 
 }  // namespace
 
-GraphBuilder::GraphBuilder(const ModelProto& proto, TensorReader& tensors, Model& model)
-    : proto_(proto), tensors_(tensors), model_(model) {
+GraphBuilder::GraphBuilder(const ModelProto& proto, TensorReader& tensors, const Registry& registry,
+                           Model& model)
+    : proto_(proto), tensors_(tensors), registry_(registry), model_(model) {
   for (const FunctionProto& function : proto.functions) {
     functions_[{function.domain, function.name, function.overload}] = &function;
   }
@@ -156,6 +157,7 @@ void GraphBuilder::BuildNode(const NodeProto& proto, Graph& graph, Scope& scope)
   const std::string op = proto.domain.empty() ? std::string(proto.op_type)
                                               : fmt::format("{}.{}", proto.domain, proto.op_type);
   Node& node = *graph.Insert(nullptr, op, {}, {});
+  node.def = registry_.FindOp(op);
   node.provenance.name = proto.name;
   const auto imported = FindOpset(proto_.opsets, proto.domain);
   const auto own =

@@ -8,6 +8,7 @@
 #include "graph/graph.h"
 #include "import/onnx/proto.h"
 #include "import/onnx/tensor_reader.h"
+#include "kernels/registry.h"
 
 namespace lamina::onnx {
 
@@ -18,7 +19,8 @@ using UnsupportedNodes = std::unordered_map<const Node*, std::string>;
 // Each call of a model-local function gets its own copy of the body, since attributes can differ.
 class GraphBuilder {
  public:
-  GraphBuilder(const ModelProto& proto, TensorReader& tensors, Model& model);
+  GraphBuilder(const ModelProto& proto, TensorReader& tensors, const Registry& registry,
+               Model& model);
 
   UnsupportedNodes Build();
 
@@ -39,6 +41,7 @@ class GraphBuilder {
 
   const ModelProto& proto_;
   TensorReader& tensors_;
+  const Registry& registry_;
   Model& model_;
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
   std::map<FunctionKey, const FunctionProto*> functions_;

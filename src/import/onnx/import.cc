@@ -88,8 +88,8 @@ onnx::ModelProto ParseOrExplain(std::string_view bytes) {
   }
 }
 
-std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& path,
-                                   UnsupportedLayers* listed) {
+std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string& path,
+                                     const Registry& registry, UnsupportedLayers* listed) {
   const onnx::ModelProto proto = ParseOrExplain(file.text());
   // Opsets follow the graph in the file, and are required from IR version 3 on.
   if (proto.opsets.empty() && proto.ir_version >= 3) {
@@ -98,7 +98,8 @@ std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& p
   auto model = std::make_unique<Model>();
   model->name = ModelNameFrom(path, proto.graph->name);
   onnx::TensorReader tensors(file, path);
-  const onnx::UnsupportedNodes unsupported = onnx::GraphBuilder(proto, tensors, *model).Build();
+  const onnx::UnsupportedNodes unsupported =
+      onnx::GraphBuilder(proto, tensors, registry, *model).Build();
   onnx::AssignIds(*model);
   if (!unsupported.empty()) {
     if (listed == nullptr) RefuseUnsupported(*model, unsupported);
@@ -113,9 +114,9 @@ std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& p
 }  // namespace
 
 std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
-                                  UnsupportedLayers* unsupported) {
+                                  const Registry& registry, UnsupportedLayers* unsupported) {
   try {
-    return ImportModel(file, path, unsupported);
+    return ReadOnnxModel(file, path, registry, unsupported);
   } catch (const Error& error) {
     if (path.empty()) throw;
     RethrowWithContext(error, path);

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "kernels/registry.h"
 
 namespace lamina {
 
@@ -14,9 +15,11 @@ using UnsupportedLayers = std::map<std::string, std::vector<std::string>>;
 
 // Reads an ONNX model. `path` is where the bytes came from, for messages and external data; it is
 // empty for a model that was never a file. Node outputs have no types until they are inferred.
+// Their definitions belong to `registry`, which must outlive the model.
 // All unsupported operators are reported at once, in one error; or in `unsupported`, if that is
 // given, and a model that has any must then not be compiled.
 std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
+                                  const Registry& registry = *BuiltInRegistry(),
                                   UnsupportedLayers* unsupported = nullptr);
 
 // Reads a serialised TensorProto, as in ONNX's test data.

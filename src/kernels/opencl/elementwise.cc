@@ -1,3 +1,4 @@
+#include "kernels/estimates.h"
 #include "kernels/opencl/families.h"
 #include "kernels/opencl/launch.h"
 #include "ops/elementwise_program.h"
@@ -124,6 +125,7 @@ constexpr Variant kGpuElementwiseVariants[] = {
      .op = fused::kElementwise,
      .device = DeviceKind::kOpenCl,
      .applies = OperandsFitTextures,
+     .estimate_ns = GpuNs,
      .prepare = PrepareChain},
 };
 

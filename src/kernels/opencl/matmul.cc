@@ -1,3 +1,4 @@
+#include "kernels/estimates.h"
 #include "kernels/opencl/families.h"
 #include "kernels/opencl/launch.h"
 #include "ops/fused.h"
@@ -45,6 +46,7 @@ constexpr Variant kGpuMatMulVariants[] = {
      .op = fused::kMatMul,
      .device = DeviceKind::kOpenCl,
      .applies = MatMulApplies,
+     .estimate_ns = GpuNs,
      .prepare = PrepareMatMul},
 };
 

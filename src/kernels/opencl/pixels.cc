@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/estimates.h"
 #include "kernels/opencl/families.h"
 #include "kernels/opencl/launch.h"
 #include "ops/device.h"
@@ -148,21 +149,25 @@ constexpr Variant kPixelVariants[] = {
      .op = "ReduceMean",
      .device = DeviceKind::kOpenCl,
      .applies = MeanApplies,
+     .estimate_ns = GpuNs,
      .prepare = PrepareMean},
     {.id = "opencl.softmax",
      .op = "Softmax",
      .device = DeviceKind::kOpenCl,
      .applies = SoftmaxApplies,
+     .estimate_ns = GpuNs,
      .prepare = PrepareSoftmax},
     {.id = "opencl.concat",
      .op = "Concat",
      .device = DeviceKind::kOpenCl,
      .applies = ConcatApplies,
+     .estimate_ns = GpuNs,
      .prepare = PrepareConcat},
     {.id = "opencl.reshape",
      .op = kRegroupOp,
      .device = DeviceKind::kOpenCl,
      .applies = RegroupApplies,
+     .estimate_ns = GpuNs,
      .prepare = PrepareRegroup},
 };
 

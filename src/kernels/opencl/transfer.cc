@@ -1,5 +1,6 @@
 #include "kernels/opencl/transfer.h"
 
+#include "kernels/estimates.h"
 #include "kernels/opencl/families.h"
 #include "kernels/opencl/launch.h"
 #include "ops/device.h"
@@ -25,7 +26,7 @@ class DownloadKernel final : public Kernel {
   }
 };
 
-int64_t TransferWorkspace(const Operation& op, int /*threads*/) {
+int64_t TransferWorkspace(const Operation& op, const KernelSetup& /*setup*/) {
   return StagingBytes(op.input(0).shape);
 }
 
@@ -34,12 +35,14 @@ constexpr Variant kTransferVariants[] = {
      .op = kUploadOp,
      .device = DeviceKind::kOpenCl,
      .applies = OperandsFitTextures,
+     .estimate_ns = GpuNs,
      .workspace_bytes = TransferWorkspace,
      .prepare = Prepare<UploadKernel>},
     {.id = "opencl.download",
      .op = kDownloadOp,
      .device = DeviceKind::kOpenCl,
      .applies = OperandsFitTextures,
+     .estimate_ns = GpuNs,
      .workspace_bytes = TransferWorkspace,
      .prepare = Prepare<DownloadKernel>},
 };

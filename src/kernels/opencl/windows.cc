@@ -1,3 +1,4 @@
+#include "kernels/estimates.h"
 #include "kernels/opencl/families.h"
 #include "kernels/opencl/launch.h"
 #include "ops/forms/window.h"
@@ -81,29 +82,34 @@ constexpr Variant kWindowVariants[] = {
      .op = fused::kConv,
      .device = DeviceKind::kOpenCl,
      .applies = [](const Operation& op) { return FormOf(op) == ConvForm::kDense; },
+     .estimate_ns = GpuNs,
      .prepare = [](const Operation& op,
                    const PrepareOptions&) { return PrepareConv(op, "conv_dense"); }},
     {.id = "opencl.pointwise",
      .op = fused::kConv,
      .device = DeviceKind::kOpenCl,
      .applies = [](const Operation& op) { return FormOf(op) == ConvForm::kPointwise; },
+     .estimate_ns = GpuNs,
      .prepare = [](const Operation& op,
                    const PrepareOptions&) { return PrepareConv(op, "conv_pointwise"); }},
     {.id = "opencl.depthwise",
      .op = fused::kConv,
      .device = DeviceKind::kOpenCl,
      .applies = [](const Operation& op) { return FormOf(op) == ConvForm::kDepthwise; },
+     .estimate_ns = GpuNs,
      .prepare = [](const Operation& op,
                    const PrepareOptions&) { return PrepareConv(op, "conv_depthwise"); }},
     {.id = "opencl.max_pool",
      .op = fused::kMaxPool,
      .device = DeviceKind::kOpenCl,
      .applies = IsImageOperation,
+     .estimate_ns = GpuNs,
      .prepare = PreparePool},
     {.id = "opencl.average_pool",
      .op = fused::kAveragePool,
      .device = DeviceKind::kOpenCl,
      .applies = IsImageOperation,
+     .estimate_ns = GpuNs,
      .prepare = PreparePool},
 };
 

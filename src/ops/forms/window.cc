@@ -260,4 +260,9 @@ std::optional<RowRange> WindowInputRows(const Operation& op, int input, RowRange
   return ReadImageWindow(op).height.InputsOf(rows);
 }
 
+RowPace WindowRowPace(const Operation& op) {
+  return {.input_rows = ReadImageWindow(op).height.stride,
+          .input_axis = FusedInputOrder(*op.attrs) == ChannelOrder::kFirst ? 2 : 1};
+}
+
 }  // namespace lamina

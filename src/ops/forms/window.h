@@ -129,5 +129,6 @@ double TapsInsideImage(const Operation& op);
 
 // OpDef::input_rows for the image, input 0, of a fused convolution or pooling operation.
 std::optional<RowRange> WindowInputRows(const Operation& op, int input, RowRange rows);
+RowPace WindowRowPace(const Operation& op);
 
 }  // namespace lamina

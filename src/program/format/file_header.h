@@ -16,7 +16,7 @@ inline constexpr std::array<char, 8> kProgramMagic = {'\x89', 'L', 'A', 'M', 'I'
 // The start of a .lam file. The description follows at once, and then the segments.
 struct ProgramFileHeader {
   std::array<char, 8> magic = kProgramMagic;
-  int64_t format_version = kProgramFormatVersion;
+  int64_t format_version = 0;
   int64_t description_bytes = 0;
   int64_t file_bytes = 0;
 

@@ -6,12 +6,18 @@
 
 namespace lamina {
 
-inline constexpr int kProgramFormatVersion = 1;
+// The newest format. Every older one can be read and written too.
+inline constexpr int kProgramFormatVersion = 2;
+inline constexpr int kFirstFormatWithParameters = 2;
+
+// The oldest format that holds the program, which is the one that it is written in.
+int FormatVersionFor(const ProgramDef& program);
 
 bool LooksLikeProgram(std::span<const std::byte> image);
 
 // Decodes a .lam image. Weights stay where they are, in `image`. The result is not yet verified.
-ProgramDef ReadProgram(const SharedBytes& image);
+ProgramDef ReadProgram(const SharedBytes& image,
+                       std::shared_ptr<const Registry> registry = BuiltInRegistry());
 
 // Passes the image to `write` piece by piece. The same program always gives the same bytes.
 void WriteProgram(const ProgramDef& program, FunctionRef<void(std::span<const std::byte>)> write);

@@ -61,15 +61,20 @@ T OnlyElement(std::vector<T> values) {
 
 class ProgramReader {
  public:
-  ProgramReader(SharedBytes weights, size_t description_bytes)
-      : weights_(std::move(weights)), reader_(description_bytes) {}
+  ProgramReader(SharedBytes weights, size_t description_bytes,
+                std::shared_ptr<const Registry> registry)
+      : weights_(std::move(weights)), reader_(description_bytes), registry_(std::move(registry)) {}
 
   ProgramDef Read(const schema::Program& stored) {
     producer_ = reader_.String(stored.producer());
     ReadSegments(stored);
     ProgramDef program;
     program.model_name = reader_.String(stored.model_name());
-    program.target = TableReader::EnumUpTo(Target::kAarch64, stored.target(), "target");
+    program.registry = registry_;
+    program.processor =
+        Processor::Usual(TableReader::EnumUpTo(Target::kAarch64, stored.target(), "target"));
+    if (stored.features() >= 0)
+      program.processor.features = static_cast<uint32_t>(stored.features());
     program.device = TableReader::EnumUpTo(DeviceKind::kOpenCl, stored.device(), "device");
     program.executor = TableReader::EnumUpTo(ExecutorKind::kVm, stored.executor(), "executor");
     program.half_textures = stored.half_textures();
@@ -105,6 +110,10 @@ class ProgramReader {
 
   Port Read(const schema::Port& port) {
     return {reader_.String(port.name()), port.tensor(), port.index_limit()};
+  }
+
+  std::pair<std::string, int64_t> Read(const schema::Parameter& parameter) {
+    return {reader_.String(parameter.name()), parameter.value()};
   }
 
   Layer Read(const schema::Layer& layer) {
@@ -197,15 +206,22 @@ class ProgramReader {
 
   void FindKernel(const schema::Call& stored, Call& call) {
     const std::string id = reader_.String(stored.variant());
-    call.def = FindOp(call.op);
+    call.def = registry_->FindOp(call.op);
     if (call.def == nullptr) RefuseCall(call, "an operator");
     if (call.opset > kNewestOpset) RefuseCall(call, fmt::format("opset {}, a version", call.opset));
-    call.variant = FindVariant(id, call.op);
-    if (call.variant == nullptr) RefuseCall(call, fmt::format("'{}', a kernel", id));
-    if (stored.packing_version() != call.variant->packing_version) {
-      RefuseCall(call, fmt::format("version {} of the weight packing of '{}', a version",
-                                   stored.packing_version(), id));
+    const int version = stored.packing_version();
+    call.variant = registry_->FindVariant(id, call.op, version);
+    if (call.variant == nullptr) {
+      const std::vector<const Variant*>& known = registry_->variants();
+      const auto has_id = [&](const Variant* variant) { return variant->id == id; };
+      if (id != ReferenceVariant().id && std::none_of(known.begin(), known.end(), has_id)) {
+        RefuseCall(call, fmt::format("'{}', a kernel", id));
+      }
+      RefuseCall(call,
+                 fmt::format("version {} of the weight packing of '{}', a version", version, id));
     }
+    for (auto& parameter : ReadAll(stored.parameters()))
+      call.parameters.insert(std::move(parameter));
   }
 
   [[noreturn]] void RefuseCall(const Call& call, std::string_view need) const {
@@ -223,6 +239,7 @@ class ProgramReader {
 
   SharedBytes weights_;
   TableReader reader_;
+  std::shared_ptr<const Registry> registry_;
   std::string producer_;
   std::vector<std::span<const std::byte>> segments_;
 };
@@ -234,7 +251,7 @@ bool LooksLikeProgram(std::span<const std::byte> image) {
          std::memcmp(image.data(), kProgramMagic.data(), kProgramMagic.size()) == 0;
 }
 
-ProgramDef ReadProgram(const SharedBytes& image) {
+ProgramDef ReadProgram(const SharedBytes& image, std::shared_ptr<const Registry> registry) {
   const ProgramFileHeader header = ReadFileHeader(image.bytes);
   const bool aligned = reinterpret_cast<uintptr_t>(image.bytes.data()) % kAlignment == 0;
   const SharedBytes file = aligned ? image : CopyBytes(image.text());
@@ -244,7 +261,7 @@ ProgramDef ReadProgram(const SharedBytes& image) {
     ThrowInvalid("the program's description is damaged");
   }
   ProgramReader reader({file.bytes.subspan(header.segments_offset()), file.owner},
-                       description.size());
+                       description.size(), std::move(registry));
   return reader.Read(*schema::GetProgram(description.data()));
 }
 

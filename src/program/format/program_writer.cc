@@ -16,6 +16,7 @@ class ProgramWriter {
   void Write(const ProgramDef& program, FunctionRef<void(std::span<const std::byte>)> write) {
     builder_.Finish(Describe(program));
     ProgramFileHeader header;
+    header.format_version = FormatVersionFor(program);
     header.description_bytes = builder_.GetSize();
     header.file_bytes = CheckedAdd(header.segments_offset(), segments_end_);
 
@@ -50,12 +51,15 @@ class ProgramWriter {
     const auto plan = program.plan ? WritePlan(builder_, *program.plan) : Offset<schema::Plan>();
     const auto layers = DescribeAll(program.layers);
     const auto removed_layers = DescribeAll(program.removed_layers);
-    return schema::CreateProgram(builder_, producer, name, static_cast<uint8_t>(program.target),
+    const Processor processor = program.processor;
+    const int64_t features =
+        processor == Processor::Usual(processor.target) ? -1 : int64_t{processor.features};
+    return schema::CreateProgram(builder_, producer, name, static_cast<uint8_t>(processor.target),
                                  static_cast<uint8_t>(program.device),
                                  static_cast<uint8_t>(program.executor), symbols, inputs, outputs,
                                  tensors, calls, functions, plan, layers, removed_layers,
                                  builder_.CreateVectorOfStructs(segments_), program.half_textures,
-                                 program.image_width_limit, program.image_height_limit);
+                                 program.image_width_limit, program.image_height_limit, features);
   }
 
   Offset<schema::Port> Describe(const Port& port) {
@@ -140,9 +144,10 @@ class ProgramWriter {
     const auto name = builder_.CreateString(call.provenance.name);
     const auto layers = Texts(call.provenance.layers);
     const auto shared_layers = Texts(call.provenance.shared_layers);
+    const auto parameters = Parameters(call.parameters);
     return schema::CreateCall(builder_, op, call.opset, attributes, variant, packing_version,
                               inputs, outputs, call.function, name, layers, shared_layers,
-                              builder_.CreateString(call.provenance.cause));
+                              builder_.CreateString(call.provenance.cause), parameters);
   }
 
   Offset<schema::Function> Describe(const Function& function) {
@@ -178,6 +183,16 @@ class ProgramWriter {
     return WriteTables(builder_, texts, [this](const std::string& text) {
       return schema::CreateText(builder_, builder_.CreateString(text));
     });
+  }
+
+  Offset<flatbuffers::Vector<Offset<schema::Parameter>>> Parameters(
+      const KernelParameters& parameters) {
+    if (parameters.empty()) return {};
+    std::vector<Offset<schema::Parameter>> tables;
+    for (const auto& [name, value] : parameters) {
+      tables.push_back(schema::CreateParameter(builder_, builder_.CreateString(name), value));
+    }
+    return builder_.CreateVector(tables);
   }
 
   // Tensors that share their bytes in memory share them in the file.

@@ -46,6 +46,8 @@ struct Texture {
 struct Step {
   int32_t call = 0;
   int32_t workspace_buffer = -1;  // -1: none.
+  // Not stored. PlanForThreads sets it where the stored workspace suffices for only one thread.
+  bool single_threaded = false;
 };
 
 // Consecutive steps that run strip by strip, so that the tensors between them never exist whole.
@@ -65,6 +67,8 @@ struct StaticPlan {
   std::vector<Texture> textures;
   std::vector<Step> steps;
   std::vector<Chain> chains;
+
+  int threads_of(const Step& step) const { return step.single_threaded ? 1 : threads; }
 };
 
 }  // namespace lamina

@@ -67,7 +67,7 @@ void AccountCalls(const ProgramDef& program, const StaticPlan& plan, MemoryAccou
     memory.is_alias = step == std::ssize(plan.steps) || plan.steps[step].call != id;
     memory.live_bytes = carried;
     if (memory.is_alias) continue;
-    memory.workspace_bytes = CallWorkspaceBytes(program, call, plan.threads);
+    memory.workspace_bytes = CallWorkspaceBytes(program, call, plan.threads_of(plan.steps[step]));
     memory.live_bytes = CheckedAdd(carried, arriving[step]);
     if (account.peak_step < 0 || memory.live_bytes > account.lower_bound_bytes) {
       account.lower_bound_bytes = memory.live_bytes;

@@ -29,6 +29,7 @@ void AddWorkspaceBuffer(const ProgramDef& program, StaticPlan& plan, int32_t low
   for (int32_t step = lower; step < upper; ++step) {
     const Call& call = program.calls[plan.steps[step].call];
     const int64_t bytes = CallWorkspaceBytes(program, call, plan.threads);
+    plan.steps[step].single_threaded = false;
     plan.steps[step].workspace_buffer = bytes > 0 ? static_cast<int32_t>(plan.buffers.size()) : -1;
     if (bytes > buffer.size_bytes) {
       buffer.size_bytes = bytes;
@@ -36,6 +37,17 @@ void AddWorkspaceBuffer(const ProgramDef& program, StaticPlan& plan, int32_t low
     }
   }
   if (buffer.size_bytes > 0) plan.buffers.push_back(std::move(buffer));
+}
+
+// A program from another release may hold less workspace than a kernel now wants. Its arena, and so
+// its budget, still holds if those kernels make do with one thread.
+bool FitStepsToWorkspace(const ProgramDef& program, StaticPlan& plan) {
+  for (Step& step : plan.steps) {
+    if (HasEnoughWorkspace(program, plan, step)) continue;
+    step.single_threaded = true;
+    if (!HasEnoughWorkspace(program, plan, step)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -66,7 +78,7 @@ void PackArena(const ProgramDef& program, StaticPlan& plan) {
 StaticPlan PlanForThreads(const ProgramDef& program, int threads) {
   if (!program.plan) ThrowInvalid("the program has no memory plan, because it is not static");
   StaticPlan plan = *program.plan;
-  if (threads == plan.threads && HasEnoughWorkspace(program, plan)) return plan;
+  if (threads == plan.threads && FitStepsToWorkspace(program, plan)) return plan;
   const int planned_threads = std::exchange(plan.threads, threads);
   PackArena(program, plan);
   if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {

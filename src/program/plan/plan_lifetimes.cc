@@ -16,7 +16,8 @@ std::vector<Lifetime> TensorLifetimes(const ProgramDef& program) {
 
 int64_t CallWorkspaceBytes(const ProgramDef& program, const Call& call, int threads) {
   if (call.variant->workspace_bytes == nullptr) return 0;
-  return WorkspaceBytes(*call.variant, CallOperands(program, call).operation(), threads);
+  return WorkspaceBytes(*call.variant, CallOperands(program, call).operation(),
+                        SetupOf(program, call, threads));
 }
 
 }  // namespace lamina

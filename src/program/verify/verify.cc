@@ -127,6 +127,7 @@ class ProgramVerifier {
     if (variant == nullptr || (!variant->op.empty() && variant->op != call.op)) {
       ThrowInvalid("it has no kernel");
     }
+    CheckParameters(*variant, call.parameters);
     // Before any rule runs, since rules take the constants that they read to be plain.
     VerifyWhichArePacked(call);
     CallOperands operands(program_, call);

@@ -227,18 +227,19 @@ void VerifyAllButWorkspaceSizes(const ProgramDef& program, const StaticPlan& pla
 
 }  // namespace
 
-bool HasEnoughWorkspace(const ProgramDef& program, const StaticPlan& plan) {
-  return std::all_of(plan.steps.begin(), plan.steps.end(), [&](const Step& step) {
-    const int64_t needed = CallWorkspaceBytes(program, program.calls[step.call], plan.threads);
-    const int32_t buffer = step.workspace_buffer;
-    return needed >= 0 && needed <= (buffer >= 0 ? plan.buffers[buffer].size_bytes : 0);
-  });
+bool HasEnoughWorkspace(const ProgramDef& program, const StaticPlan& plan, const Step& step) {
+  const int64_t needed =
+      CallWorkspaceBytes(program, program.calls[step.call], plan.threads_of(step));
+  const int32_t buffer = step.workspace_buffer;
+  return needed >= 0 && needed <= (buffer >= 0 ? plan.buffers[buffer].size_bytes : 0);
 }
 
 void VerifyPlan(const ProgramDef& program, const StaticPlan& plan) {
   VerifyAllButWorkspaceSizes(program, plan);
-  if (!HasEnoughWorkspace(program, plan)) {
-    ThrowInvalid("the memory plan is not valid: a kernel has too little workspace");
+  for (const Step& step : plan.steps) {
+    if (!HasEnoughWorkspace(program, plan, step)) {
+      ThrowInvalid("the memory plan is not valid: a kernel has too little workspace");
+    }
   }
 }
 

@@ -13,6 +13,6 @@ void VerifyPlan(const ProgramDef& program, const StaticPlan& plan);
 // since an earlier release's kernels may have needed less. So run only what PlanForThreads returns.
 void VerifyPlan(const ProgramDef& program);
 
-bool HasEnoughWorkspace(const ProgramDef& program, const StaticPlan& plan);
+bool HasEnoughWorkspace(const ProgramDef& program, const StaticPlan& plan, const Step& step);
 
 }  // namespace lamina

@@ -229,7 +229,7 @@ std::string TvmMetadataJson(const ProgramDef& program) {
   json.BeginObject().Field("schema", kReportSchema).Field("version", 7);
   json.Key("modules").BeginObject().Key(program.model_name).BeginObject();
   json.Field("model_name", program.model_name).Field("style", "full-model");
-  json.Field("target", std::array{TargetName(program.target)});
+  json.Field("target", std::array{TargetName(program.processor.target)});
   json.Field("executors", std::array{"graph"}).Key("memory").BeginObject().Key("sids").BeginArray();
   int storage_id = 0;
   for (const TvmStorage::Block& block : TvmStorage(program, TvmNodes(program)).blocks) {

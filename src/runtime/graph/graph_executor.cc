@@ -73,6 +73,7 @@ class GraphExecutor final : public Executor {
     CallOperands operands;
     Operation op;
     std::unique_ptr<Kernel> kernel;  // Null when every output is empty.
+    ThreadPool* pool = nullptr;
     std::span<std::byte> workspace;
     int64_t live_bytes = 0;
   };
@@ -139,6 +140,7 @@ class GraphExecutor final : public Executor {
     PreparedCall& prepared = calls_.back();
     prepared.op = prepared.operands.operation();
     prepared.live_bytes = memory.live_bytes;
+    prepared.pool = step.single_threaded ? &calling_thread_ : &pool_;
     if (step.workspace_buffer >= 0) {
       prepared.workspace = {BufferStart(step.workspace_buffer),
                             static_cast<size_t>(memory.workspace_bytes)};
@@ -157,7 +159,8 @@ class GraphExecutor final : public Executor {
         [&](TensorId id, TensorView& view) { view.pitch = plan_.placements[id].pitch; });
     try {
       if (!AllOutputsEmpty(prepared.op)) {
-        prepared.kernel = call.variant->prepare(prepared.op, {.threads = pool_.threads()});
+        prepared.kernel =
+            call.variant->prepare(prepared.op, {SetupOf(program_, call, plan_.threads_of(step))});
       }
     } catch (const Error& error) {
       RethrowWithContext(error, fmt::format("layer '{}'", call.provenance.name));
@@ -260,7 +263,7 @@ class GraphExecutor final : public Executor {
 
   void RunKernel(const Task& task) const {
     const PreparedCall& call = *task.call;
-    if (call.kernel != nullptr) call.kernel->Run(call.op, {pool_, call.workspace, task.rows});
+    if (call.kernel != nullptr) call.kernel->Run(call.op, {*call.pool, call.workspace, task.rows});
   }
 
   // Sliding is charged to the layer that needs the room, and is done once however often the probe
@@ -277,6 +280,7 @@ class GraphExecutor final : public Executor {
   std::shared_ptr<const VerifiedProgram> verified_;
   const ProgramDef& program_;
   ThreadPool& pool_;
+  ThreadPool calling_thread_{1};
   StaticPlan plan_;
   int64_t peak_bytes_ = 0;
   std::shared_ptr<std::byte> arena_;

@@ -53,7 +53,7 @@ PreparedCall& CallSite::Find(ShapeContext& context) {
   try {
     prepared.key = context.key;
     InferShapes(prepared, context);
-    PrepareKernel(prepared, context.threads);
+    PrepareKernel(prepared, SetupOf(context.registers.program(), *call_, context.threads));
   } catch (...) {
     prepared.op.def = nullptr;  // So that no key finds it.
     throw;
@@ -122,13 +122,13 @@ void CallSite::CheckAgainstDeclared(const PreparedCall& prepared, ShapeContext& 
   check(call_->outputs, prepared.outputs);
 }
 
-void CallSite::PrepareKernel(PreparedCall& prepared, int threads) const {
+void CallSite::PrepareKernel(PreparedCall& prepared, const KernelSetup& setup) const {
   const Variant& variant = *call_->variant;
   prepared.has_work = !call_->is_view() && !AllOutputsEmpty(prepared.op);
-  prepared.workspace_bytes = prepared.has_work ? WorkspaceBytes(variant, prepared.op, threads) : 0;
+  prepared.workspace_bytes = prepared.has_work ? WorkspaceBytes(variant, prepared.op, setup) : 0;
   // A reference kernel is the same for all shapes.
   const bool reusable = prepared.kernel != nullptr && &variant == &ReferenceVariant();
-  if (prepared.has_work && !reusable) prepared.kernel = variant.prepare(prepared.op, {threads});
+  if (prepared.has_work && !reusable) prepared.kernel = variant.prepare(prepared.op, {setup});
 }
 
 }  // namespace lamina

@@ -44,7 +44,7 @@ class CallSite {
   PreparedCall& Vacancy();
   void InferShapes(PreparedCall& prepared, ShapeContext& context) const;
   void CheckAgainstDeclared(const PreparedCall& prepared, ShapeContext& context) const;
-  void PrepareKernel(PreparedCall& prepared, int threads) const;
+  void PrepareKernel(PreparedCall& prepared, const KernelSetup& setup) const;
 
   const Call* call_;
   std::vector<int> varying_inputs_;  // Those whose shape, or value as a shape input, can change.

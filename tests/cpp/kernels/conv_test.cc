@@ -231,7 +231,12 @@ TEST(ConvVariants, TheChoiceFollowsTheShapes) {
     const Operation op = {&GetOp(fused::kConv), kNewestOpset, &attributes, inputs, outputs,
                           {fused::kConvWeights}};
     InferOutputs(op);
-    return RankVariants(op, target).front()->id;
+    const std::vector<const Variant*> variants = BuiltInRegistry()->Applicable(op);
+    const auto is_faster = [&](const Variant* a, const Variant* b) {
+      return a->estimate_ns(op, Processor::Usual(target)) <
+             b->estimate_ns(op, Processor::Usual(target));
+    };
+    return (*std::min_element(variants.begin(), variants.end(), is_faster))->id;
   };
   for (const Target target : {Target::kX86V4, Target::kX86V3}) {
     EXPECT_EQ(choose(56, 64, 3, 1, target), "conv.winograd4");

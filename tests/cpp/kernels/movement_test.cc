@@ -312,7 +312,11 @@ TEST(MovementVariants, GatherRefusesAnIndexOutsideTheAxis) {
     const TensorView inputs[] = {ViewOf(data), ViewOf(indices)};
     TensorView outputs[] = {ViewOf(result)};
     const Operation op = {&GetOp("Gather"), kNewestOpset, &attributes, inputs, outputs};
-    EXPECT_THROW(FindVariant("copy.gather", "Gather")->prepare(op, {})->Run(op, {pool}), Error);
+    EXPECT_THROW(BuiltInRegistry()
+                     ->FindVariant("copy.gather", "Gather", 1)
+                     ->prepare(op, {})
+                     ->Run(op, {pool}),
+                 Error);
   }
 }
 

@@ -224,7 +224,7 @@ TEST(AttentionVariants, WorkspaceDoesNotGrowWithTheSequence) {
     const TensorView inputs[] = {operand, operand, operand};
     TensorView outputs[] = {operand};
     const Operation op = {&GetOp(fused::kAttention), kNewestOpset, &attributes, inputs, outputs};
-    return WorkspaceBytes(*RankVariants(op, Target::kGeneric).front(), op, 1);
+    return WorkspaceBytes(*BuiltInRegistry()->Applicable(op).front(), op, {});
   };
   EXPECT_EQ(workspace(100000), workspace(256));
   EXPECT_LE(workspace(256), 64 << 10);

@@ -28,6 +28,7 @@ struct Arrangement {
   bool pitched = false;
   int in_place_input = kNotInPlace;
   std::optional<RowRange> rows;
+  KernelParameters parameters;
 
   std::string ToString() const {
     std::string text = fmt::format("{}, {} threads", TargetName(isa), threads);
@@ -250,6 +251,11 @@ class VariantChecker {
         in_place.pitched &= variant_.pitched_output && variant_.pitched_inputs.Has(input);
       }
     }
+    for (const TunableParameter& parameter : variant_.parameters) {
+      Arrangement& tuned = all.emplace_back(Arrangement(all[random.Int(0, std::ssize(all) - 1)]));
+      tuned.parameters[std::string(parameter.name)] =
+          parameter.values[random.Int(0, std::ssize(parameter.values) - 1)];
+    }
     return all;
   }
 
@@ -271,10 +277,12 @@ class VariantChecker {
   std::string FirstFault(const Arrangement& arrangement) const {
     OwnedOperation arranged = Arrange(arrangement);
     const Operation op = arranged.get();
-    const GuardedMemory workspace(WorkspaceBytes(variant_, op, arrangement.threads),
-                                  arrangement.guard);
-    const std::unique_ptr<Kernel> kernel =
-        variant_.prepare(op, {arrangement.threads, arrangement.isa});
+    // A program may run anywhere, so its target is often not the instruction set in use.
+    const KernelSetup setup{arrangement.threads,
+                            arrangement.guard == Guard::kBefore ? Target::kGeneric : Target::kX86V4,
+                            &arrangement.parameters};
+    const GuardedMemory workspace(WorkspaceBytes(variant_, op, setup), arrangement.guard);
+    const std::unique_ptr<Kernel> kernel = variant_.prepare(op, {setup, arrangement.isa});
 
     std::list<PlacedTensor> placed;
     std::vector<PlacedTensor*> inputs(op.input_count());
@@ -347,8 +355,12 @@ class VariantChecker {
 };
 
 std::vector<const Variant*> ApplicableVariants(OwnedOperation& described) {
-  std::vector<const Variant*> variants = RankVariants(described.get(), NativeTarget());
-  std::erase(variants, &ReferenceVariant());
+  const Operation op = described.get();
+  std::vector<const Variant*> variants = BuiltInRegistry()->Applicable(op);
+  for (const Variant* variant : variants) {
+    const double ns = variant->estimate_ns(op, Processor::Native());
+    EXPECT_TRUE(std::isfinite(ns) && ns >= 0) << variant->id << " estimates " << ns << " ns";
+  }
   return variants;
 }
 
@@ -360,7 +372,7 @@ class VariantCoverage : public testing::Environment {
   void TearDown() override {
     const testing::UnitTest& tests = *testing::UnitTest::GetInstance();
     if (tests.test_to_run_count() < tests.total_test_count()) return;
-    for (const Variant* variant : TunedVariants()) {
+    for (const Variant* variant : BuiltInRegistry()->variants()) {
       EXPECT_TRUE(variant->device != DeviceKind::kCpu || checked_.contains(variant))
           << "no test checks the variant " << variant->id << " of " << variant->op;
     }

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/variant.h"
+#include "kernels/registry.h"
 #include "ops/activation.h"
 
 namespace lamina {
@@ -58,9 +58,10 @@ struct VariantCase {
 };
 
 // Checks every tuned CPU variant that applies against the reference kernel: on each instruction
-// set that the host has, with 1 and 3 threads, and by row ranges, with pitches and in place where
-// the variant declares them. Operands lie against inaccessible pages, and workspace starts as NaN.
-// Fails the current test if no variant applies. Returns the ids of those that it ran.
+// set that the host has, with 1 and 3 threads, with a seeded value for each of its parameters, and
+// by row ranges, with pitches and in place where the variant declares them. Operands lie against
+// inaccessible pages, and workspace starts as NaN. Fails the current test if no variant applies.
+// Returns the ids of those that it ran.
 //
 // A run of all tests also fails if some CPU variant was never checked.
 std::vector<std::string_view> CheckVariants(const VariantCase& test);

@@ -31,7 +31,7 @@ class GpuKernels : public testing::Test {
     TensorView output{expected.dtype(), expected.shape()};
     const Operation op{&def, test.opset, &test.attributes, inputs, {&output, 1}, test.constants};
     const std::vector<const Variant*> variants =
-        RankVariants(op, Target::kGeneric, DeviceKind::kOpenCl);
+        BuiltInRegistry()->Applicable(op, DeviceKind::kOpenCl);
     ASSERT_EQ(variants.size(), 1);
     checked_.insert(variants[0]->id);
     const std::unique_ptr<Kernel> kernel = variants[0]->prepare(op, {});

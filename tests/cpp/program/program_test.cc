@@ -32,7 +32,7 @@ TensorDef& FirstConstant(ProgramDef& program) {
 TEST(ProgramFile, KeepsEveryField) {
   ProgramDef program = BranchingLoopProgram();
   program.model_name = "résumé";
-  program.target = Target::kAarch64;
+  program.processor = Processor::Parse("aarch64+i8mm+nodotprod");
   program.half_textures = true;
   program.image_width_limit = 2048;
   program.inputs[0].index_limit = 77;
@@ -53,7 +53,7 @@ TEST(ProgramFile, KeepsEveryField) {
   EXPECT_EQ(ImageOf(read), image);
   EXPECT_EQ(Disassemble(read), Disassemble(program));
   EXPECT_EQ(read.model_name, "résumé");
-  EXPECT_EQ(read.target, Target::kAarch64);
+  EXPECT_EQ(read.processor.ToString(), "aarch64+nodotprod+i8mm");
   EXPECT_TRUE(read.half_textures);
   EXPECT_EQ(read.image_width_limit, 2048);
   EXPECT_EQ(read.inputs[0].index_limit, 77);
@@ -143,7 +143,7 @@ TEST(Verifier, RefusesEachFault) {
       {"not packed as", [](ProgramDef& p) { FirstConstant(p).is_packed = true; }},
       {"the operator gives int64 scalar",
        [](ProgramDef& p) { p.tensors[p.calls[1].outputs[0]].shape = {3}; }},
-      {"no kernel", [](ProgramDef& p) { p.calls[1].variant = TunedVariants()[0]; }},
+      {"no kernel", [](ProgramDef& p) { p.calls[1].variant = BuiltInRegistry()->variants()[0]; }},
       {"no definition", [](ProgramDef& p) { p.calls[1].op = "Add"; }},
       {"read before it is set",
        [](ProgramDef& p) { p.calls[1].inputs[0] = p.calls[1].outputs[0]; }},

@@ -69,7 +69,7 @@ TEST(StoredPrograms, CoverEveryPacking) {
   for (const ProgramDef& program : programs) {
     for (const Call& call : program.calls) covered.insert(call.variant);
   }
-  for (const Variant* variant : TunedVariants()) {
+  for (const Variant* variant : BuiltInRegistry()->variants()) {
     EXPECT_TRUE(variant->packed_inputs.empty() || covered.contains(variant))
         << variant->id << " for " << variant->op << " needs a fixture";
   }

@@ -12,14 +12,6 @@ namespace {
 // Up to this many channels, a first layer reads the planar image rather than a transposed copy.
 constexpr int64_t kMaxPlanarChannels = 4;
 
-bool IsPointwise(std::string_view op) {
-  constexpr std::string_view kOnnxOps =
-      " Add Sub Mul Div Pow Min Max Sum Mean Relu Clip Cast Where Greater Less Equal Elu Selu Celu"
-      " Softplus Softsign Mish Swish Sin Cos Floor Ceil Round Sign ThresholdedRelu ";
-  return op == fused::kElementwise || op == fused::kQuantizedAdd || op == fused::kQuantizedMul ||
-         kOnnxOps.find(fmt::format(" {} ", op)) != std::string_view::npos;
-}
-
 bool IsImageRank(int rank) { return rank == 3 || rank == 4; }
 
 // Convolutions and pooling always go channels-last. Other operators follow where their input
@@ -35,7 +27,7 @@ class LayoutRewriter {
     if (op == "GlobalAveragePool") BecomeSpatialReduction("ReduceMean");
     if (op == "GlobalMaxPool") BecomeSpatialReduction("ReduceMax");
 
-    if (IsPointwise(op)) return Pointwise();
+    if (node_.def != nullptr && node_.def->pointwise) return Pointwise();
     if (op == "Concat") return Concatenation();
     if (op == "Reshape" && ChannelsLastSource(node_.input(0)) != nullptr) return Reshaping();
     if (!ArrivesChannelsLast(node_.input(0))) return;

@@ -43,7 +43,7 @@ bool ConstantFolder::TryFold(Node& node) {
   const bool all_constant =
       std::all_of(node.inputs().begin(), node.inputs().end(),
                   [](const Value* input) { return input == nullptr || input->is_constant(); });
-  if (!all_constant || node.inputs().empty()) return false;
+  if (!all_constant || node.inputs().empty() || !node.def->pure) return false;
   std::vector<Tensor> results;
   try {
     if (!Afford(node)) return false;

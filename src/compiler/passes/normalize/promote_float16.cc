@@ -37,7 +37,7 @@ class Float16Promoter {
     bool promoted = false;
     for (int index = 0; index < node.input_count(); ++index) {
       Value* input = node.input(index);
-      if (input == nullptr || input->dtype != DType::kFloat16) continue;
+      if (input == nullptr || !IsStorageOnly(input->dtype)) continue;
       node.SetInput(index, Widened(*input, node));
       promoted = true;
     }
@@ -60,10 +60,10 @@ class Float16Promoter {
     const std::vector<Value*> halves = node.outputs();
     std::vector<Value*> outputs = halves;
     for (Value*& output : outputs) {
-      if (output->dtype != DType::kFloat16) continue;
-      Value* wide = model_.NewValue(output->name, DType::kFloat32, output->shape);
+      if (!IsStorageOnly(output->dtype)) continue;
+      Value* wide = model_.NewValue(output->name, ComputeType(output->dtype), output->shape);
       wide->in_source = std::exchange(output->in_source, false);
-      output->name += ":float16";
+      output->name += fmt::format(":{}", DTypeName(output->dtype));
       wide_sources_[output] = wide;
       output = wide;
     }
@@ -71,7 +71,7 @@ class Float16Promoter {
     for (size_t index = 0; index < outputs.size(); ++index) {
       if (outputs[index] == halves[index]) continue;
       Node* cast = node.graph().InsertAfter(&node, "Cast", {outputs[index]}, {halves[index]},
-                                            CastTo(DType::kFloat16));
+                                            CastTo(halves[index]->dtype));
       cast->provenance = {.name = halves[index]->name, .cause = kCause};
     }
   }

@@ -68,7 +68,7 @@ class GpuPlacer {
     const bool has_kernel =
         node.def->is_view
             ? KeepsChannels(node) && OnGpu(node.input(0)->producer())
-            : !RankVariants(NodeOperands(node).operation(), options_.target, DeviceKind::kOpenCl)
+            : !options_.registry->Applicable(NodeOperands(node).operation(), DeviceKind::kOpenCl)
                    .empty();
     if (!has_kernel)
       return fmt::format("no GPU kernel takes this {}", node.op.substr(node.op.rfind('.') + 1));

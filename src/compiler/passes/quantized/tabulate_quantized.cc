@@ -8,40 +8,12 @@
 namespace lamina {
 namespace {
 
-constexpr std::string_view kTabulatedOps[] = {"Abs",
-                                              "Add",
-                                              "Celu",
-                                              "Clip",
-                                              "Div",
-                                              "Elu",
-                                              "Erf",
-                                              "Exp",
-                                              "Gelu",
-                                              "Log",
-                                              "LeakyRelu",
-                                              "Max",
-                                              "HardSigmoid",
-                                              "HardSwish",
-                                              "Min",
-                                              "Mish",
-                                              "Mul",
-                                              "Neg",
-                                              "Pow",
-                                              "PRelu",
-                                              "Reciprocal",
-                                              "Relu",
-                                              "Selu",
-                                              "Sigmoid",
-                                              "Sqrt",
-                                              "Sub",
-                                              "Softplus",
-                                              "Softsign",
-                                              "Swish",
-                                              "Tanh",
-                                              "DequantizeLinear"};
-
 // Enough for any activation that is spelled out, and keeps compile time linear.
 constexpr int kMaxTabulatedNodes = 24;
+
+bool CanTabulate(const Node& node) {
+  return (node.def != nullptr && node.def->pointwise) || node.op == "DequantizeLinear";
+}
 
 Tensor EveryCode(DType dtype) {
   Tensor codes = Tensor::Uninitialized(dtype, {256});
@@ -87,8 +59,7 @@ class Tabulator {
         source_ = value;
         values = EveryCode(value->dtype);
       }
-    } else if (producer != nullptr && value->dtype == DType::kFloat32 &&
-               std::count(std::begin(kTabulatedOps), std::end(kTabulatedOps), producer->op) > 0) {
+    } else if (producer != nullptr && value->dtype == DType::kFloat32 && CanTabulate(*producer)) {
       values = ResultOf(*producer);
     }
     return known_[value] = values;

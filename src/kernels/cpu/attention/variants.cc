@@ -3,6 +3,7 @@
 #include "kernels/cpu/attention/routines.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/shares.h"
+#include "kernels/estimates.h"
 #include "ops/forms/attention_layout.h"
 #include "ops/fused.h"
 
@@ -133,9 +134,10 @@ constexpr Variant kAttentionVariants[] = {
     {.id = "attention.blocked",
      .op = fused::kAttention,
      .applies = [](const Operation&) { return true; },
+     .estimate_ns = PerProductNs<2>,
      .workspace_bytes =
-         [](const Operation& op, int threads) {
-           return CheckedMul(AttentionGeometry(op).ScratchBytes(), threads);
+         [](const Operation& op, const KernelSetup& setup) {
+           return CheckedMul(AttentionGeometry(op).ScratchBytes(), setup.threads);
          },
      .prepare = Prepare<AttentionKernel>},
 };

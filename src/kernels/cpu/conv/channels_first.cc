@@ -1,6 +1,7 @@
 #include "kernels/cpu/conv/channels_first.h"
 
 #include "kernels/cpu/conv/staging.h"
+#include "kernels/estimates.h"
 
 namespace lamina::cpu {
 namespace {
@@ -148,10 +149,11 @@ constinit const Variant kChannelsFirstConv = {
     .id = "conv.channels_first",
     .op = "Conv",
     .applies = [](const Operation& op) { return op.input(0).dtype == DType::kFloat32; },
+    .estimate_ns = PerProductNs<2>,
     .workspace_bytes =
-        [](const Operation& op, int threads) {
+        [](const Operation& op, const KernelSetup& setup) {
           return Workspace::BytesFor<float>(
-              CheckedMul(ChannelsFirstPlan(op).block_floats, 2 * threads));
+              CheckedMul(ChannelsFirstPlan(op).block_floats, 2 * setup.threads));
         },
     .prepare = Prepare<ChannelsFirstKernel>};
 

@@ -118,16 +118,20 @@ class PointwiseKernel final : public Kernel {
   Activation activation_;
 };
 
-Stager MakeStager(const Operation& op) {
+// The floats of input that a thread stages at a time.
+constexpr int64_t kStagedFloatChoices[] = {4 * 1024, 12 * 1024, 36 * 1024, 112 * 1024};
+constexpr TunableParameter kStagedFloats = {"staged_floats", kStagedFloatChoices};
+
+Stager MakeStager(const Operation& op, const KernelSetup& setup) {
   // Each block reads all the weights once, so large weights call for large blocks.
   constexpr int64_t kLeastFloats = 12 * 1024;
   constexpr int64_t kMostFloats = 112 * 1024;
   const int64_t budget = std::clamp(GroupLayout(op).floats() / 2, kLeastFloats, kMostFloats);
-  return {ReadImageWindow(op), IsPlanar(op), budget};
+  return {ReadImageWindow(op), IsPlanar(op), setup.Parameter(kStagedFloats).value_or(budget)};
 }
 
-int64_t DirectWorkspace(const Operation& op, int threads) {
-  return Workspace::BytesFor<float>(CheckedMul(MakeStager(op).floats(), threads));
+int64_t DirectWorkspace(const Operation& op, const KernelSetup& setup) {
+  return Workspace::BytesFor<float>(CheckedMul(MakeStager(op, setup).floats(), setup.threads));
 }
 
 class DirectKernel : public Kernel {
@@ -137,7 +141,7 @@ class DirectKernel : public Kernel {
         staging_(SelectStagingRoutines(options.isa)),
         window_(ReadImageWindow(op)),
         layout_(GroupLayout(op)),
-        stager_(MakeStager(op)),
+        stager_(MakeStager(op, options)),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -222,7 +226,7 @@ class UnpackedKernel final : public DirectKernel {
  public:
   UnpackedKernel(const Operation& op, const PrepareOptions& options)
       : DirectKernel(op, options),
-        panel_offset_(DirectWorkspace(op, options.threads)),
+        panel_offset_(DirectWorkspace(op, options)),
         weights_offset_(panel_offset_ + PanelBytes(op)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -248,20 +252,20 @@ bool IsPointwise(const Operation& op) {
 }
 
 // `overhead` is what each pixel of each group costs beyond its products, in multiply-adds.
-double DenseNs(const Operation& op, Target target, double overhead) {
+double DenseNs(const Operation& op, Processor processor, double overhead) {
   const ImageWindow window = TypicalWindow(op);
   const double weights = static_cast<double>(GroupLayout(op).floats()) * window.groups;
   const double pixels =
       static_cast<double>(window.batch) * window.height.output * window.width.output;
-  return std::max(MultiplyAddNs((weights + overhead * window.groups) * pixels, target),
+  return std::max(MultiplyAddNs((weights + overhead * window.groups) * pixels, processor.target),
                   StreamNs(weights * sizeof(float)));
 }
 
-double PointwiseNs(const Operation& op, Target target) { return DenseNs(op, target, 0); }
+double PointwiseNs(const Operation& op, Processor processor) { return DenseNs(op, processor, 0); }
 
 // Staging adds a little to each weight, pixel and call.
-double DirectNs(const Operation& op, Target target) {
-  return 1.05 * DenseNs(op, target, 100) + 100;
+double DirectNs(const Operation& op, Processor processor) {
+  return 1.05 * DenseNs(op, processor, 100) + 100;
 }
 
 // A scale goes into the weights while they are few, and otherwise into staged blocks of the input.
@@ -275,8 +279,8 @@ bool PointwiseStages(const Operation& op) {
   return ScalesInput(op) && !scales_weights;
 }
 
-int64_t PointwiseWorkspace(const Operation& op, int threads) {
-  if (PointwiseStages(op)) return DirectWorkspace(op, threads);
+int64_t PointwiseWorkspace(const Operation& op, const KernelSetup& setup) {
+  if (PointwiseStages(op)) return DirectWorkspace(op, setup);
   return ScalesInput(op) ? GroupLayout(op).bytes() : 0;
 }
 
@@ -299,6 +303,7 @@ constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
                                                          .applies = HasPackableWeights,
                                                          .estimate_ns = DirectNs,
                                                          .workspace_bytes = DirectWorkspace,
+                                                         .parameters = {&kStagedFloats, 1},
                                                          .packed_bytes = DenseWeightBytes,
                                                          .pack = PackDense,
                                                          .prepare = Prepare<DirectKernel>});
@@ -311,10 +316,11 @@ constinit const Variant kUnpackedConv = {
           const TensorView& weights = op.input(fused::kConvWeights);
           return weights.shape.is_static() && weights.count() > 0;
         },
-    .estimate_ns = [](const Operation& op, Target target) { return 2 * DirectNs(op, target); },
+    .estimate_ns = [](const Operation& op,
+                      Processor processor) { return 2 * DirectNs(op, processor); },
     .workspace_bytes =
-        [](const Operation& op, int threads) {
-          return CheckedAdd(CheckedAdd(DirectWorkspace(op, threads), PanelBytes(op)),
+        [](const Operation& op, const KernelSetup& setup) {
+          return CheckedAdd(CheckedAdd(DirectWorkspace(op, setup), PanelBytes(op)),
                             DenseWeightBytes(op, fused::kConvWeights));
         },
     .in_place_inputs = {fused::kConvResidual},

@@ -60,11 +60,11 @@ constinit const Variant kDepthwiseConv = PackedConvVariant(
     {.id = "conv.depthwise",
      .applies = IsDepthwise,
      .estimate_ns =
-         [](const Operation& op, Target target) {
+         [](const Operation& op, Processor processor) {
            const ImageWindow window = TypicalWindow(op);
            return MultiplyAddNs(DepthwiseWorkPerPixel(window) * window.batch *
                                     window.height.output * window.width.output,
-                                target);
+                                processor.target);
          },
      .flops = [](const Operation& op) { return 2 * TapsInsideImage(op); },
      .packed_bytes =

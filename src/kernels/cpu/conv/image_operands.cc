@@ -65,11 +65,10 @@ bool IsPlainThreeByThree(const ImageWindow& window) {
 }
 
 ImageWindow TypicalWindow(const Operation& op) {
-  constexpr int64_t kTypicalSide = 28;
   ImageWindow window = ReadImageWindow(op);
   if (!IsKnown(window.batch)) window.batch = 1;
   for (WindowAxis* axis : {&window.height, &window.width}) {
-    if (!IsKnown(axis->output)) axis->input = axis->output = kTypicalSide;
+    if (!IsKnown(axis->output)) axis->input = axis->output = kTypicalDim;
   }
   return window;
 }

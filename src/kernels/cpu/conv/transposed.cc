@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/conv/staging.h"
 #include "kernels/cpu/simd/activate.h"
+#include "kernels/estimates.h"
 
 namespace lamina::cpu {
 namespace {
@@ -220,10 +221,11 @@ constinit const Variant kTransposedConv = {
     .id = "conv.transposed",
     .op = fused::kConvTranspose,
     .applies = HasPackableWeights,
+    .estimate_ns = PerProductNs<2>,
     .workspace_bytes =
-        [](const Operation& op, int threads) {
+        [](const Operation& op, const KernelSetup& setup) {
           const TransposedBlock block(ReadImageWindow(op));
-          return Workspace::BytesFor<float>(CheckedMul(block.term_floats, threads));
+          return Workspace::BytesFor<float>(CheckedMul(block.term_floats, setup.threads));
         },
     .flops = TransposedFlops,
     .packed_inputs = {fused::kConvWeights},

@@ -7,12 +7,15 @@
 namespace lamina::cpu {
 namespace {
 
+constexpr int64_t kBlockTileChoices[] = {12, 25, 48, 96};
+constexpr TunableParameter kBlockTiles = {"block_tiles", kBlockTileChoices};
+
 // The sizes of one convolution's work. A thread transforms a block of patches, then multiplies and
 // finishes them for a group of output channels at a time.
 struct WinogradPlan {
   static constexpr int64_t kMostGroupChannels = 128;
 
-  WinogradPlan(const ImageWindow& image_window, int tile_side)
+  WinogradPlan(const ImageWindow& image_window, int tile_side, const KernelSetup& setup = {})
       : window(image_window),
         side(tile_side),
         positions((side + 2) * (side + 2)),
@@ -26,9 +29,10 @@ struct WinogradPlan {
     // but it takes about 24 tiles to hide the time that those need to arrive.
     constexpr int64_t kBlockFloats = 128 * 1024;
     constexpr int64_t kLeastTiles = 25;
-    block_tiles = std::min(
-        std::clamp<int64_t>(kBlockFloats / (patch_floats() + product_floats()), kLeastTiles, 96),
-        Tiles(window.height.output));
+    const int64_t fitting =
+        std::clamp<int64_t>(kBlockFloats / (patch_floats() + product_floats()), kLeastTiles, 96);
+    block_tiles =
+        std::min(setup.Parameter(kBlockTiles).value_or(fitting), Tiles(window.height.output));
   }
 
   int64_t Tiles(int64_t rows) const {
@@ -130,7 +134,7 @@ class WinogradKernel final : public Kernel {
       : routines_(SelectGemmRoutines(options.isa)),
         transforms_(side == 2 ? SelectWinogradRoutines(options.isa).side2
                               : SelectWinogradRoutines(options.isa).side4),
-        plan_(ReadImageWindow(op), side),
+        plan_(ReadImageWindow(op), side, options),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -243,18 +247,19 @@ constexpr Variant WinogradVariant(std::string_view id) {
       {.id = id,
        .applies = SuitsWinograd,
        .estimate_ns =
-           [](const Operation& op, Target target) {
-             return WinogradNs({TypicalWindow(op), kSide}, target);
+           [](const Operation& op, Processor processor) {
+             return WinogradNs({TypicalWindow(op), kSide}, processor.target);
            },
        .workspace_bytes =
-           [](const Operation& op, int threads) {
-             const WinogradPlan plan(ReadImageWindow(op), kSide);
-             return Workspace::BytesFor<float>(CheckedMul(plan.floats_per_thread(), threads));
+           [](const Operation& op, const KernelSetup& setup) {
+             const WinogradPlan plan(ReadImageWindow(op), kSide, setup);
+             return Workspace::BytesFor<float>(CheckedMul(plan.floats_per_thread(), setup.threads));
            },
        .flops =
            [](const Operation& op) {
              return WinogradFlops({ReadImageWindow(op), kSide});
            },
+       .parameters = {&kBlockTiles, 1},
        .packed_bytes = [](const Operation& op,
                           int) { return WinogradPlan(TypicalWindow(op), kSide).weight_bytes(); },
        .pack =

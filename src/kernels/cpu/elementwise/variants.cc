@@ -1,5 +1,6 @@
 #include "kernels/cpu/elementwise/kernels.h"
 #include "kernels/cpu/families.h"
+#include "kernels/estimates.h"
 #include "ops/fused.h"
 
 namespace lamina::cpu {
@@ -9,6 +10,7 @@ constexpr Variant PredicateVariant(std::string_view op) {
   return {.id = "elementwise.predicate",
           .op = op,
           .applies = HasMaskKernel,
+          .estimate_ns = PerOutputNs<12>,
           .prepare = PrepareMaskKernel};
 }
 
@@ -16,6 +18,7 @@ constexpr Variant FunctionVariant(std::string_view op) {
   return {.id = "elementwise.function",
           .op = op,
           .applies = HasUnaryFunction,
+          .estimate_ns = PerOutputNs<32>,
           .in_place_inputs = {0},
           .prepare = PrepareUnaryFunction};
 }
@@ -24,6 +27,7 @@ constexpr Variant kElementwiseVariants[] = {
     {.id = "elementwise.chain",
      .op = fused::kElementwise,
      .applies = [](const Operation&) { return true; },
+     .estimate_ns = PerOutputNs<12>,
      .in_place_inputs = InputSet::All(),
      .pitched_inputs = InputSet::All(),
      .pitched_output = true,
@@ -32,6 +36,7 @@ constexpr Variant kElementwiseVariants[] = {
     {.id = "elementwise.select",
      .op = "Where",
      .applies = HasMaskKernel,
+     .estimate_ns = PerOutputNs<12>,
      .in_place_inputs = {1, 2},
      .prepare = PrepareMaskKernel},
     PredicateVariant("Equal"),
@@ -55,7 +60,11 @@ constexpr Variant kElementwiseVariants[] = {
     FunctionVariant("Ceil"),
     FunctionVariant("Round"),
     FunctionVariant("Pow"),
-    {.id = "elementwise.cast", .op = "Cast", .applies = HasTunedCast, .prepare = PrepareCast},
+    {.id = "elementwise.cast",
+     .op = "Cast",
+     .applies = HasTunedCast,
+     .estimate_ns = PerOutputNs<12>,
+     .prepare = PrepareCast},
 };
 
 }  // namespace

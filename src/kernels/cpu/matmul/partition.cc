@@ -2,11 +2,15 @@
 
 namespace lamina::cpu {
 
-int UsefulThreads(double multiply_adds, int threads) {
+int UsefulThreads(double multiply_adds, int threads, Target target) {
   // With less work than this, moving operands between cores eats the gain.
   constexpr double kLeastNsPerThread = 6500;
-  static const double kLeastPerThread = kLeastNsPerThread / MultiplyAddNs(1, HostIsas().front());
-  return static_cast<int>(std::clamp<double>(multiply_adds / kLeastPerThread, 1, threads));
+  const double least_per_thread = kLeastNsPerThread / MultiplyAddNs(1, target);
+  return static_cast<int>(std::clamp<double>(multiply_adds / least_per_thread, 1, threads));
+}
+
+int UsefulThreads(double multiply_adds, int threads) {
+  return threads == 1 ? 1 : UsefulThreads(multiply_adds, threads, HostIsas().front());
 }
 
 bool SplitsColumns(int64_t rows, int64_t columns, int threads) {
@@ -50,21 +54,5 @@ void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPo
     routines.multiply(part);
   });
 }
-
-double MultiplyAddNs(double multiply_adds, Target target) {
-  switch (target) {
-    case Target::kX86V4:
-      return multiply_adds / 90;
-    case Target::kX86V3:
-      return multiply_adds / 45;
-    case Target::kAarch64:
-      return multiply_adds / 15;
-    case Target::kGeneric:
-      break;
-  }
-  return multiply_adds / 10;
-}
-
-double StreamNs(double bytes) { return bytes / 25; }
 
 }  // namespace lamina::cpu

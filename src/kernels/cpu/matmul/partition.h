@@ -5,6 +5,7 @@
 #include "base/placement.h"
 #include "base/thread_pool.h"
 #include "kernels/cpu/matmul/gemm.h"
+#include "kernels/estimates.h"
 
 namespace lamina::cpu {
 
@@ -40,6 +41,8 @@ inline int64_t TakeDigit(int64_t& task, int64_t radix) {
 }
 
 // How many of `threads` are worth using for this many multiply-adds.
+int UsefulThreads(double multiply_adds, int threads, Target target);
+// The same on this machine, so nothing that a program stores may depend on it.
 int UsefulThreads(double multiply_adds, int threads);
 
 // ParallelFor, unless only one thread is useful: then every task runs here, as worker 0.
@@ -57,9 +60,5 @@ int64_t ColumnGrain(int64_t columns, int64_t parts);
 
 // Runs a product whose rows are all in one line, on as many threads as it can keep busy.
 void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPool& pool);
-
-// Roughly how long one core takes to do multiply-adds, and to stream weights from memory.
-double MultiplyAddNs(double multiply_adds, Target target);
-double StreamNs(double bytes);
 
 }  // namespace lamina::cpu

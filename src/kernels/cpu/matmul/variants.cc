@@ -54,14 +54,14 @@ void PackB(const Operation& op, int /*input*/, std::span<std::byte> packed) {
 
 // Cuts a batch of products into blocks, each of which one thread rearranges and multiplies.
 struct MatMulPlan {
-  MatMulPlan(const Operation& op, bool b_is_packed, int available_threads)
+  MatMulPlan(const Operation& op, bool b_is_packed, const KernelSetup& setup)
       : transposes_a(op.attrs->Flag("transpose_a")),
         packs_b(!b_is_packed),
         product(MatrixProduct::Of(op.input(kMatMulA).shape, op.input(kMatMulB).shape, transposes_a,
                                   op.attrs->Flag("transpose_b"))),
         batches(product.batch.element_count()),
         rows(product.rows),
-        threads(UsefulThreads(product.flops() / 2, available_threads)) {
+        threads(UsefulThreads(product.flops() / 2, setup.threads, setup.target)) {
     if (!transposes_a && MatricesOfB(op) == 1) rows = CheckedMul(rows, std::exchange(batches, 1));
 
     const int64_t lines_at_once = kRearrangedFloats / std::max<int64_t>(product.depth, 1);
@@ -117,10 +117,10 @@ int64_t BroadcastMatrix(const Shape& own, const Shape& batch, int64_t index) {
 }
 
 template <bool kBIsPacked>
-int64_t MatMulWorkspace(const Operation& op, int threads) {
-  const MatMulPlan plan(op, kBIsPacked, threads);
+int64_t MatMulWorkspace(const Operation& op, const KernelSetup& setup) {
+  const MatMulPlan plan(op, kBIsPacked, setup);
   return Workspace::BytesFor<float>(
-      CheckedMul(plan.floats_per_thread(), plan.threads > 1 ? threads : 1));
+      CheckedMul(plan.floats_per_thread(), plan.threads > 1 ? setup.threads : 1));
 }
 
 template <bool kBIsPacked>
@@ -128,7 +128,7 @@ class MatMulKernel final : public Kernel {
  public:
   MatMulKernel(const Operation& op, const PrepareOptions& options)
       : routines_(SelectGemmRoutines(options.isa)),
-        plan_(op, kBIsPacked, options.threads),
+        plan_(op, kBIsPacked, options),
         source_(SourceOfB(op)),
         activation_(Activation::Read(*op.attrs)) {}
 
@@ -201,10 +201,23 @@ class MatMulKernel final : public Kernel {
   Activation activation_;
 };
 
+double StreamBNs(const Operation& op) {
+  return StreamNs(TypicalElements(op.input(kMatMulB)) * sizeof(float));
+}
+
+double PackedMatMulNs(const Operation& op, Processor processor) {
+  return std::max(PerProductNs<1>(op, processor), StreamBNs(op));
+}
+
+double GeneralMatMulNs(const Operation& op, Processor processor) {
+  return PackedMatMulNs(op, processor) + StreamBNs(op);
+}
+
 constexpr Variant kMatMulVariants[] = {
     {.id = "matmul.packed",
      .op = fused::kMatMul,
      .applies = HasConstantB,
+     .estimate_ns = PackedMatMulNs,
      .workspace_bytes = MatMulWorkspace<true>,
      .packed_inputs = {kMatMulB},
      .packed_bytes = [](const Operation& op,
@@ -217,6 +230,7 @@ constexpr Variant kMatMulVariants[] = {
     {.id = "matmul.general",
      .op = fused::kMatMul,
      .applies = [](const Operation&) { return true; },
+     .estimate_ns = GeneralMatMulNs,
      .workspace_bytes = MatMulWorkspace<false>,
      .in_place_inputs = {kMatMulResidual},
      .pitched_inputs = {kMatMulResidual},

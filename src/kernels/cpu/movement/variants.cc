@@ -3,6 +3,7 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/movement/copy_list.h"
 #include "kernels/cpu/shares.h"
+#include "kernels/estimates.h"
 #include "ops/geometry.h"
 #include "ops/iteration.h"
 
@@ -108,6 +109,7 @@ constexpr Variant PitchedCopyVariant(std::string_view id, std::string_view op,
   return {.id = id,
           .op = op,
           .applies = applies,
+          .estimate_ns = CopyNs,
           .pitched_inputs = {0},
           .pitched_output = true,
           .prepare = prepare};
@@ -119,6 +121,7 @@ constexpr Variant kMovementVariants[] = {
     {.id = "copy.concat",
      .op = "Concat",
      .applies = MovesAnyTensor,
+     .estimate_ns = CopyNs,
      .pitched_inputs = InputSet::All(),
      .pitched_output = true,
      .computes_rows = true,
@@ -129,14 +132,17 @@ constexpr Variant kMovementVariants[] = {
     {.id = "copy.depth_to_space",
      .op = "DepthToSpace",
      .applies = MovesAnyTensor,
+     .estimate_ns = CopyNs,
      .prepare = PrepareCopies<PlanDepthToSpace>},
     {.id = "copy.space_to_depth",
      .op = "SpaceToDepth",
      .applies = MovesAnyTensor,
+     .estimate_ns = CopyNs,
      .prepare = PrepareCopies<PlanSpaceToDepth>},
     {.id = "copy.gather",
      .op = "Gather",
      .applies = MovesAnyTensor,
+     .estimate_ns = CopyNs,
      .prepare = Prepare<GatherKernel>},
 };
 

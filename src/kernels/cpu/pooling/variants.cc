@@ -1,5 +1,6 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/pooling/pool.h"
+#include "kernels/estimates.h"
 
 namespace lamina::cpu {
 namespace {
@@ -36,6 +37,7 @@ constexpr Variant PoolVariant(std::string_view id, std::string_view op) {
   return {.id = id,
           .op = op,
           .applies = [](const Operation& pool) { return pool.input(0).dtype == DType::kFloat32; },
+          .estimate_ns = PerProductNs<16>,
           .flops = TapsInsideImage,
           .pitched_inputs = {0},
           .pitched_output = true,

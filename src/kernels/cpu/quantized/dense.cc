@@ -308,8 +308,8 @@ Variant DenseVariantOf(std::string_view id, std::string_view op_name) {
     return HasConstantByteWeights(op) && few_planes &&
            (op.def->name == fused::kQuantizedMatMul || HasModestWindow(ReadImageWindow(op)));
   };
-  variant.workspace_bytes = [](const Operation& op, int threads) {
-    return CheckedMul(DenseWorkerBytes(op), threads);
+  variant.workspace_bytes = [](const Operation& op, const KernelSetup& setup) {
+    return CheckedMul(DenseWorkerBytes(op), setup.threads);
   };
   variant.packed_bytes = [](const Operation& op, int) {
     return DenseWeightLayout::Of(op).size_bytes();
@@ -323,12 +323,16 @@ Variant DenseVariantOf(std::string_view id, std::string_view op_name) {
 
 }  // namespace
 
-double QuantizedDenseConvNs(const Operation& op, Target target) {
+double QuantizedDenseConvNs(const Operation& op, Processor processor) {
   const ImageWindow window = TypicalWindow(op);
   const DenseWeightLayout layout = DenseWeightLayout::Of(op);
   const double pixels =
       static_cast<double>(window.batch) * window.height.output * window.width.output;
-  return ByteMultiplyAddNs(pixels * window.output_channels * layout.depth(), target);
+  // Each of several groups takes whole panels, however few channels it has.
+  const int64_t channels = layout.groups == 1
+                               ? layout.group_outputs
+                               : layout.groups * RoundUp(layout.group_outputs, kDotPanelColumns);
+  return ByteMultiplyAddNs(pixels * channels * layout.depth(), processor);
 }
 
 Variant QuantizedDenseConvVariant() {
@@ -337,6 +341,13 @@ Variant QuantizedDenseConvVariant() {
   return variant;
 }
 
-Variant QuantizedMatMulVariant() { return DenseVariantOf("int8.matmul", fused::kQuantizedMatMul); }
+Variant QuantizedMatMulVariant() {
+  Variant variant = DenseVariantOf("int8.matmul", fused::kQuantizedMatMul);
+  variant.estimate_ns = [](const Operation& op, Processor processor) {
+    return std::max(ByteMultiplyAddNs(TypicalFlops(op) / 2, processor),
+                    StreamNs(TypicalElements(op.input(fused::kQuantWeights))));
+  };
+  return variant;
+}
 
 }  // namespace lamina::cpu

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/cpu/conv/image_operands.h"
 #include "kernels/cpu/quantized/variants.h"
 
 namespace lamina::cpu {
@@ -103,8 +104,17 @@ void PackByteDepthwise(const Operation& op, int input, std::span<std::byte> pack
 Variant QuantizedDepthwiseVariant() {
   Variant variant = QuantizedLayerVariant("int8.depthwise", fused::kQuantizedConv);
   variant.applies = IsByteDepthwise;
-  variant.workspace_bytes = [](const Operation& op, int threads) {
-    return CheckedMul(ByteDepthwiseScratch(ReadImageWindow(op)).size_bytes(), threads);
+  variant.estimate_ns = [](const Operation& op, Processor processor) {
+    // No weight is used twice in a vector, so a tap takes as long as several in a product.
+    constexpr double kTapCost = 12;
+    const ImageWindow window = TypicalWindow(op);
+    const double pixels =
+        static_cast<double>(window.batch) * window.height.output * window.width.output;
+    return ByteMultiplyAddNs(kTapCost * pixels * TypicalElements(op.input(fused::kQuantWeights)),
+                             processor);
+  };
+  variant.workspace_bytes = [](const Operation& op, const KernelSetup& setup) {
+    return CheckedMul(ByteDepthwiseScratch(ReadImageWindow(op)).size_bytes(), setup.threads);
   };
   variant.packed_bytes = [](const Operation& op, int input) { return op.input(input).count(); };
   variant.pack = PackByteDepthwise;

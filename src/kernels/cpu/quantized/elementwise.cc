@@ -4,6 +4,7 @@
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/quantized/bytes.h"
 #include "kernels/cpu/quantized/variants.h"
+#include "kernels/estimates.h"
 #include "ops/iteration.h"
 
 namespace lamina::cpu {
@@ -160,6 +161,7 @@ Variant ByteBinaryVariant(std::string_view id, std::string_view op) {
   return {.id = id,
           .op = op,
           .applies = [](const Operation&) { return true; },
+          .estimate_ns = PerOutputNs<12>,
           .in_place_inputs = {0, 1},
           .computes_rows = true,
           .prepare = Prepare<ByteBinaryKernel>};
@@ -175,6 +177,7 @@ Variant LookupVariant() {
   return {.id = "int8.lookup",
           .op = fused::kLookup,
           .applies = [](const Operation&) { return true; },
+          .estimate_ns = PerOutputNs<12>,
           .in_place_inputs = {0},
           .computes_rows = true,
           .prepare = Prepare<LookupKernel>};
@@ -187,6 +190,7 @@ Variant QuantizeVariant() {
               [](const Operation& op) {
                 return ConvertsWithOneScale(op, op.input(0).dtype, op.output(0).dtype);
               },
+          .estimate_ns = PerOutputNs<12>,
           .prepare = Prepare<QuantizeKernel>};
 }
 
@@ -197,6 +201,7 @@ Variant DequantizeVariant() {
               [](const Operation& op) {
                 return ConvertsWithOneScale(op, op.output(0).dtype, op.input(0).dtype);
               },
+          .estimate_ns = PerOutputNs<12>,
           .prepare = Prepare<DequantizeKernel>};
 }
 
@@ -204,6 +209,7 @@ Variant DynamicQuantizeVariant() {
   return {.id = "int8.dynamic_quantize",
           .op = "DynamicQuantizeLinear",
           .applies = [](const Operation&) { return true; },
+          .estimate_ns = PerOutputNs<12>,
           .prepare = Prepare<DynamicQuantizeKernel>};
 }
 

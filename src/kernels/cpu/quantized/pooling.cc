@@ -1,6 +1,7 @@
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/quantized/bytes.h"
 #include "kernels/cpu/quantized/variants.h"
+#include "kernels/estimates.h"
 #include "ops/fused.h"
 
 namespace lamina::cpu {
@@ -53,6 +54,7 @@ Variant BytePoolVariant(std::string_view id, std::string_view op_name) {
   return {.id = id,
           .op = op_name,
           .applies = [](const Operation& op) { return IsByte(op.input(0).dtype); },
+          .estimate_ns = PerProductNs<8>,
           .flops = TapsInsideImage,
           .pitched_inputs = {0},
           .pitched_output = true,

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/cpu/families.h"
-#include "kernels/cpu/matmul/partition.h"
 #include "ops/forms/quantized.h"
 
 namespace lamina::cpu {
@@ -37,13 +36,7 @@ int64_t PaddedWidth(const WindowAxis& width, int64_t outputs) {
   return std::max((outputs - 1) * width.stride + width.extent(), width.pad_begin + width.input);
 }
 
-double ByteMultiplyAddNs(double multiply_adds, Target target) {
-  const bool has_dot_products = target == Target::kX86V4 || target == Target::kAarch64;
-  return MultiplyAddNs(multiply_adds, target) / (has_dot_products ? 3 : 1.4);
-}
-
 std::span<const Variant> QuantizedVariants() {
-  // The first has no estimate, and so is chosen wherever it applies.
   static const Variant kVariants[] = {
       QuantizedDepthwiseVariant(), QuantizedDenseConvVariant(), QuantizedWinogradVariant(),
       QuantizedMatMulVariant(),    QuantizedMaxPoolVariant(),   QuantizedAveragePoolVariant(),

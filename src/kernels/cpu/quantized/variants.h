@@ -26,8 +26,7 @@ bool HasModestWindow(const ImageWindow& window);
 // The width of such a copy, in which `outputs` windows fit.
 int64_t PaddedWidth(const WindowAxis& width, int64_t outputs);
 
-// Roughly how long one core takes, for multiply-adds of bytes and for int8.conv.
-double ByteMultiplyAddNs(double multiply_adds, Target target);
-double QuantizedDenseConvNs(const Operation& op, Target target);
+// The estimate of int8.conv.
+double QuantizedDenseConvNs(const Operation& op, Processor processor);
 
 }  // namespace lamina::cpu

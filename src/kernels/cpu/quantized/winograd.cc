@@ -118,9 +118,10 @@ bool SuitsByteWinograd(const Operation& op) {
          window.input_channels <= kByteWinogradMostInputs;
 }
 
-double ByteWinogradNs(const Operation& op, Target target) {
-  // The other targets mostly have dot products of bytes, and then it runs as int8.conv does.
-  if (target != Target::kX86V3) return 2 * QuantizedDenseConvNs(op, target);
+double ByteWinogradNs(const Operation& op, Processor processor) {
+  // Only AVX2's code has the transforms. With any other, it runs as int8.conv does.
+  const bool is_x86 = processor.target == Target::kX86V3 || processor.target == Target::kX86V4;
+  if (!is_x86 || processor.has_byte_dot_products()) return 2 * QuantizedDenseConvNs(op, processor);
   constexpr double kTransformCost = 6;  // Of one value, in multiply-adds.
   const ByteWinogradPlan plan{TypicalWindow(op)};
   const ImageWindow& window = plan.window;
@@ -130,7 +131,7 @@ double ByteWinogradNs(const Operation& op, Target target) {
   const double products = (tiles + blocks * kTilesPerWeightTransform) * window.input_channels;
   const double transforms = tiles * (window.input_channels + outputs) * kTransformCost;
   return ByteMultiplyAddNs(ByteWinogradScratch::kPositions * (products * outputs + transforms),
-                           target);
+                           processor);
 }
 
 }  // namespace
@@ -140,9 +141,9 @@ Variant QuantizedWinogradVariant() {
   variant.id = "int8.winograd";
   variant.applies = SuitsByteWinograd;
   variant.estimate_ns = ByteWinogradNs;
-  variant.workspace_bytes = [](const Operation& op, int threads) {
-    return std::max(CheckedMul(ByteWinogradPlan{ReadImageWindow(op)}.worker_bytes(), threads),
-                    QuantizedDenseConvVariant().workspace_bytes(op, threads));
+  variant.workspace_bytes = [](const Operation& op, const KernelSetup& setup) {
+    return std::max(CheckedMul(ByteWinogradPlan{ReadImageWindow(op)}.worker_bytes(), setup.threads),
+                    QuantizedDenseConvVariant().workspace_bytes(op, setup));
   };
   variant.flops = [](const Operation& op) {
     const ByteWinogradPlan plan{ReadImageWindow(op)};

@@ -6,6 +6,7 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/recurrent/cells.h"
+#include "kernels/estimates.h"
 #include "ops/forms/recurrent.h"
 
 namespace lamina::cpu {
@@ -261,19 +262,21 @@ bool IsOrdinaryCell(const Operation& op) {
 }
 
 constexpr Variant RecurrentVariant(std::string_view id, std::string_view op) {
-  return {
-      .id = id,
-      .op = op,
-      .applies = IsOrdinaryCell,
-      .workspace_bytes = [](const Operation& cell,
-                            int) { return RecurrentBufferSizes(Recurrence::Read(cell)).Bytes(); },
-      .packed_inputs = {kRnnWeights, kRnnRecurrentWeights},
-      .packed_bytes =
-          [](const Operation& cell, int input) {
-            return CheckedMul(RecurrentLayout(cell, input).bytes(), cell.input(input).shape[0]);
-          },
-      .pack = PackRecurrentWeights,
-      .prepare = Prepare<RecurrentKernel>};
+  return {.id = id,
+          .op = op,
+          .applies = IsOrdinaryCell,
+          .estimate_ns = PerProductNs<4>,
+          .workspace_bytes =
+              [](const Operation& cell, const KernelSetup&) {
+                return RecurrentBufferSizes(Recurrence::Read(cell)).Bytes();
+              },
+          .packed_inputs = {kRnnWeights, kRnnRecurrentWeights},
+          .packed_bytes =
+              [](const Operation& cell, int input) {
+                return CheckedMul(RecurrentLayout(cell, input).bytes(), cell.input(input).shape[0]);
+              },
+          .pack = PackRecurrentWeights,
+          .prepare = Prepare<RecurrentKernel>};
 }
 
 constexpr Variant kRecurrentVariants[] = {RecurrentVariant("recurrent.rnn", "RNN"),

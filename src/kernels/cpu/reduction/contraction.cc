@@ -132,9 +132,9 @@ bool IsContraction(const Operation& op) {
   });
 }
 
-int64_t ContractionWorkspaceBytes(const Operation& op, int threads) {
+int64_t ContractionWorkspaceBytes(const Operation& op, const KernelSetup& setup) {
   int64_t bytes = 0;
-  for (const int64_t floats : Contraction(op).BufferSizes(threads)) {
+  for (const int64_t floats : Contraction(op).BufferSizes(setup.threads)) {
     bytes = CheckedAdd(bytes, Workspace::BytesFor<float>(floats));
   }
   return bytes;

@@ -6,7 +6,7 @@
 namespace lamina::cpu {
 
 bool IsContraction(const Operation& op);
-int64_t ContractionWorkspaceBytes(const Operation& op, int threads);
+int64_t ContractionWorkspaceBytes(const Operation& op, const KernelSetup& setup);
 std::unique_ptr<Kernel> PrepareContraction(const Operation& op, const PrepareOptions& options);
 
 }  // namespace lamina::cpu

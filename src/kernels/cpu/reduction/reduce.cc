@@ -137,9 +137,9 @@ bool ReducesNeighbouringAxes(const Operation& op) {
   return op.input(0).dtype == DType::kFloat32 && has_fixed_axes && FindReducedRange(op).has_value();
 }
 
-int64_t ReduceWorkspaceBytes(const Operation& op, int threads) {
+int64_t ReduceWorkspaceBytes(const Operation& op, const KernelSetup& setup) {
   const AxisSplit split = SplitAtReducedAxes(op);
-  const int64_t bands = FoldBandCount(split, threads);
+  const int64_t bands = FoldBandCount(split, setup.threads);
   return bands > 1 ? Workspace::BytesFor<float>(bands * split.inner) : 0;
 }
 

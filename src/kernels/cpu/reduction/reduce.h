@@ -6,7 +6,7 @@ namespace lamina::cpu {
 
 // For sums, means, norms and extremes.
 bool ReducesNeighbouringAxes(const Operation& op);
-int64_t ReduceWorkspaceBytes(const Operation& op, int threads);
+int64_t ReduceWorkspaceBytes(const Operation& op, const KernelSetup& setup);
 std::unique_ptr<Kernel> PrepareReduce(const Operation& op, const PrepareOptions& options);
 
 std::unique_ptr<Kernel> PrepareArgMax(const Operation& op, const PrepareOptions& options);

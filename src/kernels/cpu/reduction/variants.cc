@@ -3,6 +3,7 @@
 #include "kernels/cpu/reduction/reduce.h"
 #include "kernels/cpu/reduction/routines.h"
 #include "kernels/cpu/shares.h"
+#include "kernels/estimates.h"
 #include "ops/forms/softmax.h"
 #include "ops/fused.h"
 
@@ -130,6 +131,7 @@ constexpr Variant ReduceVariant(std::string_view id, std::string_view op) {
   return {.id = id,
           .op = op,
           .applies = ReducesNeighbouringAxes,
+          .estimate_ns = PerInputNs<8>,
           .workspace_bytes = ReduceWorkspaceBytes,
           .prepare = PrepareReduce};
 }
@@ -138,6 +140,7 @@ constexpr Variant SoftmaxVariant(std::string_view id, std::string_view op) {
   return {.id = id,
           .op = op,
           .applies = TakesFloat32,
+          .estimate_ns = PerInputNs<24>,
           .in_place_inputs = {0},
           .prepare = Prepare<SoftmaxKernel>};
 }
@@ -155,10 +158,12 @@ constexpr Variant kReductionVariants[] = {
          [](const Operation& op) {
            return TakesFloat32(op) && !op.attrs->Flag("select_last_index");
          },
+     .estimate_ns = PerInputNs<16>,
      .prepare = PrepareArgMax},
     {.id = "einsum.matmul",
      .op = "Einsum",
      .applies = IsContraction,
+     .estimate_ns = PerProductNs<2>,
      .workspace_bytes = ContractionWorkspaceBytes,
      .prepare = PrepareContraction},
     SoftmaxVariant("softmax.vector", "Softmax"),
@@ -166,16 +171,19 @@ constexpr Variant kReductionVariants[] = {
     {.id = "norm.layer",
      .op = fused::kLayerNorm,
      .applies = TakesFloat32,
+     .estimate_ns = PerInputNs<24>,
      .in_place_inputs = {fused::kNormX, fused::kNormResidual},
      .prepare = Prepare<NormKernel>},
     {.id = "norm.instance",
      .op = "InstanceNormalization",
      .applies = TakesFloat32Planes,
+     .estimate_ns = PerInputNs<24>,
      .in_place_inputs = {0},
      .prepare = Prepare<NormKernel>},
     {.id = "norm.group",
      .op = "GroupNormalization",
      .applies = TakesFloat32Planes,
+     .estimate_ns = PerInputNs<24>,
      .in_place_inputs = {0},
      .prepare = Prepare<NormKernel>},
     {.id = "norm.response",
@@ -184,6 +192,7 @@ constexpr Variant kReductionVariants[] = {
          [](const Operation& op) {
            return TakesFloat32Planes(op) && ResponseNormKernel::Applies(op);
          },
+     .estimate_ns = PerInputNs<64>,
      .prepare = Prepare<ResponseNormKernel>},
 };
 

@@ -9,6 +9,7 @@
 #include "kernels/cpu/resize/blend.h"
 #include "kernels/cpu/resize/grid_sample.h"
 #include "kernels/cpu/shares.h"
+#include "kernels/estimates.h"
 #include "ops/forms/resize.h"
 
 namespace lamina::cpu {
@@ -183,8 +184,11 @@ constexpr Variant ResizeVariant(std::string_view op) {
   return {.id = "resize.separable",
           .op = op,
           .applies = ResizesWithinTheInput,
-          .workspace_bytes = [](const Operation& resize,
-                                int threads) { return ResizeRun(resize).WorkspaceBytes(threads); },
+          .estimate_ns = PerOutputNs<16>,
+          .workspace_bytes =
+              [](const Operation& resize, const KernelSetup& setup) {
+                return ResizeRun(resize).WorkspaceBytes(setup.threads);
+              },
           .pitched_output = true,
           .computes_rows = true,
           .prepare = Prepare<ResizeKernel>};
@@ -196,6 +200,7 @@ constexpr Variant kResizeVariants[] = {
     {.id = "resize.grid",
      .op = "GridSample",
      .applies = SamplesBilinearly,
+     .estimate_ns = PerOutputNs<128>,
      .prepare = PrepareGridSample},
 };
 

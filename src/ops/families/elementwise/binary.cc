@@ -267,13 +267,18 @@ constexpr OpDef BinaryDef(std::string_view name, int since_opset, decltype(OpDef
           .attributes = attributes,
           .infer = infer,
           .run = run,
-          .flops = OneFlopPerOutput};
+          .flops = OneFlopPerOutput,
+          .pointwise = true};
 }
 
 constexpr OpDef VariadicDef(std::string_view name, decltype(OpDef::run) run,
                             decltype(OpDef::infer) infer = InferArithmetic<kNumberTypes>) {
-  return {
-      .name = name, .inputs = {1, Arity::kAny}, .infer = infer, .run = run, .flops = VariadicFlops};
+  return {.name = name,
+          .inputs = {1, Arity::kAny},
+          .infer = infer,
+          .run = run,
+          .flops = VariadicFlops,
+          .pointwise = true};
 }
 
 constexpr OpDef kBinaryOps[] = {
@@ -305,8 +310,14 @@ constexpr OpDef kBinaryOps[] = {
      .attributes = "min max",
      .infer = InferClip,
      .run = RunClip,
-     .flops = OneFlopPerOutput},
-    {.name = "Where", .since_opset = 9, .inputs = {3, 3}, .infer = InferWhere, .run = RunWhere},
+     .flops = OneFlopPerOutput,
+     .pointwise = true},
+    {.name = "Where",
+     .since_opset = 9,
+     .inputs = {3, 3},
+     .infer = InferWhere,
+     .run = RunWhere,
+     .pointwise = true},
 };
 
 }  // namespace

@@ -35,7 +35,11 @@ void RunCast(const Operation& op, Workspace workspace) {
 
 // `saturate` and `round_mode` concern only the 8-bit float types, which Lamina does not have.
 constexpr OpDef kCastOps[] = {
-    {.name = "Cast", .attributes = "to saturate round_mode", .infer = InferCast, .run = RunCast},
+    {.name = "Cast",
+     .attributes = "to saturate round_mode",
+     .infer = InferCast,
+     .run = RunCast,
+     .pointwise = true},
     {.name = "CastLike",
      .since_opset = 15,
      .inputs = {2, 2},

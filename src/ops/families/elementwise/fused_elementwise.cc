@@ -103,6 +103,7 @@ constexpr OpDef kFusedElementwiseOps[] = {
      .infer = InferChain,
      .run = RunChain,
      .flops = ChainFlops,
+     .pointwise = true,
      .input_rows = ChainInputRows},
 };
 

@@ -154,7 +154,8 @@ constexpr OpDef UnaryDef(std::string_view name, int since_opset, UnaryKernel run
           .attributes = attributes,
           .infer = infer,
           .run = run,
-          .flops = OneFlopPerOutput};
+          .flops = OneFlopPerOutput,
+          .pointwise = true};
 }
 
 constexpr OpDef ActivationDef(std::string_view name, int since_opset, UnaryKernel run,

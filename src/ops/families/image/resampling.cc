@@ -99,6 +99,11 @@ std::optional<RowRange> ResizeInputRows(const Operation& op, int input, RowRange
   return RowRange{first, taps.back().index + 1};
 }
 
+RowPace ResizeRowPace(const Operation& op) {
+  const int64_t input_height = std::max<int64_t>(op.input(0).shape[1], 1);
+  return {.output_rows = std::max<int64_t>(op.output(0).shape[1] / input_height, 1)};
+}
+
 constexpr OpDef kResamplingOps[] = {
     {.name = "Resize",
      .since_opset = 10,
@@ -110,7 +115,8 @@ constexpr OpDef kResamplingOps[] = {
      .run = RunResize,
      .workspace_bytes = ResizeWorkspace,
      .flops = ResizeFlops,
-     .input_rows = ResizeInputRows},
+     .input_rows = ResizeInputRows,
+     .row_pace = ResizeRowPace},
     {.name = "Upsample",
      .inputs = {1, 2},
      .attributes = "mode scales",
@@ -119,7 +125,8 @@ constexpr OpDef kResamplingOps[] = {
      .run = RunResize,
      .workspace_bytes = ResizeWorkspace,
      .flops = ResizeFlops,
-     .input_rows = ResizeInputRows},
+     .input_rows = ResizeInputRows,
+     .row_pace = ResizeRowPace},
 };
 
 }  // namespace

@@ -169,6 +169,7 @@ constexpr OpDef QuantizedBinaryOp(std::string_view name) {
           .infer = InferQuantizedBinary,
           .run = RunQuantizedBinary,
           .flops = OneFlopPerOutput,
+          .pointwise = true,
           .input_rows = SameRowsOfFullInput};
 }
 
@@ -184,7 +185,8 @@ constexpr OpDef kFusedQuantizedOps[] = {
          },
      .workspace_bytes = [](const Operation& op) { return ReadQuantizedConv(op).workspace_bytes(); },
      .flops = [](const Operation& op) { return ReadQuantizedConv(op).flops(); },
-     .input_rows = ConvInputRows},
+     .input_rows = ConvInputRows,
+     .row_pace = WindowRowPace},
     {.name = fused::kQuantizedMatMul,
      .inputs = {2, 8},
      .attributes = "y_dtype y_scale y_zero_point activation activation_alpha activation_beta",
@@ -206,7 +208,8 @@ constexpr OpDef kFusedQuantizedOps[] = {
      .run = RunQuantizedPool,
      .flops =
          [](const Operation& op) { return Pooling::ReadOrGlobal(op, ChannelOrder::kLast).flops(); },
-     .input_rows = WindowInputRows},
+     .input_rows = WindowInputRows,
+     .row_pace = WindowRowPace},
     {.name = fused::kLookup,
      .inputs = {2, 2},
      .infer = InferLookup,

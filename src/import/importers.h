@@ -1,0 +1,14 @@
+#pragma once
+
+#include "import/onnx/import.h"
+
+namespace lamina {
+
+// Whether `path` names a built-in model, as "demo:resnet18" does, and so no file.
+bool IsDemoPath(std::string_view path);
+
+// Reads a model with the importer that its contents call for. The arguments are ImportOnnx's.
+std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& path,
+                                   const Registry& registry, UnsupportedLayers* unsupported);
+
+}  // namespace lamina

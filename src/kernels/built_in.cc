@@ -1,0 +1,29 @@
+#include "kernels/cpu/families.h"
+#include "kernels/opencl/families.h"
+#include "kernels/registry.h"
+
+namespace lamina {
+namespace {
+
+std::shared_ptr<const Registry> CollectBuiltIns() {
+  auto registry = std::make_shared<Registry>();
+  for (const OpDef* op : AllOps()) registry->Add(std::span(op, 1));
+  for (const std::span<const Variant> family :
+       {cpu::ConvVariants(), cpu::MatMulVariants(), cpu::PoolingVariants(),
+        cpu::ElementwiseVariants(), cpu::MovementVariants(), cpu::ReductionVariants(),
+        cpu::AttentionVariants(), cpu::ResizeVariants(), cpu::RecurrentVariants(),
+        cpu::QuantizedVariants(), opencl::WindowVariants(), opencl::MatMulVariants(),
+        opencl::ElementwiseVariants(), opencl::PixelVariants(), opencl::TransferVariants()}) {
+    registry->Add(family);
+  }
+  return registry;
+}
+
+}  // namespace
+
+const std::shared_ptr<const Registry>& BuiltInRegistry() {
+  static const std::shared_ptr<const Registry> kRegistry = CollectBuiltIns();
+  return kRegistry;
+}
+
+}  // namespace lamina

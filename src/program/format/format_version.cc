@@ -1,0 +1,35 @@
+// What each format added that an older reader would ignore, and so get wrong. Operators, variants
+// and opcodes are not among them: a reader refuses those by name.
+
+#include <algorithm>
+
+#include "program/format/program_file.h"
+
+namespace lamina {
+namespace {
+
+bool HasKernelParameters(const ProgramDef& program) {
+  return std::any_of(program.calls.begin(), program.calls.end(),
+                     [](const Call& call) { return !call.parameters.empty(); });
+}
+
+struct FormatAddition {
+  int version;
+  bool (*is_used_by)(const ProgramDef& program);
+};
+
+constexpr FormatAddition kFormatAdditions[] = {
+    {kFirstFormatWithParameters, HasKernelParameters},
+};
+
+}  // namespace
+
+int FormatVersionFor(const ProgramDef& program) {
+  int version = 1;
+  for (const FormatAddition& addition : kFormatAdditions) {
+    if (addition.is_used_by(program)) version = std::max(version, addition.version);
+  }
+  return version;
+}
+
+}  // namespace lamina
