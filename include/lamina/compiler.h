@@ -54,6 +54,8 @@ Program Build(const Source& source, const BuildOptions& options = {});
 
 // Reads a .npy file or a serialised ONNX TensorProto.
 Tensor ReadTensor(const std::string& path);
+// The same, but the elements may stay in the mapped file, and so must not be written.
+Tensor MapTensorFile(const std::string& path);
 
 struct ConnectOptions {
   std::string key_file;  // For tcp://: the file that holds the agent's key,

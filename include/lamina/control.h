@@ -17,6 +17,8 @@ struct Control {
   std::function<void(std::string_view what, int64_t done, int64_t total)> progress;
   // Something that the user should know, such as a converted input.
   std::function<void(std::string_view text)> note;
+  // A reason to doubt a result, such as a branch that made-up data decided.
+  std::function<void(std::string_view text)> warning;
 };
 
 }  // namespace lamina

@@ -19,6 +19,16 @@ struct DumpOptions {
 // index.json. The folder is made if need be, and nothing in it is ever deleted.
 void RunAndDump(Module& module, const std::string& folder, const DumpOptions& options = {});
 
+struct RunOptions {
+  std::string output_dir;  // Gets output_0.npy, output_1.npy and so on. Empty: nothing is written.
+  std::string dump_root;   // Gets what RunAndDump writes. Empty: there is no dump.
+  DumpOptions dump;
+  double period_ms = 0;  // Starts a run this often.
+};
+
+// Runs once, or once for each slice of the input sequences, and describes the outputs.
+Report RunAndReport(Module& module, const RunOptions& options = {});
+
 // Runs on the current inputs, without advancing a sequence, and returns the tensor called `name`
 // or the first output of the layer called `name`. If it was fused away, it comes from a separate
 // unfused compilation, with a note; a program that was loaded from a file cannot do that.

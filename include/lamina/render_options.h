@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace lamina {
@@ -24,5 +25,9 @@ struct RenderOptions {
   int width = 120;       // Of a table, in columns.
   bool color = false;    // Whether a table may use ANSI colours.
 };
+
+// Names and messages may hold any bytes that a model holds. This makes them safe for a terminal:
+// valid UTF-8, with control characters spelled out. Each line ends with a line break.
+std::string PrintableLines(std::string_view text);
 
 }  // namespace lamina

@@ -1,6 +1,5 @@
 // lamina._core: the public C++ API as it is. The Python package gives it its names and defaults.
 
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -11,16 +10,17 @@
 #include "interpreter.h"
 #include "lamina/debug.h"
 #include "lamina/version.h"
+#include "options.h"
 
 namespace lamina::python {
 namespace {
 
-using ShapesByName = std::map<std::string, std::vector<int64_t>>;
-
-std::map<std::string, Shape> ConvertShapes(const ShapesByName& shapes) {
-  std::map<std::string, Shape> converted;
-  for (const auto& [name, dims] : shapes) converted[name] = Shape(dims);
-  return converted;
+// Where a program is built for, or runs.
+template <typename Options>
+Options OptionsOn(const Machine& machine, const nb::dict& keywords) {
+  auto options = OptionsFrom<Options>(keywords);
+  options.machine = machine;
+  return options;
 }
 
 nb::list DescribePorts(const std::vector<PortInfo>& ports) {
@@ -95,19 +95,6 @@ void BindPrograms(nb::module_& core) {
                   })
       .def("is_compiled", &Source::is_compiled);
 
-  nb::class_<BuildOptions>(core, "BuildOptions")
-      .def(nb::init<>())
-      .def_rw("machine", &BuildOptions::machine)
-      .def_rw("target", &BuildOptions::target)
-      .def_rw("device", &BuildOptions::device)
-      .def_rw("float16_storage", &BuildOptions::float16_storage)
-      .def_rw("executor", &BuildOptions::executor)
-      .def_rw("threads", &BuildOptions::threads)
-      .def_rw("memory_budget_bytes", &BuildOptions::memory_budget_bytes)
-      .def("set_shapes", [](BuildOptions& self, const ShapesByName& shapes) {
-        self.shapes = ConvertShapes(shapes);
-      });
-
   nb::class_<Program>(core, "Program")
       .def_static("load",
                   [](const nb::bytes& path) {
@@ -132,10 +119,12 @@ void BindPrograms(nb::module_& core) {
         return WithoutGil([&] { return PlannedMemory(self, threads); });
       });
 
-  core.def("build", [](const Source& source, const BuildOptions& options) {
+  core.def("build", [](const Source& source, const Machine& machine, const nb::dict& keywords) {
+    const auto options = OptionsOn<BuildOptions>(machine, keywords);
     return WithoutGil([&] { return Build(source, options); });
   });
-  core.def("inspect", [](const Source& source, const BuildOptions& options) {
+  core.def("inspect", [](const Source& source, const Machine& machine, const nb::dict& keywords) {
+    const auto options = OptionsOn<BuildOptions>(machine, keywords);
     return WithoutGil([&] { return Inspect(source, options); });
   });
 }
@@ -172,36 +161,12 @@ void BindReports(nb::module_& core) {
            });
 }
 
-void BindMeasureOptions(nb::module_& core) {
-  nb::class_<BenchOptions>(core, "BenchOptions")
-      .def(nb::init<>())
-      .def_rw("repeat", &BenchOptions::repeat)
-      .def_rw("number", &BenchOptions::number)
-      .def_rw("min_repeat_ms", &BenchOptions::min_repeat_ms)
-      .def_rw("limit_zero_time_iterations", &BenchOptions::limit_zero_time_iterations)
-      .def_rw("cooldown_interval_ms", &BenchOptions::cooldown_interval_ms)
-      .def_rw("repeats_to_cooldown", &BenchOptions::repeats_to_cooldown)
-      .def_rw("end_to_end", &BenchOptions::end_to_end)
-      .def_rw("period_ms", &BenchOptions::period_ms);
-
-  nb::class_<ProfileOptions>(core, "ProfileOptions")
-      .def(nb::init<>())
-      .def_rw("runs", &ProfileOptions::runs)
-      .def_rw("period_ms", &ProfileOptions::period_ms)
-      .def_rw("counters", &ProfileOptions::counters)
-      .def_rw("instructions", &ProfileOptions::instructions)
-      .def_rw("isolated", &ProfileOptions::isolated)
-      .def_rw("number", &ProfileOptions::number)
-      .def_rw("min_repeat_ms", &ProfileOptions::min_repeat_ms);
-}
-
 void BindRunning(nb::class_<NotedModule>& module) {
   module
       .def("__init__",
            [](NotedModule* self, const Program& program, const Machine& machine,
-              const std::string& executor, int threads, const std::vector<int>& cores,
-              double timeout) {
-             const ModuleOptions options{machine, executor, threads, cores, {timeout}};
+              const nb::dict& keywords) {
+             const auto options = OptionsOn<ModuleOptions>(machine, keywords);
              WithoutGil([&] { new (self) NotedModule(program, options); });
            })
       .def("take_notes", &NotedModule::TakeNotes)
@@ -226,12 +191,14 @@ void BindRunning(nb::class_<NotedModule>& module) {
 void BindMeasuring(nb::class_<NotedModule>& module) {
   module
       .def("benchmark",
-           [](NotedModule& self, const BenchOptions& options) {
+           [](NotedModule& self, const nb::dict& keywords) {
+             const auto options = OptionsFrom<BenchOptions>(keywords);
              const BenchResult result = WithoutGil([&] { return self.module.Benchmark(options); });
              return nb::make_tuple(result.samples_us, result.number);
            })
       .def("profile",
-           [](NotedModule& self, const ProfileOptions& options) {
+           [](NotedModule& self, const nb::dict& keywords) {
+             const auto options = OptionsFrom<ProfileOptions>(keywords);
              return WithoutGil([&] { return Profile(self.module, options); });
            })
       .def(
@@ -262,13 +229,14 @@ void BindCore(nb::module_& core) {
   // Daemon threads may hold modules at exit, which is no leak worth a user's attention.
   nb::set_leak_warnings(false);
   ConnectToInterpreter();
+  SpellOptionsAsKeywords();
   BindReports(core);
   BindPrograms(core);
   BindMachines(core);
-  BindMeasureOptions(core);
   nb::class_<NotedModule> module(core, "Module");
   BindRunning(module);
   BindMeasuring(module);
+  core.def("options", DescribeOptions);
   core.def("version", Version);
   core.def("run_command", RunCommandLine);
 }

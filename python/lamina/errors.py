@@ -1,22 +1,8 @@
 """What Lamina raises, and how it passes on notes."""
 
-import re
-
-_SHAPE_FLAG = r"--shape (\S+)=(\d+(?:x\d+)*)"
-
-
-def _spell_shapes(flags: re.Match[str]) -> str:
-    pairs = re.findall(_SHAPE_FLAG, flags[0])
-    shapes = {name: tuple(map(int, sizes.split("x"))) for name, sizes in pairs}
-    return f"build(..., shapes={shapes})"
-
 
 class Error(Exception):
     """The base of every error that Lamina raises. The message names the cause."""
-
-    def __init__(self, message: str) -> None:
-        # The library's advice about shapes is in the command's terms.
-        super().__init__(re.sub(f"{_SHAPE_FLAG}(?: {_SHAPE_FLAG})*", _spell_shapes, message))
 
 
 class InvalidError(Error, ValueError):

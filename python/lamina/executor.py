@@ -1,21 +1,23 @@
 """Running, timing and looking inside a compiled model."""
 
 import json
-import operator
 import os
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from lamina import _core
+from lamina import _core, _options
 from lamina._arrays import PortIndex, as_input_array
 from lamina.device import Device, cpu
 from lamina.errors import InvalidError, Note
 from lamina.library import Library
 from lamina.report import BenchmarkResult, Profile, Report
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _Result = TypeVar("_Result")
 
@@ -36,6 +38,7 @@ class Executor:
 
     _executor_name = ""
 
+    @_options.takes_options("module")
     def __init__(
         self,
         lib: Library,
@@ -43,9 +46,8 @@ class Executor:
         dump_root: str | os.PathLike[str] | None = None,
         *,
         dump_tvm_files: bool = False,
-        threads: int | None = None,
-        cores: Sequence[int] = (),
         timeout: float | None = None,
+        **options: "Unpack[_options.ModuleArguments]",
     ) -> None:
         if not isinstance(lib, Library):
             raise TypeError(f"lib comes from lamina.build or load_module, not {type(lib).__name__}")
@@ -56,17 +58,17 @@ class Executor:
         self.dump_root = dump_root
         self.dump_tvm_files = dump_tvm_files
         self.timeout = timeout
-        self._threads = threads or len(cores) or self.device.threads
+        cores = options.get("cores")
+        pinned = 0 if cores is None else len(cores)
+        self._threads = options.get("threads") or pinned or self.device.threads
+        self._executor_name = options.get("executor") or self._executor_name
         self._inputs = PortIndex(self.lib.inputs, "input")
         self._outputs = PortIndex(self.lib.outputs, "output")
         self._lock = threading.Lock()
         self._module = _core.Module(
             self.lib._program,
             self.device._machine,
-            self._executor_name,
-            operator.index(threads or 0),
-            list(cores),
-            timeout or 0.0,
+            {**options, "executor": self._executor_name, "timeout": timeout},
         )
 
     def get_num_inputs(self) -> int:
@@ -104,6 +106,7 @@ class Executor:
         with self._lock:
             return self._module.get_output(self._outputs[key])
 
+    @_options.takes_options("bench")
     def benchmark(
         self,
         /,
@@ -132,18 +135,21 @@ class Executor:
         """
         if isinstance(repeat, Device):
             raise TypeError("benchmark takes no device: the module has its own")
-        options = _core.BenchOptions()
-        options.repeat = repeat
-        options.number = number
-        options.min_repeat_ms = min_repeat_ms or 0.0
-        options.limit_zero_time_iterations = limit_zero_time_iterations
-        options.end_to_end = bool(end_to_end)
-        options.cooldown_interval_ms = cooldown_interval_ms
-        options.repeats_to_cooldown = repeats_to_cooldown
-        options.period_ms = period_ms
+        options = {
+            "repeat": repeat,
+            "number": number,
+            "min_repeat_ms": min_repeat_ms,
+            "limit_zero_time_iterations": limit_zero_time_iterations,
+            "end_to_end": end_to_end,
+            "cooldown_interval_ms": cooldown_interval_ms,
+            "repeats_to_cooldown": repeats_to_cooldown,
+            "period_ms": period_ms,
+            **self._take_options("bench", inputs),
+        }
         samples_us, final_number = self._call(lambda: self._module.benchmark(options), inputs)
         return BenchmarkResult(tuple(sample * 1e-6 for sample in samples_us), final_number)
 
+    @_options.takes_options("profile")
     def profile(
         self,
         /,
@@ -164,12 +170,14 @@ class Executor:
             instructions: Time every instruction of the VM, which `by="instruction"` needs.
             period_ms: Start a run this often.
         """
-        options = _core.ProfileOptions()
-        options.runs = runs or 0
-        options.counters = bool(counters)
-        options.isolated = bool(isolated)
-        options.instructions = bool(instructions)
-        options.period_ms = period_ms
+        options = {
+            "runs": runs,
+            "counters": counters,
+            "isolated": isolated,
+            "instructions": instructions,
+            "period_ms": period_ms,
+            **self._take_options("profile", inputs),
+        }
         named = self._name_inputs(values, inputs)
         return Profile(self._call(lambda: self._module.profile(options), named))
 
@@ -196,6 +204,14 @@ class Executor:
         """
         path = os.fsencode(against or "")
         return Report(self._call(lambda: self._module.compare(path, tolerance)))
+
+    def _take_options(self, kind: _options.Kind, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Remove the options from among the inputs.
+
+        An input wins over an option of its name, so that a new option breaks no script.
+        """
+        given = [name for name in _options.names(kind) if name in keywords]
+        return {name: keywords.pop(name) for name in given if name not in self._inputs}
 
     def _name_inputs(
         self, values: Sequence[ArrayLike], inputs: Mapping[str, ArrayLike]
@@ -251,11 +267,7 @@ class GraphModule(Executor):
         if repeat < 1:
             raise InvalidError(f"repeat is {repeat}, and must be at least 1")
         nodes = json.loads(self.lib.get_graph_json())["nodes"]
-        options = _core.ProfileOptions()
-        options.isolated = True
-        options.runs = 1
-        options.number = number
-        options.min_repeat_ms = min_repeat_ms
+        options = {"isolated": True, "runs": 1, "number": number, "min_repeat_ms": min_repeat_ms}
         profiles = self._call(lambda: [self._module.profile(options) for _ in range(repeat)])
         samples = [
             {row["name"]: row["time_us"] * 1e-6 for row in Profile(profile).to_dict()["rows"]}

@@ -1,20 +1,23 @@
 """Compiling models, and what can be known of a program without running it."""
 
-import operator
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from lamina import _core
+from lamina._options import BuildArguments, takes_options
 from lamina.device import Device
 from lamina.errors import InvalidError, Note
 from lamina.report import Report
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 @runtime_checkable
@@ -155,29 +158,32 @@ def _open(model: Model) -> _core.Source:
     raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
 
 
-def _options(target: str, shapes: Shapes | None) -> _core.BuildOptions:
-    options = _core.BuildOptions()
+def _settle(
+    target: str, shapes: Shapes | None, device: Device | None, options: Mapping[str, Any]
+) -> tuple[_core.Machine, dict[str, Any]]:
+    """The machine to build for, and all the build options."""
+    settled = {**options, "shapes": dict(shapes or {})}
     # In TVM, OpenCL is a target.
     if target.split()[:1] == ["opencl"]:
-        options.device = "opencl"
+        settled["device"] = "opencl"
     else:
-        options.target = target
-    options.set_shapes(
-        {name: [operator.index(dim) for dim in shape] for name, shape in (shapes or {}).items()}
-    )
-    return options
+        settled["target"] = target
+    if device is not None:
+        settled["device"] = device.kind
+    # One library serves every device, so the option must not trouble a CPU.
+    if settled.get("device") != "opencl":
+        settled.pop("float16_storage", None)
+    return (device or Device("cpu"))._machine, settled
 
 
+@takes_options("build")
 def build(
     model: Model,
     target: str = "",
     shapes: Shapes | None = None,
     *,
     device: Device | Literal["cpu", "opencl"] | None = None,
-    executor: Literal["graph", "vm"] | None = None,
-    threads: int | None = None,
-    memory_budget: int | None = None,
-    float16_storage: bool = False,
+    **options: "Unpack[BuildArguments]",
 ) -> Library:
     """Compile a model: a path, "demo:resnet18", an `onnx.ModelProto`, or its bytes.
 
@@ -186,25 +192,12 @@ def build(
             default, that of the device's machine.
         shapes: Input shapes to compile in, by name. They make a dynamic model static.
         device: What to compile for now. A module on another device compiles the model again.
-        executor: Overrides the compiler's choice.
-        threads: The thread count to plan memory for.
-        memory_budget: The most bytes that the arena may take. Missing it raises `BudgetError`.
-        float16_storage: With OpenCL, keeps tensors in float16 textures.
     """
     source = _open(model)
     shapes = dict(shapes or {})
 
     def compile_for(chosen: Device | None) -> _core.Program:
-        options = _options(target, shapes)
-        if chosen is not None:
-            options.device = chosen.kind
-            options.machine = chosen._machine
-        options.executor = executor or ""
-        options.threads = threads or 0
-        options.float16_storage = float16_storage and options.device == "opencl"
-        if memory_budget is not None:
-            options.memory_budget_bytes = operator.index(memory_budget)
-        return _core.build(source, options)
+        return _core.build(source, *_settle(target, shapes, chosen, options))
 
     first = Device(device) if isinstance(device, str) else device
     program = compile_for(first)
@@ -218,6 +211,15 @@ def load_module(path: str | os.PathLike[str]) -> Library:
     return Library(_core.Program.load(os.fsencode(path)))
 
 
-def inspect(model: Model, target: str = "", shapes: Shapes | None = None) -> Report:
+@takes_options("build")
+def inspect(
+    model: Model,
+    target: str = "",
+    shapes: Shapes | None = None,
+    *,
+    device: Device | Literal["cpu", "opencl"] | None = None,
+    **options: "Unpack[BuildArguments]",
+) -> Report:
     """Inputs, outputs and kernels. What keeps the model from compiling is the `failure`."""
-    return Report(_core.inspect(_open(model), _options(target, shapes)))
+    chosen = Device(device) if isinstance(device, str) else device
+    return Report(_core.inspect(_open(model), *_settle(target, shapes, chosen, options)))

@@ -71,6 +71,8 @@ std::string Bytecode(const Program& program) {
   return TerminalLines(Disassemble(program.impl().def()));
 }
 
+std::string PrintableLines(std::string_view text) { return TerminalLines(text); }
+
 Report Diff(std::string_view old_json, std::string_view new_json,
             std::optional<double> fail_above) {
   const ProfileReport before = ReadOneProfile(old_json, "old");

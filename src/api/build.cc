@@ -1,6 +1,6 @@
 #include "api/source_impl.h"
 #include "base/error.h"
-#include "base/thread_pool.h"
+#include "base/option_table.h"
 #include "compiler/compile.h"
 #include "program/plan/plan_arena.h"
 #include "session/module_impl.h"
@@ -16,16 +16,14 @@ DeviceKind ParseDeviceKind(std::string_view name) {
 }
 
 CompileOptions ToCompileOptions(const Source& source, const BuildOptions& options) {
-  CompileOptions compile{.registry = source.impl().registry};
+  CheckOptions(options);
+  CompileOptions compile{.registry = source.impl().registry, .asked = options};
+  compile.asked.machine = Machine(nullptr);  // A program must not keep a connection open.
   Backend& machine = options.machine.backend();
   const bool is_native = options.target.empty() || options.target == "native";
   compile.processor = is_native ? machine.processor() : Processor::Parse(options.target);
   if (!options.device.empty()) compile.device = ParseDeviceKind(options.device);
   if (!options.executor.empty()) compile.executor = ParseExecutor(options.executor);
-  if (options.threads < 0 || options.threads > kMaxThreads) {
-    ThrowInvalid("the thread count is {}; it must be from 1 to {}", options.threads, kMaxThreads);
-  }
-  if (options.memory_budget_bytes.value_or(0) < 0) ThrowInvalid("the memory budget is negative");
   if (options.float16_storage && compile.device != DeviceKind::kOpenCl) {
     ThrowInvalid("float16 storage needs the device opencl");
   }

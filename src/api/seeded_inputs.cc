@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/option_spelling.h"
 #include "program/bytecode/control.h"
 #include "session/module_impl.h"
 
@@ -103,8 +104,8 @@ void DescribeSeededInputs(Module& module, std::vector<std::string>& notes,
   std::vector<std::string> names;
   names.reserve(seeded.size());
   for (const int input : seeded) names.push_back(fmt::format("'{}'", program.inputs[input].name));
-  notes.push_back(fmt::format("Seeded random data was used for input {}; --input gives real data.",
-                              FirstFew(names)));
+  notes.push_back(fmt::format("Seeded random data was used for input {}; {} gives real data.",
+                              FirstFew(names), SpellOption("input")));
   if (program.plan) return;
 
   const InputInfluence influence(program, seeded, inputs.feed().carries);

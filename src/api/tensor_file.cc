@@ -1,4 +1,3 @@
-#include "api/tensor_file.h"
 
 #include "base/error.h"
 #include "import/onnx/import.h"

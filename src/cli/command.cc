@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "base/option_spelling.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
 
@@ -23,6 +24,18 @@ std::vector<std::string> WithHelpAsOption(std::vector<std::string> arguments) {
   return arguments;
 }
 
+// The command may be part of a Python process, whose own spelling returns afterwards.
+class FlagsInMessages {
+ public:
+  FlagsInMessages() = default;
+  ~FlagsInMessages() { UseOptionSpelling(earlier_); }
+  FlagsInMessages(const FlagsInMessages&) = delete;
+  FlagsInMessages& operator=(const FlagsInMessages&) = delete;
+
+ private:
+  const OptionSpelling* earlier_ = UseOptionSpelling(&kFlagSpelling);
+};
+
 ExitStatus DispatchCommand(const std::vector<std::string>& words, cli::Console& console) {
   const std::vector<cli::Command> commands = cli::AllCommands();
   std::vector<cli::CommandSpec> specs;
@@ -43,6 +56,7 @@ ExitStatus DispatchCommand(const std::vector<std::string>& words, cli::Console& 
 }  // namespace
 
 int RunCommand(const std::vector<std::string>& arguments) {
+  const FlagsInMessages spelling;
   cli::Console console;
   try {
     return DispatchCommand(arguments, console);

@@ -1,51 +1,49 @@
-// Every command and option, with its help.
+// Every command, with its help and the flags that are not in the option table.
 
 #include "cli/commands.h"
+#include "cli/table_flags.h"
 
 namespace lamina::cli {
 namespace {
 
-constexpr OptionSpec kModelArgument{"MODEL", "", "An .onnx file, a .lam file, or demo:resnet18"};
-constexpr OptionSpec kShapeOption{"--shape", "NAME=1x3x224x224",
-                                  "The shape of an input that the model leaves open", true};
-constexpr OptionSpec kInputOption{
-    "--input", "NAME=FILE", "A .npy file, an ONNX .pb tensor, or a number (default: seeded data)",
-    true};
-constexpr OptionSpec kOutputOption{
-    "-o,--output", "FILE", "Write here, whole or not at all; .json, .csv and .html set the format"};
-constexpr OptionSpec kPeriodOption{"--period-ms", "N",
-                                   "Start a run every N ms, as a live stream would"};
+OptionSpec ModelArgument() { return {"MODEL", "", "An .onnx file, a .lam file, or demo:resnet18"}; }
+
+// `flags`, then those of the table for `Options`.
+template <typename Options>
+std::vector<OptionSpec> WithFlagsOf(std::vector<OptionSpec> flags) {
+  for (OptionSpec& flag : FlagsOf<Options>()) flags.push_back(std::move(flag));
+  return flags;
+}
 
 OptionGroup InputOptions() {
   return {
       "Inputs",
-      {kShapeOption,
-       kInputOption,
+      {{"--shape", "NAME=1x3x224x224", "The shape of an input that the model leaves open", true},
+       {"--input", "NAME=FILE",
+        "A .npy file, an ONNX .pb tensor, or a number (default: seeded data)", true},
        {"--input-sequence", "NAME=FILE", "Each run takes the next slice of the first axis", true},
        {"--carry", "OUTPUT=INPUT", "Feed an output back as the next run's input", true}}};
 }
 
-OptionGroup CompilerOptions() {
-  return {"Compiling",
-          {{"--threads", "N", "Threads to plan for and run on (default: as many as can run)"},
-           {"--memory-budget", "SIZE", "The largest arena allowed, such as 1.5MiB"},
-           {"--executor", "graph|vm", "With vm, shapes stay open (default: graph where it can)"},
-           {"--device", "cpu|opencl", "Where kernels run (default: cpu)"},
-           {"--float16", "", "Store textures as float16, with --device opencl"},
-           {"--target", "NAME", "native (the default), x86-64-v3, x86-64-v4, aarch64 or generic"}}};
-}
+OptionGroup CompilerOptions() { return {"Compiling", FlagsOf<BuildOptions>()}; }
 
 OptionGroup MachineOptions() {
-  return {"Machine",
-          {{"--remote", "ADDRESS",
-            "ssh://[USER@]HOST[:PORT], adb://[SERIAL], tcp://HOST:PORT or exec:COMMAND"},
-           {"--key-file", "FILE", "The agent's key, for tcp://"},
-           {"--cores", "LIST", "Pin the threads to these cores, such as 4-7"},
-           {"--timeout", "SECONDS", "Give up after this long, with exit status 4"}}};
+  std::vector<OptionSpec> flags = WithFlagsOf<ModuleOptions>(
+      {{"--remote", "ADDRESS",
+        "ssh://[USER@]HOST[:PORT], adb://[SERIAL], tcp://HOST:PORT or exec:COMMAND"},
+       {"--key-file", "FILE", "The agent's key, for tcp://"}});
+  // One flag sets both the build option and the module option of its name.
+  for (const OptionSpec& shared : FlagsOf<BuildOptions>()) {
+    std::erase_if(flags, [&](const OptionSpec& flag) { return flag.name == shared.name; });
+  }
+  return {"Machine", std::move(flags)};
 }
 
 OptionGroup FormatOptions(std::string_view formats) {
-  return {"Output", {{"--format", "FORMAT", formats}, kOutputOption}};
+  return {"Output",
+          {{"--format", "FORMAT", formats},
+           {"-o,--output", "FILE",
+            "Write here, whole or not at all; .json, .csv and .html set the format"}}};
 }
 
 std::vector<OptionGroup> ModelOptions(std::vector<OptionSpec> own, std::string_view formats) {
@@ -59,15 +57,12 @@ std::vector<OptionGroup> ModelOptions(std::vector<OptionSpec> own, std::string_v
 CommandSpec ProfileSpec() {
   return {"profile",
           "Time and memory, layer by layer",
-          {kModelArgument},
+          {ModelArgument()},
           ModelOptions(
-              {{"--by", "GROUP", "kernel (the default), op, module, function or instruction"},
-               {"--top", "N", "Show the N slowest rows, and sum up the rest"},
-               {"--module-depth", "N", "Parts of a layer's path that name its module"},
-               {"--runs", "N", "Runs to profile (default: about two seconds' worth)"},
-               {"--isolated", "", "Repeat each kernel alone, with warm caches"},
-               {"--counters", "", "Add cycles, instructions, cache misses and other perf events"},
-               kPeriodOption},
+              WithFlagsOf<ProfileOptions>(
+                  {{"--by", "GROUP", "kernel (the default), op, module, function or instruction"},
+                   {"--top", "N", "Show the N slowest rows, and sum up the rest"},
+                   {"--module-depth", "N", "Parts of a layer's path that name its module"}}),
               "table (the default), json, csv, trace or html"),
           R"(Examples:
   lamina profile demo:resnet18
@@ -76,20 +71,11 @@ CommandSpec ProfileSpec() {
 }
 
 CommandSpec BenchSpec() {
-  return {
-      "bench",
-      "Whole-model latency",
-      {kModelArgument},
-      ModelOptions({{"--repeat", "N", "Samples to take (default: 10)"},
-                    {"--number", "N", "Runs timed together for one sample (default: 10)"},
-                    {"--min-repeat-ms", "N", "Raise --number until a sample lasts this long"},
-                    {"--limit-zero-time-iterations", "N", "Accept a sample after N spans of 0 ns"},
-                    {"--end-to-end", "", "Also time copying the inputs in and the outputs out"},
-                    {"--cooldown-interval-ms", "N", "Sleep this long after a sample"},
-                    {"--repeats-to-cooldown", "N", "Sleep only after every Nth sample"},
-                    kPeriodOption},
-                   "table (the default), json or csv"),
-      R"(Examples:
+  return {"bench",
+          "Whole-model latency",
+          {ModelArgument()},
+          ModelOptions(FlagsOf<BenchOptions>(), "table (the default), json or csv"),
+          R"(Examples:
   lamina bench model.lam --threads 1 --min-repeat-ms 200
   lamina bench vad.onnx --input-sequence input=frames.npy --carry stateN=state --period-ms 32)"};
 }
@@ -98,7 +84,7 @@ CommandSpec MemorySpec() {
   return {
       "memory",
       "The memory plan, without running",
-      {kModelArgument},
+      {ModelArgument()},
       ModelOptions({{"--top", "N", "Show only the N kernels with the most live bytes"}},
                    "table (the default), json, csv or html"),
       R"(A model with control flow or data-dependent shapes has no plan, so one run is measured instead.
@@ -112,11 +98,11 @@ CommandSpec InferenceSpec() {
   return {
       "run",
       "One inference, or one for each slice of a sequence",
-      {kModelArgument},
+      {ModelArgument()},
       ModelOptions({{"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here"},
                     {"--dump-root", "DIR", "Write every kernel's outputs here, with index.json"},
                     {"--tvm-dump", "", "Add the three files of TVM's debug executor to the dump"},
-                    kPeriodOption},
+                    SpecOf(kPeriodOption)},
                    "table (the default), json or csv"),
       R"(Over a sequence, each output file holds all the runs, stacked on a new first axis.
 
@@ -129,7 +115,7 @@ CommandSpec CompileSpec() {
   return {
       "compile",
       "Compile to a .lam file",
-      {kModelArgument},
+      {ModelArgument()},
       {{"Options", {{"-o,--output", "FILE", "The .lam file to write"}}},
        InputOptions(),
        CompilerOptions(),
@@ -145,7 +131,7 @@ CommandSpec InspectSpec() {
   return {
       "inspect",
       "Inputs, outputs, kernels, and what blocks compiling",
-      {kModelArgument},
+      {ModelArgument()},
       ModelOptions({{"--graph-json", "", "Write TVM's graph JSON instead"},
                     {"--metadata", "", "Write the memory section of TVM's metadata.json instead"},
                     {"--bytecode", "", "Write the VM's bytecode instead"}},
@@ -158,7 +144,7 @@ CommandSpec InspectSpec() {
 CommandSpec CompareSpec() {
   return {"compare",
           "Error layer by layer, against the reference kernels or another model",
-          {kModelArgument},
+          {ModelArgument()},
           ModelOptions(
               {{"--against", "PATH", "Another model or a dump folder (needed for a .lam)"},
                {"--tolerance", "X", "Largest error over largest value that passes (default: 1e-3)"},

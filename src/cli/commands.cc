@@ -1,4 +1,4 @@
-// Every command but `run`. Each turns options into one call of the public API.
+// Each command turns its options into one call of the public API.
 
 #include "cli/commands.h"
 
@@ -7,6 +7,7 @@
 #include "base/function_ref.h"
 #include "cli/model_job.h"
 #include "cli/output.h"
+#include "cli/table_flags.h"
 #include "lamina/debug.h"
 
 namespace lamina::cli {
@@ -32,11 +33,8 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const Output output(invocation,
                       {Format::kTable, Format::kJson, Format::kCsv, Format::kTrace, Format::kHtml});
-  const ProfileOptions options{.runs = arguments.Integer("--runs", 1).value_or(0),
-                               .period_ms = arguments.Amount("--period-ms").value_or(0),
-                               .counters = arguments.Has("--counters"),
-                               .instructions = output.options().by == GroupBy::kInstruction,
-                               .isolated = arguments.Has("--isolated")};
+  auto options = ReadFlags<ProfileOptions>(arguments);
+  options.instructions = output.options().by == GroupBy::kInstruction;
   if (options.instructions && arguments.Text("--executor") == "graph") {
     ThrowInvalid("--by instruction needs the VM, but --executor is graph");
   }
@@ -46,20 +44,8 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
 }
 
 ExitStatus BenchCommand(const Invocation& invocation) {
-  const Arguments& arguments = invocation.arguments;
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
-  BenchOptions options;
-  const auto read_count = [&](std::string_view option, int64_t min, int64_t& count) {
-    count = arguments.Integer(option, min).value_or(count);
-  };
-  read_count("--repeat", 1, options.repeat);
-  read_count("--number", 1, options.number);
-  read_count("--limit-zero-time-iterations", 0, options.limit_zero_time_iterations);
-  read_count("--repeats-to-cooldown", 1, options.repeats_to_cooldown);
-  options.min_repeat_ms = arguments.Amount("--min-repeat-ms").value_or(0);
-  options.cooldown_interval_ms = arguments.Amount("--cooldown-interval-ms").value_or(0);
-  options.period_ms = arguments.Amount("--period-ms").value_or(0);
-  options.end_to_end = arguments.Has("--end-to-end");
+  const auto options = ReadFlags<BenchOptions>(invocation.arguments);
   const ModelJob job(invocation);
   Module module = job.Load(job.Build());
   return output.Write(Bench(module, options));
@@ -76,6 +62,21 @@ ExitStatus MemoryCommand(const Invocation& invocation) {
   Module module = job.Load(program);
   invocation.console.Note("the VM has no memory plan, so these figures are measured by running");
   return output.Write(MeasuredMemory(module));
+}
+
+ExitStatus InferenceCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
+  const RunOptions options{.output_dir = arguments.Text("--output-dir"),
+                           .dump_root = arguments.Text("--dump-root"),
+                           .dump = {arguments.Has("--tvm-dump")},
+                           .period_ms = arguments.Amount("--period-ms").value_or(0)};
+  if (options.dump.tvm_files && options.dump_root.empty()) {
+    ThrowInvalid("--tvm-dump needs --dump-root DIR");
+  }
+  const ModelJob job(invocation);
+  Module module = job.Load(job.Build());
+  return output.Write(RunAndReport(module, options));
 }
 
 ExitStatus CompileCommand(const Invocation& invocation) {

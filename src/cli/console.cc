@@ -9,8 +9,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "report/call_facts.h"
-#include "text/text.h"
+#include "lamina/render_options.h"
 
 namespace lamina::cli {
 namespace {
@@ -34,6 +33,14 @@ bool TakesColor(int descriptor) {
 int TerminalColumns(int descriptor) {
   winsize size{};
   return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kTableWidth;
+}
+
+int ColorCodeOf(std::string_view label) {
+  constexpr int kDim = 2;
+  constexpr int kRed = 31;
+  constexpr int kYellow = 33;
+  if (label == "note") return kDim;
+  return label == "warning" ? kYellow : kRed;
 }
 
 bool WriteToStream(int descriptor, std::string_view text) {
@@ -72,24 +79,26 @@ int Console::table_width() const {
 
 void Console::Say(std::string_view label, std::string_view text) {
   ClearProgress();
-  Style style = label == "warning" ? Style::kYellow : Style::kRed;
-  if (label == "note") style = Style::kDim;
-  const std::string prefix = Styled(fmt::format("{}:", label), style, TakesColor(STDERR_FILENO));
-  WriteToStream(STDERR_FILENO, prefix + " " + TerminalLines(text));
+  std::string prefix = fmt::format("{}:", label);
+  if (TakesColor(STDERR_FILENO))
+    prefix = fmt::format("\x1b[{}m{}\x1b[0m", ColorCodeOf(label), prefix);
+  WriteToStream(STDERR_FILENO, prefix + " " + PrintableLines(text));
 }
 
 void Console::Progress(std::string_view what, int64_t done, int64_t total) {
   const auto now = std::chrono::steady_clock::now();
   if (!shows_progress_ || now < next_progress_) return;
   next_progress_ = now + std::chrono::milliseconds(80);
-  std::string line = TerminalText(what);
+  // A line that wrapped could not be erased. The count needs the last few columns.
+  const int room = std::max(TerminalColumns(STDERR_FILENO) - 8, 10);
+  std::string line = PrintableLines(what.substr(0, room));
+  line.resize(line.find('\n'));
   if (total > 0) {
     line += fmt::format(" {:.0f}%", 100 * static_cast<double>(done) / static_cast<double>(total));
   } else if (done > 0) {
     line += fmt::format(" {}", done);
   }
-  WriteToStream(STDERR_FILENO, std::string(kEraseLine) +
-                                   Elide(line, std::max(TerminalColumns(STDERR_FILENO) - 1, 10)));
+  WriteToStream(STDERR_FILENO, std::string(kEraseLine) + line);
   progress_is_shown_ = true;
 }
 

@@ -3,14 +3,14 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstring>
 
-#include "api/tensor_file.h"
+#include "base/convert.h"
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/parse.h"
-#include "ops/iteration.h"
-#include "session/model_inputs.h"
-#include "session/program_impl.h"
-#include "session/tensor_conversion.h"
+#include "base/ports.h"
+#include "lamina/compiler.h"
 
 namespace lamina::cli {
 namespace {
@@ -58,21 +58,16 @@ std::optional<Tensor> ScalarFor(const PortInfo& input, std::string_view text) {
   return Converted(Tensor::Copy(DType::kInt64, {}, &*integer), input.dtype);
 }
 
-Shape WithOpenDimsAsOne(Shape shape) {
-  if (!shape.has_rank()) return {};
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (!IsKnown(shape[axis])) shape[axis] = 1;
-  }
-  return shape;
-}
-
 // A number fills the whole input.
 Tensor ReadInputValue(const Assignment& given, const Shape& shape) {
   if (given.value.empty()) ThrowInvalid("no file or number follows the '='");
   const std::optional<Tensor> scalar = ScalarFor(given.input, given.value);
   if (!scalar) return MapTensorFile(given.value);
   Tensor filled = Tensor::Uninitialized(given.input.dtype, WithOpenDimsAsOne(shape));
-  FillTensor(ViewOf(filled), scalar->data());
+  const int64_t step = scalar->size_bytes();
+  for (int64_t offset = 0, end = filled.size_bytes(); offset < end; offset += step) {
+    std::memcpy(static_cast<std::byte*>(filled.data()) + offset, scalar->data(), step);
+  }
   return filled;
 }
 

@@ -1,7 +1,7 @@
 #include "cli/model_job.h"
 
 #include "base/error.h"
-#include "base/thread_pool.h"
+#include "cli/table_flags.h"
 
 namespace lamina::cli {
 namespace {
@@ -9,11 +9,8 @@ namespace {
 ModuleOptions ReadModuleOptions(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   Console& console = invocation.console;
-  ModuleOptions options;
-  options.executor = arguments.Text("--executor");
-  options.threads = static_cast<int>(arguments.Integer("--threads", 1, kMaxThreads).value_or(0));
-  options.cores = arguments.Cores("--cores");
-  options.control.timeout_seconds = arguments.Amount("--timeout").value_or(0);
+  auto options = ReadFlags<ModuleOptions>(arguments);
+  options.control.warning = [&console](std::string_view text) { console.Warning(text); };
   options.control.note = [&console](std::string_view text) { console.Note(text); };
   options.control.progress = [&console](std::string_view what, int64_t done, int64_t total) {
     console.Progress(what, done, total);
@@ -27,15 +24,6 @@ ModuleOptions ReadModuleOptions(const Invocation& invocation) {
   return options;
 }
 
-BuildOptions ReadBuildOptions(const Arguments& arguments) {
-  return {.target = arguments.Text("--target"),
-          .device = arguments.Text("--device"),
-          .float16_storage = arguments.Has("--float16"),
-          .executor = arguments.Text("--executor"),
-          .threads = static_cast<int>(arguments.Integer("--threads", 1, kMaxThreads).value_or(0)),
-          .memory_budget_bytes = arguments.Bytes("--memory-budget")};
-}
-
 }  // namespace
 
 ModelJob::ModelJob(const Invocation& invocation)
@@ -43,7 +31,7 @@ ModelJob::ModelJob(const Invocation& invocation)
       source_(Source::Open(invocation.arguments.Text("MODEL"))),
       inputs_(invocation, source_.inputs()),
       module_options_(ReadModuleOptions(invocation)),
-      build_options_(ReadBuildOptions(invocation.arguments)) {
+      build_options_(ReadFlags<BuildOptions>(invocation.arguments)) {
   if (build_options_.executor != "vm") build_options_.shapes = inputs_.shapes();
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());

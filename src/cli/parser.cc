@@ -15,7 +15,7 @@ using DeclaredOptions = std::vector<std::pair<const OptionSpec*, const CLI::Opti
 DeclaredOptions DeclareOptions(CLI::App& app, const CommandSpec& command) {
   DeclaredOptions declared;
   const auto declare = [&](const OptionSpec& spec) {
-    const std::string name(spec.name);
+    const std::string& name = spec.name;
     const std::string help(spec.help);
     const bool is_switch = spec.value.empty() && name.starts_with('-');
     CLI::Option* option = is_switch ? app.add_flag(name, help)->disable_flag_override()

@@ -9,7 +9,7 @@
 namespace lamina::cli {
 
 struct OptionSpec {
-  std::string_view name;   // "--threads", "-o,--output", or for a positional argument "MODEL".
+  std::string name;        // "--threads", "-o,--output", or for a positional argument "MODEL".
   std::string_view value;  // What the help calls its value. Empty for a switch.
   std::string_view help;
   bool repeats = false;

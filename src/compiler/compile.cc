@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "base/limits.h"
+#include "base/option_spelling.h"
+#include "base/ports.h"
 #include "compiler/cost/choose_kernels.h"
 #include "compiler/lower.h"
 #include "compiler/memory/plan_memory.h"
@@ -85,13 +87,10 @@ void SortLayers(Model& model) {
 std::optional<std::string> WhyDynamic(const Model& model) {
   for (const Value* input : model.main.inputs) {
     if (input->shape.is_static()) continue;
-    Shape example = input->shape;
-    for (int axis = 0; axis < example.rank(); ++axis) {
-      if (!IsKnown(example[axis])) example[axis] = 1;
-    }
-    return fmt::format("the shape of input '{0}' is {1}; give it, as in --shape {0}={2}",
-                       input->name, input->shape.ToString(),
-                       example.has_rank() ? example.ToString() : "1x3x224x224");
+    const Shape example =
+        input->shape.has_rank() ? WithOpenDimsAsOne(input->shape) : Shape{1, 3, 224, 224};
+    return fmt::format("the shape of input '{}' is {}; give it, as in {}", input->name,
+                       input->shape.ToString(), SpellShapes({{input->name, example}}));
   }
   for (const Node& node : model.main.nodes()) {
     if (node.def == nullptr) return Describe(node) + " is control flow";

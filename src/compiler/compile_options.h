@@ -6,6 +6,7 @@
 #include <string>
 
 #include "compiler/cost/measured_times.h"
+#include "lamina/compiler.h"
 #include "program/format/program_file.h"
 
 namespace lamina {
@@ -44,6 +45,8 @@ struct CompileOptions {
   MeasuredTimes measured_times;                            // They replace the estimates.
   std::map<std::string, KernelOverride> kernel_overrides;  // By layer id.
   bool packed_sizes_only = false;                          // As PackWeights takes it.
+  // For the options that need no settling. It has no machine.
+  BuildOptions asked{.machine = Machine(nullptr)};
 };
 
 }  // namespace lamina

@@ -1,4 +1,5 @@
 #include "import/file_kind.h"
+#include "base/option_spelling.h"
 
 namespace lamina::onnx {
 namespace {
@@ -29,7 +30,6 @@ constexpr Signature kSignatures[] = {
      "a tar archive, such as a TVM model package; give the .onnx file in it or behind it"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model, not ONNX; convert it with tf2onnx"},
     {0, "GGUF", "a GGUF model, not ONNX"},
-    {0, "\x93NUMPY", "a NumPy array, not a model; pass arrays with --input NAME=FILE"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
     {0, "<!DOCTYPE", kWebPage},
     {0, "<!doctype", kWebPage},
@@ -44,18 +44,22 @@ bool Contains(std::string_view text, std::string_view part) {
 
 }  // namespace
 
-std::optional<std::string_view> DescribeForeignFile(std::string_view bytes) {
+std::optional<std::string> DescribeForeignFile(std::string_view bytes) {
   if (bytes.empty()) return "an empty file, not an ONNX model";
+  if (bytes.starts_with("\x93NUMPY")) {
+    return "a NumPy array, not a model; pass arrays with " + SpellOption("input", "NAME=FILE");
+  }
   for (const Signature& signature : kSignatures) {
     if (bytes.size() > signature.offset &&
         bytes.substr(signature.offset).starts_with(signature.magic)) {
-      return signature.description;
+      return std::string(signature.description);
     }
   }
   const std::string_view head = bytes.substr(0, 1 << 20);
   if (head.starts_with("PK\x03\x04")) {
     const bool from_torch = Contains(head, ".pkl") || Contains(head, "/data/");
-    return from_torch ? kPyTorch : "a zip archive, such as a PyTorch or Keras file, not ONNX";
+    return std::string(from_torch ? kPyTorch
+                                  : "a zip archive, such as a PyTorch or Keras file, not ONNX");
   }
   if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
     return "a Python pickle, such as a PyTorch checkpoint, not ONNX; export the model to ONNX";

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/option_table.h"
 #include "measure/clock.h"
 #include "measure/measure.h"
 #include "measure/stage.h"
@@ -8,22 +9,11 @@
 namespace lamina {
 namespace {
 
-constexpr double kMostBenchSamples = 1e7;
-constexpr double kMostRunsPerSpan = 1e9;
-
 void CheckBenchOptions(const BenchOptions& options) {
-  const auto repeat = static_cast<double>(options.repeat);
-  const auto number = static_cast<double>(options.number);
-  CheckMeasureOption("repeat", repeat, 1, kMostBenchSamples);
-  CheckMeasureOption("number", number, 1, kMostRunsPerSpan);
-  CheckMeasureOption("min_repeat_ms", options.min_repeat_ms, 0, kLongestWaitMs);
-  CheckMeasureOption("limit_zero_time_iterations",
-                     static_cast<double>(options.limit_zero_time_iterations), 0, 1e6);
-  CheckMeasureOption("cooldown_interval_ms", options.cooldown_interval_ms, 0, kLongestWaitMs);
-  CheckMeasureOption("repeats_to_cooldown", static_cast<double>(options.repeats_to_cooldown), 1,
-                     kMostBenchSamples);
+  CheckOptions(options);
   if (options.period_ms > 0) {
-    CheckMeasureOption("repeat x number, when paced,", repeat * number, 1, kMostBenchSamples);
+    CheckOptionRange({.name = "repeat x number, when paced,", .most = kMostBenchSamples},
+                     static_cast<double>(options.repeat * options.number));
   }
 }
 

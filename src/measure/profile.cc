@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/option_table.h"
 #include "measure/ceilings.h"
 #include "measure/counting_probe.h"
 #include "measure/isolating_probe.h"
@@ -18,7 +19,6 @@ namespace {
 constexpr int64_t kSecondNs = 1'000'000'000;
 constexpr int64_t kWarmUpNs = kSecondNs / 20;
 constexpr int64_t kMostWarmUpRuns = 1000;
-constexpr double kMostProfileRuns = 1e6;
 constexpr int64_t kMostRowSamples = int64_t{1} << 26;  // Runs x rows, which take 256 MiB.
 
 // Without a run count, runs go on for this long. The limits keep statistics meaningful for slow
@@ -31,9 +31,7 @@ constexpr int64_t kMostAutomaticRuns = 20'000;
 constexpr int64_t kMostAutomaticRowSamples = int64_t{1} << 20;
 
 void CheckProfileOptions(const ProfileOptions& options, const Executor& executor) {
-  CheckMeasureOption("runs", static_cast<double>(options.runs), 0, kMostProfileRuns);
-  CheckMeasureOption("number", static_cast<double>(options.number), 1, 1e7);
-  CheckMeasureOption("min_repeat_ms", options.min_repeat_ms, 0, kLongestWaitMs);
+  CheckOptions(options);
   const ProgramDef& program = executor.program();
   const int64_t rows = std::ssize(program.calls) + std::ssize(program.functions);
   if (options.runs * rows > kMostRowSamples) {

@@ -47,16 +47,10 @@ int64_t ActiveCpuCoolers() {
 
 }  // namespace
 
-void CheckMeasureOption(std::string_view name, double value, double least, double most) {
-  if (value > most) ThrowOverLimit("{} is {}, but may be at most {}", name, value, most);
-  if (!(value >= least)) ThrowInvalid("{} is {}, but must be at least {}", name, value, least);
-}
-
 MeasureStage::MeasureStage(const Workload& workload, double period_ms)
     : workload_(workload),
       last_progress_ns_(SteadyNanoseconds()),
       calibration_interval_ns_(kFirstCalibrationIntervalNs) {
-  CheckMeasureOption("period_ms", period_ms, 0, kLongestWaitMs);
   period_ns_ = static_cast<int64_t>(period_ms * 1e6);
   workload.feed.Rewind();
   if (workload.cores.empty()) return;

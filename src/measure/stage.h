@@ -7,11 +7,6 @@
 
 namespace lamina {
 
-// Throws unless `value`, the option called `name`, lies in [least, most].
-void CheckMeasureOption(std::string_view name, double value, double least, double most);
-
-inline constexpr double kLongestWaitMs = 3.6e6;
-
 // All that goes on around timed runs: pinning, pacing, progress, and watching the machine.
 class MeasureStage {
  public:

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/option_spelling.h"
 #include "lamina/compiler.h"
 
 namespace lamina::remote {
@@ -97,7 +98,8 @@ class TlsStream final : public Stream {
     } else if (code == MBEDTLS_ERR_SSL_INVALID_RECORD) {
       ThrowDevice(
           "a key was given, but the other end does not use one; was the agent started "
-          "without --key-file?");
+          "without {}?",
+          FlagOf("key_file"));
     }
     ThrowDevice("the TLS handshake failed: {}", TlsErrorText(code));
   }

@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "base/option_table.h"
 #include "remote/protocol.h"
 
 // The schema of the messages. Each type here is a FlatBuffers table with these fields, in this
@@ -31,7 +32,10 @@ auto FieldsOf(TableOf<MachineInfo> auto& x) {
 auto FieldsOf(TableOf<Description> auto& x) { return std::tie(x.machine, x.default_threads); }
 auto FieldsOf(TableOf<TensorHeader> auto& x) { return std::tie(x.dtype, x.dims); }
 auto FieldsOf(TableOf<Job> auto& x) { return std::tie(x.session, x.timeout_seconds); }
-auto FieldsOf(TableOf<SessionOptions> auto& x) { return std::tie(x.executor, x.threads, x.cores); }
+auto FieldsOf(TableOf<SessionOptions> auto& x) {
+  return std::tuple_cat(std::tie(x.executor, x.threads, x.cores),
+                        TieOptions<OptionTable<ModuleOptions>::kHostRows>(x.asked));
+}
 auto FieldsOf(TableOf<LoadJob> auto& x) {
   return std::tie(x.job, x.sha256, x.size_bytes, x.options);
 }
@@ -41,15 +45,9 @@ auto FieldsOf(TableOf<FeedJob> auto& x) {
 }
 auto FieldsOf(TableOf<CaptureOptions> auto& x) { return std::tie(x.calls, x.advance); }
 auto FieldsOf(TableOf<RunJob> auto& x) { return std::tie(x.job, x.capture, x.options); }
-auto FieldsOf(TableOf<BenchOptions> auto& x) {
-  return std::tie(x.repeat, x.number, x.min_repeat_ms, x.limit_zero_time_iterations,
-                  x.cooldown_interval_ms, x.repeats_to_cooldown, x.end_to_end, x.period_ms);
-}
+auto FieldsOf(TableOf<BenchOptions> auto& x) { return TieOptions(x); }
 auto FieldsOf(TableOf<BenchJob> auto& x) { return std::tie(x.job, x.options); }
-auto FieldsOf(TableOf<ProfileOptions> auto& x) {
-  return std::tie(x.runs, x.period_ms, x.counters, x.instructions, x.isolated, x.number,
-                  x.min_repeat_ms);
-}
+auto FieldsOf(TableOf<ProfileOptions> auto& x) { return TieOptions(x); }
 auto FieldsOf(TableOf<ProfileJob> auto& x) { return std::tie(x.job, x.options); }
 auto FieldsOf(TableOf<Unload> auto& x) { return std::tie(x.session); }
 auto FieldsOf(TableOf<Note> auto& x) { return std::tie(x.text); }

@@ -1,5 +1,6 @@
 #include "remote/protocol.h"
 
+#include "base/option_spelling.h"
 #include "lamina/version.h"
 #include "program/format/program_file.h"
 
@@ -27,8 +28,9 @@ Failure FailureFrom(const Error& error) {
 }
 
 void ThrowFailure(const Failure& failure) {
-  if (failure.over_budget) throw BudgetError(failure.message);
-  throw Error(failure.kind, failure.message);
+  const std::string message = RespellFlags(failure.message);
+  if (failure.over_budget) throw BudgetError(message);
+  throw Error(failure.kind, message);
 }
 
 TensorHeader HeaderOf(const TensorView& tensor) {

@@ -4,6 +4,7 @@
 
 #include "base/cpu_limits.h"
 #include "base/error.h"
+#include "base/option_table.h"
 #include "kernels/opencl/query.h"
 #include "measure/measure.h"
 #include "session/capture.h"
@@ -117,6 +118,7 @@ class LocalBackend final : public Backend {
   std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,
                                 const SessionOptions& options,
                                 const Control& /*control*/) override {
+    CheckOptions(options.asked);
     return std::make_unique<LocalSession>(std::move(program), options);
   }
 

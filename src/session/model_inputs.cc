@@ -188,31 +188,6 @@ std::vector<int> ModelInputs::seeded_inputs() const {
   return seeded;
 }
 
-Shape SliceShape(std::string_view input, const Shape& sequence) {
-  if (sequence.rank() == 0 || sequence[0] == 0) {
-    ThrowInvalid("the sequence for input '{}' has the shape {}, with no slices along a first axis",
-                 input, sequence.ToString());
-  }
-  return SubShape(sequence, 1, sequence.rank());
-}
-
-Shape WithNamedDims(const PortInfo& port, const std::map<std::string, int64_t>& dims) {
-  Shape shape = port.shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const auto named = dims.find(port.dim_names[axis]);
-    if (named != dims.end()) shape[axis] = named->second;
-  }
-  return shape;
-}
-
-void LearnNamedDims(const PortInfo& port, const Shape& shape,
-                    std::map<std::string, int64_t>& dims) {
-  if (shape.rank() != port.shape.rank()) return;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (!port.dim_names[axis].empty()) dims.emplace(port.dim_names[axis], shape[axis]);
-  }
-}
-
 Tensor SeededTensor(DType dtype, const Shape& shape, int64_t index_limit, uint64_t seed) {
   Tensor tensor = Tensor::Uninitialized(dtype, shape);
   const int64_t count = shape.element_count();

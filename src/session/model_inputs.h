@@ -45,14 +45,6 @@ class ModelInputs {
   std::vector<Carry> carries_;
 };
 
-// The shape of one slice of a sequence. Throws, naming the input, unless there is a slice.
-Shape SliceShape(std::string_view input, const Shape& sequence);
-
-// `port`'s shape, with the named dimensions that `dims` has filled in.
-Shape WithNamedDims(const PortInfo& port, const std::map<std::string, int64_t>& dims);
-// Adds to `dims` the sizes that `shape` gives to `port`'s named dimensions.
-void LearnNamedDims(const PortInfo& port, const Shape& shape, std::map<std::string, int64_t>& dims);
-
 // Data that is valid wherever the type allows a guess: floats in [0, 1), indices below
 // `index_limit`, any byte, and otherwise ones, which suit masks, counts and divisors.
 Tensor SeededTensor(DType dtype, const Shape& shape, int64_t index_limit, uint64_t seed);

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/option_spelling.h"
+#include "base/option_table.h"
 #include "session/module_impl.h"
 #include "session/tensor_conversion.h"
 
@@ -49,10 +51,13 @@ int Machine::threads() const { return backend_->default_threads(); }
 
 Module::Impl::Impl(const Program& program, const ModuleOptions& options)
     : program_(program), options_(options), inputs_(program) {
+  CheckOptions(options);
   if (options_.executor.empty()) options_.executor = program.executor();
   options_.threads = ChooseThreads(def(), options);
-  const SessionOptions session_options{ParseExecutor(options_.executor), options_.threads,
-                                       options_.cores};
+  SessionOptions session_options{ParseExecutor(options_.executor), options_.threads,
+                                 options_.cores};
+  constexpr size_t kHostRows = OptionTable<ModuleOptions>::kHostRows;
+  TieOptions<kHostRows>(session_options.asked) = TieOptions<kHostRows>(options);
   session_ = options_.machine.backend().Load(program.impl().verified, session_options, control());
 }
 
@@ -85,8 +90,8 @@ auto Module::Impl::NamingSeededInputs(const Work& work) const {
     for (const int input : inputs_.seeded_inputs()) names.push_back(def().inputs[input].name);
     const bool from_layer = std::string_view(error.what()).starts_with("layer '");
     if (names.empty() || !from_layer || error.kind() != ErrorKind::kInvalid) throw;
-    ThrowInvalid("{}. The cause may be the seeded data in '{}'; --input gives real data",
-                 error.what(), Join(names, "', '"));
+    ThrowInvalid("{}. The cause may be the seeded data in '{}'; {} gives real data", error.what(),
+                 Join(names, "', '"), SpellOption("input"));
   }
 }
 

@@ -11,7 +11,7 @@
 
 #include "base/function_ref.h"
 #include "lamina/control.h"
-#include "lamina/measure_options.h"
+#include "lamina/runtime.h"
 #include "measure/feed.h"
 #include "measure/machine.h"
 #include "measure/samples.h"
@@ -24,6 +24,8 @@ struct SessionOptions {
   ExecutorKind executor = ExecutorKind::kGraph;
   int threads = 1;
   std::vector<int> cores;  // Empty: threads are not pinned.
+  // For the options that need no settling. It has no machine and no callbacks.
+  ModuleOptions asked{.machine = Machine(nullptr)};
 };
 
 struct CaptureOptions {

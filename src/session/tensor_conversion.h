@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "base/convert.h"
 #include "base/placement.h"
 #include "base/tensor_view.h"
 
@@ -21,9 +22,6 @@ Tensor Transposed(const Tensor& tensor, std::span<const int64_t> permutation);
 Shape OnnxShape(const Shape& stored, Layout layout);
 Tensor InOnnxLayout(const Tensor& stored, Layout layout);
 Tensor InStoredLayout(const Tensor& plain, Layout layout);  // The inverse.
-
-// A copy of another type. Floats are rounded; an integer that does not fit is an error.
-Tensor Converted(const Tensor& tensor, DType dtype);
 
 // The tensor itself, unless it is boolean and has bytes besides 0 and 1, which C++ cannot read.
 Tensor WithValidBools(const Tensor& tensor);

@@ -7,6 +7,7 @@
 #include "api/shared_report.h"
 #include "api/source_impl.h"
 #include "base/error.h"
+#include "base/option_spelling.h"
 #include "lamina/debug.h"
 #include "report/call_facts.h"
 #include "session/module_impl.h"
@@ -40,7 +41,8 @@ std::unique_ptr<Baseline> OpenBaseline(Module& module, const std::string& agains
     if (!build_twin) {
       ThrowInvalid(
           "a compiled program has packed weights, which the reference kernels cannot "
-          "read; give --against with the ONNX model or a dump folder");
+          "read; give {} with the ONNX model or a dump folder",
+          SpellOption("against"));
     }
     return MakeProgramBaseline(module, build_twin(Twin::kReference), /*is_twin=*/true);
   }

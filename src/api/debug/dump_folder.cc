@@ -8,8 +8,8 @@
 
 #include "api/debug/matching.h"
 #include "api/folders.h"
-#include "api/tensor_file.h"
 #include "base/error.h"
+#include "lamina/compiler.h"
 #include "lamina/runtime.h"
 #include "report/call_facts.h"
 #include "report/documents.h"

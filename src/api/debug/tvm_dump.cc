@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "api/folders.h"
-#include "api/tensor_file.h"
+#include "lamina/compiler.h"
 #include "report/tvm/tvm_formats.h"
 #include "session/module_impl.h"
 #include "session/tensor_conversion.h"

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/option_spelling.h"
 
 namespace lamina::opencl {
 namespace {
@@ -37,8 +38,8 @@ void* OpenDriver() {
     if (void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) return library;
   }
   ThrowDevice(
-      "OpenCL is not available: libOpenCL.so was not found; install the GPU's driver, or use "
-      "--device cpu");
+      "OpenCL is not available: libOpenCL.so was not found; install the GPU's driver, or use {}",
+      SpellOption("device", "cpu"));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/option_spelling.h"
 #include "kernels/opencl/binary_cache.h"
 
 namespace lamina::opencl {
@@ -57,9 +58,8 @@ std::vector<cl_device_id> AllDevices() {
 cl_device_id ChooseDevice() {
   std::vector<cl_device_id> devices = AllDevices();
   if (devices.empty()) {
-    ThrowDevice(
-        "OpenCL is not available: it lists no device; install the GPU's driver, or use --device "
-        "cpu");
+    ThrowDevice("OpenCL is not available: it lists no device; install the GPU's driver, or use {}",
+                SpellOption("device", "cpu"));
   }
   const char* wanted = std::getenv("LAMINA_OPENCL_DEVICE");
   std::vector<std::string> passed_over;

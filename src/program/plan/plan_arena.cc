@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/option_spelling.h"
 #include "planner/packing.h"
 #include "program/plan/plan_lifetimes.h"
 #include "program/verify/verify_plan.h"
@@ -82,15 +83,16 @@ StaticPlan PlanForThreads(const ProgramDef& program, int threads) {
   const int planned_threads = std::exchange(plan.threads, threads);
   PackArena(program, plan);
   if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {
+    const std::string asked = SpellOption("threads", std::to_string(threads));
     const std::string remedy =
         threads == planned_threads
             ? "this release's kernels need more workspace, so compile it again"
-            : fmt::format("run it with --threads {}, or compile it with --threads {}",
-                          planned_threads, threads);
+            : fmt::format("run it with {}, or compile it with {}",
+                          SpellOption("threads", std::to_string(planned_threads)), asked);
     throw BudgetError(
-        fmt::format("with --threads {} the arena takes {} ({} bytes), over the program's budget of "
+        fmt::format("with {} the arena takes {} ({} bytes), over the program's budget of "
                     "{} ({} bytes); {}",
-                    threads, FormatBytes(plan.arena_bytes), plan.arena_bytes,
+                    asked, FormatBytes(plan.arena_bytes), plan.arena_bytes,
                     FormatBytes(*plan.budget_bytes), *plan.budget_bytes, remedy));
   }
   VerifyPlan(program, plan);

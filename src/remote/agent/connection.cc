@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/option_spelling.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/child_process.h"
 #include "remote/agent/program_cache.h"
@@ -183,7 +184,8 @@ class AgentConnection {
     KeepAlive();
     client_.stream().patience = {options_.stall_limit_seconds, [this] {
                                    if (job_time_.seconds() <= options_.time_limit_seconds) return;
-                                   ThrowDevice("it passed the agent's --time-limit");
+                                   ThrowDevice("it passed the agent's {}",
+                                               SpellOption("time_limit"));
                                  }};
     try {
       return client_.Receive();
@@ -200,9 +202,10 @@ class AgentConnection {
     }
     if (load.size_bytes <= 0) FailJob(ErrorKind::kInvalid, "the program is empty");
     if (load.size_bytes > options_.memory_limit_bytes) {
-      FailJob(ErrorKind::kOverLimit,
-              fmt::format("the program is {}, and the agent's --memory-limit is {}",
-                          FormatBytes(load.size_bytes), FormatBytes(options_.memory_limit_bytes)));
+      FailJob(
+          ErrorKind::kOverLimit,
+          fmt::format("the program is {}, and the agent's {} is {}", FormatBytes(load.size_bytes),
+                      SpellOption("memory_limit"), FormatBytes(options_.memory_limit_bytes)));
     }
     std::optional<SharedBytes> image = cache_.Find(load.sha256, [this] { KeepAlive(); });
     if (!image) {

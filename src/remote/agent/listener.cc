@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "base/option_spelling.h"
 #include "remote/address.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/child_process.h"
@@ -76,8 +77,9 @@ std::unique_ptr<Stream> Authenticate(Descriptor socket, const Digest& key,
   if (recv(socket.get(), &first, 1, MSG_PEEK) <= 0) return nullptr;
   if (first == FrameHeader::kMagic[0]) {
     Channel plain(std::make_unique<Stream>(std::move(socket)), kMaxRequestBytes);
-    plain.Send(Failure{ErrorKind::kDevice, "the agent needs its key: give it with --key-file",
-                       false, true, true});
+    plain.Send(Failure{ErrorKind::kDevice,
+                       "the agent needs its key: give it with " + SpellOption("key_file"), false,
+                       true, true});
     plain.stream().FinishWriting();
     ThrowDevice("it has no key");
   }
@@ -122,8 +124,8 @@ void Listen(const std::string& address, const AgentOptions& options) {
   if (!IsLoopback(local) && !options.key) {
     ThrowInvalid(
         "listening on {}, which is not a loopback address, needs a key: make one with `lamina "
-        "keygen FILE`, and give both ends --key-file FILE",
-        AddressText(local));
+        "keygen FILE`, and give both ends {}",
+        AddressText(local), SpellOption("key_file", "FILE"));
   }
   Descriptor listener = OpenListeningSocket(local);
   options.log(fmt::format("listening on {}", AddressText(local)));

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/option_spelling.h"
 #include "base/parse.h"
 #include "lamina/version.h"
 #include "program/format/program_file.h"
@@ -149,6 +150,7 @@ void RunAgent(AgentCommand command) {
 }  // namespace lamina::remote
 
 int main(int argc, char** argv) {
+  lamina::UseOptionSpelling(&lamina::kFlagSpelling);
   try {
     lamina::remote::RunAgent(lamina::remote::ReadCommandLine(argc, argv));
     return 0;

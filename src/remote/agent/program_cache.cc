@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/option_spelling.h"
 #include "remote/crypto.h"
 
 namespace lamina::remote {
@@ -43,7 +44,8 @@ std::string DefaultCacheFolder() {
   struct stat status {};
   if (!TryToMakeFolder(folder) || lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
       status.st_uid != getuid()) {
-    ThrowInvalid("there is no folder of this user's for the cache; name one with --cache-dir");
+    ThrowInvalid("there is no folder of this user's for the cache; name one with {}",
+                 SpellOption("cache_dir"));
   }
   return folder;
 }

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "base/option_spelling.h"
 #include "program/format/program_file.h"
 
 namespace lamina::remote {
@@ -73,11 +74,11 @@ class SessionServer {
   Failure Explain(const Error& error) const {
     Failure failure = FailureFrom(error);
     if (failure.message.ends_with("could not be allocated")) {
-      failure.message += fmt::format("; the agent's --memory-limit is {}",
+      failure.message += fmt::format("; the agent's {} is {}", SpellOption("memory_limit"),
                                      FormatBytes(options_.memory_limit_bytes));
     }
     if (under_agents_limit_ && failure.message.find("timed out after") != std::string::npos) {
-      failure.message += ", which is the agent's --time-limit";
+      failure.message += ", which is the agent's " + SpellOption("time_limit");
     }
     return failure;
   }

@@ -31,7 +31,7 @@ std::vector<Blocker> FindVmBlockers(const Program& program) {
     if (input.shape.is_static()) continue;
     blockers.push_back({Blocker::Kind::kOpenShape,
                         fmt::format("input '{}' has the open shape {}; fix it with {}", input.name,
-                                    DeclaredShape(input), ShapeOptionFor(input))});
+                                    DeclaredShape(input), ExampleShapeOption({input}))});
   }
   const bool inputs_are_static = blockers.empty();
   const ProgramDef& def = program.impl().def();

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/option_spelling.h"
 #include "report/statistics.h"
 #include "text/text.h"
 
@@ -92,8 +93,8 @@ void AuditCores(const MachineInfo& machine, const Conditions& conditions,
   }
   if (big.size() == used.size()) return;
   warnings.push_back(fmt::format(
-      "mixed big and little cores: times depend on where threads land; pin them with --cores {}",
-      Join(big, ",")));
+      "mixed big and little cores: times depend on where threads land; pin them with {}",
+      SpellOption("cores", Join(big, ","))));
 }
 
 void AuditReferenceKernels(ProfileReport& report) {

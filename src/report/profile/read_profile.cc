@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/option_spelling.h"
 #include "report/profile/fields.h"
 #include "report/report.h"
 #include "text/json_value.h"
@@ -115,7 +116,7 @@ struct JsonFieldReader {
 void CheckIsProfile(const JsonFieldReader& document) {
   const JsonValue& object = document.object;
   if (object.Find("traceevents") != nullptr) {
-    ThrowInvalid("it is a trace, not a profile: write one with `lamina profile --format json`");
+    ThrowInvalid("it is a trace, not a profile: write one with {}", SpellOption("profile_json"));
   }
   int64_t schema = kReportSchema;
   document("schema", schema);
@@ -123,10 +124,11 @@ void CheckIsProfile(const JsonFieldReader& document) {
     ThrowUnsupported("it has schema {}, and this release reads up to {}", schema, kReportSchema);
   }
   if (object.Find("rows") == nullptr || object.Find("total_us") == nullptr) {
-    ThrowInvalid("it is {}: write one with `lamina profile --format json`",
+    ThrowInvalid("it is {}: write one with {}",
                  object.Find("samples_us") != nullptr
                      ? "a benchmark, not a profile"
-                     : "not a profile, which has 'rows' and 'total_us'");
+                     : "not a profile, which has 'rows' and 'total_us'",
+                 SpellOption("profile_json"));
   }
 }
 

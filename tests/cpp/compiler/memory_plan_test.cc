@@ -183,7 +183,7 @@ TEST(MemoryPlanTest, MoreThreadsReplanUnlessThatBreaksTheBudget) {
   ThreadPool pool(4);
   const std::string message =
       BudgetMessage([&] { MakeExecutor(Verify(program), ExecutorKind::kGraph, pool); });
-  EXPECT_NE(message.find("run it with --threads 1"), std::string::npos) << message;
+  EXPECT_NE(message.find("run it with {.threads = 1}"), std::string::npos) << message;
 }
 
 }  // namespace

@@ -40,7 +40,12 @@ void FillFields(T& value, int& next) {
     if constexpr (requires { value.resize(2); }) value.resize(2);
     for (auto& element : value) FillFields(element, next);
   } else {
-    EXPECT_EQ(std::tuple_size_v<decltype(FieldsOf(value))>, MemberCount<T>())
+    size_t members = MemberCount<T>();
+    if constexpr (std::is_same_v<T, SessionOptions>) {
+      // `asked` stands for its rows that travel, which are all its members but these and `machine`.
+      members += MemberCount<ModuleOptions>() - OptionTable<ModuleOptions>::kHostRows - 2;
+    }
+    EXPECT_EQ(std::tuple_size_v<decltype(FieldsOf(value))>, members)
         << "message_fields.h leaves out a member: " << __PRETTY_FUNCTION__;
     std::apply([&](auto&... members) { (FillFields(members, next), ...); }, FieldsOf(value));
   }

@@ -124,7 +124,7 @@ TEST(Audit, WarnsOfEachHindranceAndOfNothingElse) {
   const std::vector<Case> cases = {
       {"", {.elapsed_us = 1000}},
       {"", {.threads = 2, .pinned_cores = {1, 2}}, mixed},
-      {"--cores 1,2", {}, mixed},
+      {"{.cores = {1,2}}", {}, mixed},
       {"2 threads share 1 core", {.threads = 2, .pinned_cores = {1}}, mixed},
       {"quota allows only 1.5", {.threads = 2}, {.quota_cores = 1.5}},
       {"throttled", {.elapsed_us = 1000, .throttled_us = 200}},

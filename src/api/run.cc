@@ -4,43 +4,36 @@
 
 #include "api/folders.h"
 #include "api/seeded_inputs.h"
+#include "api/shared_report.h"
 #include "base/error.h"
-#include "cli/model_job.h"
-#include "cli/output.h"
 #include "lamina/debug.h"
 #include "report/outputs_report.h"
 #include "session/module_impl.h"
-#include "session/tensor_conversion.h"
 
-namespace lamina::cli {
+namespace lamina {
 namespace {
 
 // One output's value in each run.
 using OutputFrames = std::vector<Tensor>;
 
-std::vector<OutputFrames> RunAllFrames(const Invocation& invocation, Module& module) {
-  const Arguments& arguments = invocation.arguments;
-  const std::string dump_root = arguments.Text("--dump-root");
-  const DumpOptions dump_options{arguments.Has("--tvm-dump")};
-  const std::chrono::duration<double, std::milli> period(
-      std::min(arguments.Amount("--period-ms").value_or(0), 1e9));
+std::vector<OutputFrames> RunAllFrames(Module& module, const RunOptions& options) {
+  if (!(options.period_ms >= 0)) ThrowInvalid("period_ms must be at least 0");
+  const std::chrono::duration<double, std::milli> period(std::min(options.period_ms, 1e9));
   const int64_t frame_count = module.sequence_length();
 
   std::vector<OutputFrames> outputs(module.program().outputs().size());
   const auto start = std::chrono::steady_clock::now();
   for (int64_t frame = 0; frame < frame_count; ++frame) {
     std::this_thread::sleep_until(start + period * frame);
-    if (dump_root.empty()) {
+    if (options.dump_root.empty()) {
       module.Run();
     } else {
-      RunAndDump(module, dump_root, dump_options);
+      RunAndDump(module, options.dump_root, options.dump);
     }
-    invocation.console.Progress("Running", frame + 1, frame_count);
-    const bool is_last = frame + 1 == frame_count;  // Its outputs stay in place, and need no copy.
+    if (const auto& progress = module.control().progress)
+      progress("Running", frame + 1, frame_count);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const TensorView& value = module.impl().outputs()[i];
-      outputs[i].push_back(is_last ? Tensor::Borrow(value.dtype, value.shape, value.data)
-                                   : DenseCopy(value));
+      outputs[i].push_back(module.GetOutput(static_cast<int>(i)));
     }
   }
   return outputs;
@@ -82,29 +75,23 @@ std::vector<NamedOutput> NameOutputs(const Program& program,
 
 }  // namespace
 
-ExitStatus InferenceCommand(const Invocation& invocation) {
-  const Arguments& arguments = invocation.arguments;
-  const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
-  if (arguments.Has("--tvm-dump") && !arguments.Has("--dump-root")) {
-    ThrowInvalid("--tvm-dump needs --dump-root DIR");
-  }
-  const ModelJob job(invocation);
-  Module module = job.Load(job.Build());
-  const std::string folder = arguments.Text("--output-dir");
+Report RunAndReport(Module& module, const RunOptions& options) {
+  const std::string& folder = options.output_dir;
   if (!folder.empty()) MakeFolders(folder);
 
   OutputsReport report{.model = module.program().name(), .runs = module.sequence_length()};
-  report.outputs = NameOutputs(module.program(), RunAllFrames(invocation, module),
-                               arguments.Has("--input-sequence"));
+  const bool is_sequence = !module.impl().inputs().feed().sequences.empty();
+  report.outputs = NameOutputs(module.program(), RunAllFrames(module, options), is_sequence);
   for (NamedOutput& named : report.outputs) {
     named.file = folder.empty() ? "" : JoinPath(folder, named.file);
     if (!folder.empty()) WriteNpy(named.file, named.value);
   }
   DescribeSeededInputs(module, report.notes, report.warnings);
-  for (const std::string& note : report.notes) invocation.console.Note(note);
-  for (const std::string& warning : report.warnings) invocation.console.Warning(warning);
-  output.Write(Render(report, output.options()));
-  return kExitSuccess;
+  const Control& control = module.control();
+  if (control.note) std::for_each(report.notes.begin(), report.notes.end(), control.note);
+  if (control.warning)
+    std::for_each(report.warnings.begin(), report.warnings.end(), control.warning);
+  return ShareAsReport(std::move(report));
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina

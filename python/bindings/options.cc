@@ -1,0 +1,129 @@
+#include "options.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/error.h"
+#include "base/option_spelling.h"
+#include "base/option_table.h"
+#include "base/parse.h"
+
+namespace lamina::python {
+namespace {
+
+using ShapeMap = std::map<std::string, Shape>;
+
+template <typename Value>
+Value CastOption(const OptionInfo& info, nb::handle given, std::string_view expected) {
+  Value value{};
+  if (nb::try_cast(given, value)) return value;
+  const std::string message =
+      fmt::format("{} is {}, but must be {}", info.name, nb::repr(given).c_str(), expected);
+  throw nb::type_error(message.c_str());
+}
+
+int64_t SizeFromText(const OptionInfo& info, const std::string& text) {
+  const std::optional<int64_t> bytes = ParseBytes(text);
+  if (!bytes) ThrowInvalid("{} is '{}', but must be a size such as 1.5MiB", info.name, text);
+  return *bytes;
+}
+
+template <typename Value>
+void ReadKeyword(const OptionInfo& info, nb::handle given, Value& value) {
+  if constexpr (std::is_same_v<Value, bool>) {
+    value = static_cast<bool>(nb::bool_(given));
+  } else if constexpr (std::is_integral_v<Value>) {
+    const bool has_unit = info.value == kSizeValue && nb::isinstance<nb::str>(given);
+    value = has_unit ? static_cast<Value>(SizeFromText(info, nb::cast<std::string>(given)))
+                     : CastOption<Value>(info, given, "a whole number");
+  } else if constexpr (std::is_same_v<Value, double>) {
+    value = CastOption<double>(info, given, "a number");
+  } else if constexpr (std::is_same_v<Value, std::string>) {
+    value = CastOption<std::string>(info, given, "a string");
+  } else if constexpr (std::is_same_v<Value, std::vector<int>>) {
+    for (const nb::handle item : given) ReadKeyword(info, item, value.emplace_back());
+  } else if constexpr (std::is_same_v<Value, ShapeMap>) {
+    for (const auto [name, dims] : CastOption<nb::dict>(info, given, "a dict")) {
+      Shape& shape = value[CastOption<std::string>(info, name, "keyed by input name")];
+      for (const nb::handle dim : dims) {
+        shape.push_back(CastOption<int64_t>(info, dim, "made of whole numbers"));
+      }
+    }
+  } else {
+    ReadKeyword(info, given, value.emplace());  // An optional.
+  }
+}
+
+template <typename Options>
+void DescribeTable(std::string_view kind, nb::list& described) {
+  const Options defaults;
+  ForEachOption(defaults, [&]<typename Value>(const OptionInfo& info, const Value& value) {
+    nb::object by_default = nb::none();
+    if constexpr (std::is_arithmetic_v<Value>) {
+      const auto number = static_cast<double>(value);
+      const bool is_automatic = number < info.least || info.least == -kUnbounded;
+      if (!is_automatic) by_default = nb::cast(value);
+    }
+    described.append(nb::make_tuple(kind, info.name, by_default, info.help));
+  });
+}
+
+std::string OptionAsKeyword(std::string_view name, std::string_view value) {
+  if (name == "input") return "set_input";
+  if (name == "profile_json") return "profile().json()";
+  return fmt::format("{}={}", name, value.empty() ? "..." : OptionLiteral(name, value, "[]"));
+}
+
+std::string ShapesAsKeyword(const NamedShapes& shapes) {
+  std::vector<std::string> entries;
+  for (const auto& [name, shape] : shapes) {
+    std::vector<std::string> dims;
+    for (const int64_t dim : shape) dims.push_back(std::to_string(dim));
+    entries.push_back(
+        fmt::format("'{}': ({}{})", name, Join(dims, ", "), dims.size() == 1 ? "," : ""));
+  }
+  return fmt::format("build(..., shapes={{{}}})", Join(entries, ", "));
+}
+
+}  // namespace
+
+nb::list DescribeOptions() {
+  nb::list described;
+  DescribeTable<BuildOptions>("build", described);
+  DescribeTable<ModuleOptions>("module", described);
+  DescribeTable<BenchOptions>("bench", described);
+  DescribeTable<ProfileOptions>("profile", described);
+  return described;
+}
+
+template <typename Options>
+Options OptionsFrom(const nb::dict& keywords) {
+  Options options;
+  for (const auto keyword : keywords) {
+    const auto name = nb::cast<std::string>(keyword.first);
+    bool is_known = false;
+    ForEachOption(options, [&](const OptionInfo& info, auto& member) {
+      if (info.name != name) return;
+      is_known = true;
+      if (!keyword.second.is_none()) ReadKeyword(info, keyword.second, member);
+    });
+    if (!is_known) {
+      throw nb::type_error(fmt::format("unexpected keyword argument '{}'", name).c_str());
+    }
+  }
+  return options;
+}
+
+template BuildOptions OptionsFrom(const nb::dict& keywords);
+template ModuleOptions OptionsFrom(const nb::dict& keywords);
+template BenchOptions OptionsFrom(const nb::dict& keywords);
+template ProfileOptions OptionsFrom(const nb::dict& keywords);
+
+void SpellOptionsAsKeywords() {
+  static constexpr OptionSpelling kKeywordSpelling{OptionAsKeyword, ShapesAsKeyword};
+  UseOptionSpelling(&kKeywordSpelling);
+}
+
+}  // namespace lamina::python

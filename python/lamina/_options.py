@@ -1,0 +1,67 @@
+"""The option table of the C++ library, as keyword arguments."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
+
+from lamina import _core
+
+Kind: TypeAlias = Literal["build", "module", "bench", "profile"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class BuildArguments(TypedDict, total=False):
+    """For type checkers: the build options that `build` does not name itself."""
+
+    executor: Literal["graph", "vm"] | None
+    threads: int | None
+    memory_budget: int | str | None
+    float16_storage: bool
+
+
+class ModuleArguments(TypedDict, total=False):
+    """For type checkers: the module options that an executor does not name itself."""
+
+    executor: Literal["graph", "vm"] | None
+    threads: int | None
+    cores: Sequence[int]
+
+
+class Option(NamedTuple):
+    """One row. `threads`, for one, has a row of the kind "build" and another of "module"."""
+
+    kind: Kind
+    name: str
+    default: Any
+    help: str
+
+
+OPTIONS = tuple(Option(*row) for row in _core.options())
+
+
+def names(kind: Kind) -> tuple[str, ...]:
+    """The keywords of `build`, of an executor, of its `benchmark` or of its `profile`."""
+    return tuple(option.name for option in OPTIONS if option.kind == kind)
+
+
+def takes_options(kind: Kind) -> Callable[[_Function], _Function]:
+    """Add the options of this kind to what `help` and `inspect.signature` say of a function."""
+
+    def describe(function: _Function) -> _Function:
+        signature = inspect.signature(function)
+        *parameters, keywords = signature.parameters.values()
+        added = [o for o in OPTIONS if o.kind == kind and o.name not in signature.parameters]
+        parameters += [
+            inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+            for option in added
+        ]
+        if keywords.name != "options":
+            parameters.append(keywords)
+        function.__dict__["__signature__"] = signature.replace(parameters=parameters)
+        lines = [f"    {option.name}: {option.help}." for option in added]
+        if lines:
+            function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *lines])
+        return function
+
+    return describe

@@ -1,0 +1,43 @@
+#pragma once
+
+// A model's inputs and outputs, as its users name them and give them shapes.
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/shape.h"
+#include "lamina/program.h"
+
+namespace lamina {
+
+// `shape` may hold symbols, whose names are `symbols`.
+PortInfo DescribePort(const std::string& name, DType dtype, const Shape& shape,
+                      const std::vector<std::string>& symbols);
+
+// "batch x 3 x 224 x 224" where the model names a dimension, and else as Shape::ToString.
+std::string DeclaredShape(const PortInfo& port);
+
+// The position of a port. Throws, listing the names, if there is none. `role` is "input" or
+// "output".
+int FindPort(const std::vector<PortInfo>& ports, std::string_view name, std::string_view role);
+
+// The shape of one slice of a sequence. Throws, naming the input, unless there is a slice.
+Shape SliceShape(std::string_view input, const Shape& sequence);
+
+// `port`'s shape, with the named dimensions that `dims` has filled in.
+Shape WithNamedDims(const PortInfo& port, const std::map<std::string, int64_t>& dims);
+// Adds to `dims` the sizes that `shape` gives to `port`'s named dimensions.
+void LearnNamedDims(const PortInfo& port, const Shape& shape, std::map<std::string, int64_t>& dims);
+
+// An unknown rank gives a scalar.
+Shape WithOpenDimsAsOne(Shape shape);
+
+// The option that gives shapes to `inputs`, with 1 for each open dimension.
+std::string ExampleShapeOption(const std::vector<PortInfo>& inputs);
+
+// Throws an error that shows the option to give for `inputs`, followed by `remedy`.
+[[noreturn]] void ThrowShapesNeeded(const std::vector<PortInfo>& inputs, std::string_view remedy);
+
+}  // namespace lamina
