@@ -29,8 +29,7 @@ void AddWorkspaceBuffer(const ProgramDef& program, StaticPlan& plan, int32_t low
   Buffer buffer{.lower = lower, .upper = upper};
   for (int32_t step = lower; step < upper; ++step) {
     const Call& call = program.calls[plan.steps[step].call];
-    const int64_t bytes = CallWorkspaceBytes(program, call, plan.threads);
-    plan.steps[step].single_threaded = false;
+    const int64_t bytes = CallWorkspaceBytes(program, call, plan.threads_of(plan.steps[step]));
     plan.steps[step].workspace_buffer = bytes > 0 ? static_cast<int32_t>(plan.buffers.size()) : -1;
     if (bytes > buffer.size_bytes) {
       buffer.size_bytes = bytes;
@@ -49,6 +48,24 @@ bool FitStepsToWorkspace(const ProgramDef& program, StaticPlan& plan) {
     if (!HasEnoughWorkspace(program, plan, step)) return false;
   }
   return true;
+}
+
+// The first release gave a small product one thread's workspace wherever the running processor was
+// fast enough, whatever the target. Budgets that were met that way must still be.
+void KeepSmallStepsOnOneThread(const ProgramDef& program, StaticPlan& plan) {
+  for (Step& step : plan.steps) {
+    const Call& call = program.calls[step.call];
+    const int64_t alone = CallWorkspaceBytes(program, call, 1);
+    if (CallWorkspaceBytes(program, call, plan.threads) <= alone) continue;
+    KernelSetup fastest = SetupOf(program, call, plan.threads);
+    fastest.target = Target::kX86V4;
+    step.single_threaded =
+        WorkspaceBytes(*call.variant, CallOperands(program, call).operation(), fastest) <= alone;
+  }
+}
+
+bool ExceedsBudget(const StaticPlan& plan) {
+  return plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes;
 }
 
 }  // namespace
@@ -81,8 +98,13 @@ StaticPlan PlanForThreads(const ProgramDef& program, int threads) {
   StaticPlan plan = *program.plan;
   if (threads == plan.threads && FitStepsToWorkspace(program, plan)) return plan;
   const int planned_threads = std::exchange(plan.threads, threads);
+  for (Step& step : plan.steps) step.single_threaded = false;
   PackArena(program, plan);
-  if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {
+  if (ExceedsBudget(plan)) {
+    KeepSmallStepsOnOneThread(program, plan);
+    PackArena(program, plan);
+  }
+  if (ExceedsBudget(plan)) {
     const std::string asked = SpellOption("threads", std::to_string(threads));
     const std::string remedy =
         threads == planned_threads

@@ -48,6 +48,15 @@ TEST(StoredPrograms, GiveTheirStoredResults) {
   }
 }
 
+// The release ran it with any number of threads, on a processor with AVX-512.
+TEST(StoredPrograms, KeepABudgetThatWasMetOnOneThread) {
+  const std::string path = "tests/fixtures/format-1/batched_product/by_avx512_host_budget.lam";
+  for (const int threads : {2, 8}) {
+    Module module(Program::Load(path), {.threads = threads});
+    ExpectStoredResults(module, path);
+  }
+}
+
 TEST(StoredPrograms, CoverEveryReleasedVariant) {
   std::set<std::string> covered;
   for (const ProgramDef& program : StoredDefinitions()) {
