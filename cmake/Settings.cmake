@@ -37,6 +37,11 @@ if(LAMINA_WERROR)
 endif()
 # The SIMD sources are the only object libraries.
 set(is_simd "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,OBJECT_LIBRARY>")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Folded and packed weights must not depend on the host, so plain code rounds every product, as it
+  # does on x86-64, whose baseline has no fused multiply-add.
+  add_compile_options("$<$<NOT:${is_simd}>:-ffp-contract=off>")
+endif()
 if(LAMINA_SANITIZE)
   add_compile_options(-fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${LAMINA_SANITIZE})

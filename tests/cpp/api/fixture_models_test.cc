@@ -1,0 +1,34 @@
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "kernels/registry.h"
+#include "lamina/compiler.h"
+#include "session/program_impl.h"
+#include "stored_programs.h"
+
+namespace lamina {
+namespace {
+
+// tests/python/test_reproducible_programs.py compiles these models, with these options, as several
+// hosts would. It says nothing about a variant that none of them uses.
+TEST(FixtureModels, UseEveryVariant) {
+  std::vector<BuildOptions> settings = {{.target = "aarch64", .device = "opencl", .threads = 1}};
+  for (const char* target : {"generic", "x86-64-v3", "x86-64-v4", "aarch64"}) {
+    settings.push_back({.target = target, .threads = 4});
+  }
+  std::set<const Variant*> used;
+  for (const auto& path : StoredFiles(".onnx")) {
+    for (const BuildOptions& options : settings) {
+      const Program program = Build(Source::Open(path), options);
+      for (const Call& call : program.impl().def().calls) used.insert(call.variant);
+    }
+  }
+  for (const Variant* variant : BuiltInRegistry()->variants()) {
+    EXPECT_TRUE(variant->retired || used.contains(variant))
+        << variant->id << " for " << variant->op << " needs a model: see tests/fixtures/README.md";
+  }
+}
+
+}  // namespace
+}  // namespace lamina
