@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache flatbuffers-compiler libflatbuffers-dev libhwy-dev \
 	libprotozero-dev libfmt-dev libcli11-dev nlohmann-json3-dev libmbedtls-dev opencl-c-headers
-TEST_PACKAGES := libgtest-dev python3-dev python3-venv git file dpkg-dev pocl-opencl-icd \
+TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv git file dpkg-dev pocl-opencl-icd \
 	ocl-icd-libopencl1 openssh-client openssh-server chromium
 CLANG_PACKAGES := clang-14 libclang-rt-14-dev clang-format-14 clang-tidy-14
 
@@ -65,7 +65,7 @@ bench-all: build
 	@benchmarks/run.sh --all
 
 lint: setup $(VENV)/installed
-	@scripts/install-packages.sh libgtest-dev $(CLANG_PACKAGES)
+	@scripts/install-packages.sh libgtest-dev libgmock-dev $(CLANG_PACKAGES)
 	scripts/lint.sh
 
 format: $(VENV)/installed

@@ -58,7 +58,7 @@ fill_zoo() {
 } >&2
 [ "${1-}" = --all ] || exec "$python" "$here/compare.py" --zoo "$zoo" "$@"
 
-"$root/scripts/install-packages.sh" time pocl-opencl-icd ocl-icd-libopencl1
+"$root/scripts/install-packages.sh" time libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1
 status=0
 measure() {
   printf '\n## %s\n\n' "$1"
@@ -70,4 +70,7 @@ measure memory "$zoo"
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 measure scaling --lamina "$root/build/bin/lamina"
+cmake -S "$root" --preset test --log-level=WARNING >/dev/null
+cmake --build "$root/build" --target variant_times >&2
+measure kernels/cases "$root/build/bin/variant_times"
 exit $status

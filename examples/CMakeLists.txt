@@ -10,3 +10,6 @@ target_link_libraries(run_program PRIVATE Lamina::runtime)
 
 add_executable(profile_model profile_model.cc)
 target_link_libraries(profile_model PRIVATE Lamina::compiler)
+
+add_executable(custom_operator custom_operator.cc)
+target_link_libraries(custom_operator PRIVATE Lamina::compiler)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import onnx.parser
 
 from support import LAMINA, ROOT, assert_close, lamina, oracle, random_array, save_convnet
 
@@ -30,6 +31,31 @@ def add_manual_program(source):
         project.write("target_link_libraries(manual PRIVATE Lamina::compiler)\n")
 
 
+MEDIAN_MODEL = """
+<ir_version: 9, opset_import: ["": 18, "com.example": 1]>
+model (float[{rows}, 50] x) => (float[{rows}, 50] y) {{
+  rectified = Relu(x)
+  smooth = com.example.RunningMedian<width = 5>(rectified)
+  y = Neg(smooth)
+}}
+"""
+
+
+def check_custom_operator(example, folder):
+    x = random_array(4, 50)
+    np.save(folder / "x.npy", x)
+    padded = np.pad(np.maximum(x, 0), [(0, 0), (2, 2)], mode="edge")
+    expected = -np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=-1)
+    for rows, executor in ((4, "graph executor"), ("N", "VM")):
+        onnx.save(onnx.parser.parse_model(MEDIAN_MODEL.format(rows=rows)), folder / "median.onnx")
+        table = run(example, "median.onnx", "median.lam", "x.npy", "y.npy", cwd=folder)
+        assert "RunningMedian" in table and executor in table
+        np.testing.assert_array_equal(np.load(folder / "y.npy"), expected)
+    refusal = subprocess.run([LAMINA, "run", folder / "median.lam"], capture_output=True, text=True)
+    assert refusal.returncode == 3
+    assert "com.example.RunningMedian" in refusal.stderr
+
+
 def test_examples_build_against_an_installation_that_was_moved(tmp_path):
     run("cmake", "--install", BUILD, "--prefix", tmp_path / "staged")
     prefix = (tmp_path / "staged").rename(tmp_path / "prefix")
@@ -47,6 +73,7 @@ def test_examples_build_against_an_installation_that_was_moved(tmp_path):
     assert_close(np.load(tmp_path / "y.npy"), oracle(model, {"data": image})["y"])
     assert "conv" in run(build / "profile_model", model)
     assert "input 'data' has not been set" in run(build / "manual", cwd=tmp_path)
+    check_custom_operator(build / "custom_operator", tmp_path)
 
     def linked(target):
         return run("ninja", "-C", build, "-t", "commands", target)

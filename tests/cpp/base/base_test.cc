@@ -122,5 +122,15 @@ TEST(StopSignals, ThrowOnceTheDeadlineHasPassed) {
   EXPECT_THROW(stop.Check(), Error);
 }
 
+TEST(TypeTraits, NarrowTypesComeInWholeBlocks) {
+  constexpr auto kInt4 = static_cast<DType>(22);
+  EXPECT_EQ(DTypeName(kInt4), "int4");
+  EXPECT_EQ(ByteSize(kInt4, {3, 3}), 5);
+  EXPECT_EQ(ComputeType(kInt4), DType::kInt8);
+  EXPECT_EQ(ByteSize(DType::kFloat16, {3, 3}), 18);
+  EXPECT_EQ(ComputeType(DType::kFloat16), DType::kFloat32);
+  EXPECT_EQ(ComputeType(DType::kInt64), DType::kInt64);
+}
+
 }  // namespace
 }  // namespace lamina

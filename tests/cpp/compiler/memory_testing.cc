@@ -27,7 +27,7 @@ class RandomNetwork {
  public:
   explicit RandomNetwork(uint32_t seed) : random_(seed), row_by_row_(seed % 2 == 1) {}
 
-  ProgramDef Compile(const CompileOptions& options) {
+  std::unique_ptr<Model> Build() {
     images_ = {row_by_row_ ? network_.Conv(network_.Input({1, 3, 20 + Pick(40), 12}), 24, 3)
                            : network_.Input(
                                  {Pick(8) == 0 ? 2 : 1, 2 + Pick(6), 9 + Pick(24), 3 + Pick(8)})};
@@ -39,7 +39,7 @@ class RandomNetwork {
         outputs.push_back(Pick(4) == 0 ? image : network_.Conv(image, 2, 1));
     }
     if (Pick(4) == 0) outputs.push_back(Recent());
-    return network_.Compile(outputs, options);
+    return network_.Finish(outputs);
   }
 
  private:
@@ -154,17 +154,23 @@ Value* Network::Conv(Value* x, int64_t channels, int64_t kernel, int64_t stride,
             {{"group", groups}, {"pads", Ints(4, kernel / 2)}, {"strides", Ints(2, stride)}});
 }
 
-ProgramDef Network::Compile(const std::vector<Value*>& outputs, const CompileOptions& options) {
+std::unique_ptr<Model> Network::Finish(const std::vector<Value*>& outputs) {
   model_->main.name = "__main__";
   model_->main.sink().SetInputs(outputs);
   for (size_t index = 0; index < outputs.size(); ++index) {
     model_->output_names.push_back(fmt::format("output{}", index));
   }
-  return lamina::Compile(std::move(model_), options);
+  return std::move(model_);
 }
 
+ProgramDef Network::Compile(const std::vector<Value*>& outputs, const CompileOptions& options) {
+  return lamina::Compile(Finish(outputs), options);
+}
+
+std::unique_ptr<Model> RandomModel(uint32_t seed) { return RandomNetwork(seed).Build(); }
+
 ProgramDef CompileRandomNetwork(uint32_t seed, const CompileOptions& options) {
-  return RandomNetwork(seed).Compile(options);
+  return Compile(RandomModel(seed), options);
 }
 
 ProgramDef CompileInvertedResiduals(const CompileOptions& options) {

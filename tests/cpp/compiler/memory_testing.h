@@ -21,6 +21,7 @@ class Network {
   // Padded so that only the stride changes the size.
   Value* Conv(Value* x, int64_t channels, int64_t kernel, int64_t stride = 1, int64_t groups = 1);
 
+  std::unique_ptr<Model> Finish(const std::vector<Value*>& outputs);
   ProgramDef Compile(const std::vector<Value*>& outputs, const CompileOptions& options = {});
 
  private:
@@ -32,6 +33,8 @@ class Network {
 // random.
 // Odd seeds give larger images, and only layers that work row by row.
 ProgramDef CompileRandomNetwork(uint32_t seed, const CompileOptions& options);
+
+std::unique_ptr<Model> RandomModel(uint32_t seed);
 
 // A stem and three inverted residual blocks, as in MobileNetV2.
 ProgramDef CompileInvertedResiduals(const CompileOptions& options);

@@ -6,19 +6,12 @@
 
 #include "program/bytecode/disassemble.h"
 #include "program/format/file_header.h"
+#include "program/image_of.h"
 #include "program/model_builder.h"
 #include "runtime/executor.h"
 
 namespace lamina {
 namespace {
-
-std::string ImageOf(const ProgramDef& program) {
-  std::string image;
-  WriteProgram(program, [&](std::span<const std::byte> bytes) {
-    image.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  });
-  return image;
-}
 
 void ExpectRefusal(FunctionRef<void()> work, std::string_view words) {
   const std::string message = MessageOfError(work);

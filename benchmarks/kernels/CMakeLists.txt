@@ -1,0 +1,2 @@
+add_executable(variant_times variant_times.cc)
+target_link_libraries(variant_times PRIVATE lamina_api)
