@@ -128,7 +128,7 @@ def gpu_layers() -> Any:
     both = net.add("Concat", pools[0], net.add("Mul", *pools), axis=1)
     pooled = net.add("Flatten", net.add("GlobalAveragePool", both))
     scores = net.add("MatMul", pooled, net.weight(64, 1000))
-    return net.finish(net.add("Softmax", net.add("Reshape", scores, net.constant([10, 100]))))
+    return net.finish(net.add("Softmax", scores))
 
 
 CPU_CASES = [windows, sequences, elementwise, movement, old_opset, reductions, quantized]

@@ -15,7 +15,9 @@ def output_of(*command):
 def test_it_runs_its_program_and_names_what_another_needs():
     program = next((STORED / "batched_product").glob("*.lam"))
     assert output_of(CUT_DOWN, program) == "64\n"
-    assert "(lamina.Conv) needs an operator" in output_of(CUT_DOWN, next((STORED / "winograd").glob("*.lam")))
+    assert "(lamina.Conv) needs an operator" in output_of(
+        CUT_DOWN, next((STORED / "winograd").glob("*.lam"))
+    )
 
 
 def test_other_families_are_left_out():
