@@ -100,6 +100,11 @@ void BindPrograms(nb::module_& core) {
                   [](const nb::bytes& path) {
                     return WithoutGil([file = StringOfBytes(path)] { return Program::Load(file); });
                   })
+      .def_static("from_bytes",
+                  [](const nb::bytes& bytes) {
+                    const std::string_view view(bytes.c_str(), bytes.size());
+                    return WithoutGil([&] { return Program::FromBytes(view); });
+                  })
       .def("save",
            [](const Program& self, const nb::bytes& path) {
              WithoutGil([&self, file = StringOfBytes(path)] { self.Save(file); });

@@ -9,7 +9,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from lamina import _core, rpc
+from lamina import _core, debug_executor, graph_executor, nd, rpc, runtime
 from lamina.device import Device, cpu, opencl
 from lamina.errors import (
     BudgetError,
@@ -23,6 +23,9 @@ from lamina.errors import (
 from lamina.executor import Executor, GraphModule, VirtualMachine
 from lamina.library import FunctionInfo, Library, TensorInfo, build, inspect, load_module
 from lamina.report import BenchmarkResult, Profile, Report, diff
+from lamina.runtime import VirtualMachineProfiler
+
+cl = opencl
 
 __version__ = _core.version()
 
@@ -44,17 +47,25 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "VirtualMachine",
+    "VirtualMachineProfiler",
     "build",
+    "cl",
     "cpu",
+    "debug_executor",
+    "device",
     "diff",
+    "graph_executor",
     "inspect",
     "load_module",
+    "nd",
     "opencl",
     "rpc",
+    "runtime",
 ]
 
 if TYPE_CHECKING:
     from lamina import backend as backend
+    from lamina.device import device
 else:
 
     def __getattr__(name: str) -> ModuleType:

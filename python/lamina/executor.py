@@ -3,23 +3,52 @@
 import json
 import os
 import threading
+import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from lamina import _core, _options
+from lamina import _core, _options, nd
 from lamina._arrays import PortIndex, as_input_array
-from lamina.device import Device, cpu
+from lamina.device import Device, _main_device, cpu
 from lamina.errors import InvalidError, Note
-from lamina.library import Library
+from lamina.library import Library, PlacedLibrary
 from lamina.report import BenchmarkResult, Profile, Report
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _Result = TypeVar("_Result")
+
+# As `benchmark` takes them by position.
+_BENCH_ORDER = (
+    "repeat",
+    "number",
+    "min_repeat_ms",
+    "limit_zero_time_iterations",
+    "end_to_end",
+    "cooldown_interval_ms",
+    "repeats_to_cooldown",
+)
+_TVM_BENCH_DEFAULTS = {"repeat": 5, "number": 5}
+
+
+def _check_function(name: object) -> None:
+    if name not in ("run", "main"):
+        raise InvalidError(f"a model's only function is 'run', or 'main', not {name!r}")
+
+
+class _Outputs(list[nd.NDArray]):
+    """TVM's VM returns a lone output itself, so a list of one answers for it."""
+
+    def numpy(self) -> NDArray[Any]:
+        if len(self) != 1:
+            raise InvalidError(f"the model has {len(self)} outputs; choose one by its index")
+        return self[0].numpy()
+
+    asnumpy = numpy
 
 
 class Executor:
@@ -41,23 +70,24 @@ class Executor:
     @_options.takes_options("module")
     def __init__(
         self,
-        lib: Library,
-        device: Device | None = None,
+        lib: Library | PlacedLibrary,
+        device: Device | Sequence[Device] | None = None,
         dump_root: str | os.PathLike[str] | None = None,
         *,
         dump_tvm_files: bool = False,
         timeout: float | None = None,
         **options: "Unpack[_options.ModuleArguments]",
     ) -> None:
+        if isinstance(lib, PlacedLibrary):
+            device = device or lib.device
+            lib = lib.lib
         if not isinstance(lib, Library):
             raise TypeError(f"lib comes from lamina.build or load_module, not {type(lib).__name__}")
-        if not isinstance(device, Device | None):
-            raise TypeError(f"device comes from lamina.cpu or opencl, not {type(device).__name__}")
-        self.device = device or cpu()
+        self.device = _main_device(device) or cpu()
         self.lib = lib._for_device(self.device)
         self.dump_root = dump_root
         self.dump_tvm_files = dump_tvm_files
-        self.timeout = timeout
+        self.timeout = self.device._timeout if timeout is None else timeout
         cores = options.get("cores")
         pinned = 0 if cores is None else len(cores)
         self._threads = options.get("threads") or pinned or self.device.threads
@@ -68,7 +98,7 @@ class Executor:
         self._module = _core.Module(
             self.lib._program,
             self.device._machine,
-            {**options, "executor": self._executor_name, "timeout": timeout},
+            {**options, "executor": self._executor_name, "timeout": self.timeout},
         )
 
     def get_num_inputs(self) -> int:
@@ -77,6 +107,19 @@ class Executor:
     def get_num_outputs(self) -> int:
         return len(self.lib.outputs)
 
+    def get_input_index(self, name: str) -> int:
+        """The input's position, or -1."""
+        return self._inputs.get(name, -1)
+
+    def get_output_index(self, name: str) -> int:
+        """The output's position, or -1."""
+        return self._outputs.get(name, -1)
+
+    def get_input_info(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """The shapes and the types of the inputs, by name."""
+        ports = self.lib.inputs
+        return {p.name: p.shape for p in ports}, {p.name: p.dtype.name for p in ports}
+
     def set_input(
         self, key: str | int | None = None, value: ArrayLike | None = None, /, **inputs: ArrayLike
     ) -> None:
@@ -84,6 +127,8 @@ class Executor:
 
         A dense array of the input's type is not copied: every later run reads it in place.
         """
+        spelled_out = self._take_keywords(("key", "value"), inputs)
+        key, value = spelled_out.get("key", key), spelled_out.get("value", value)
         if (key is None) != (value is None):
             raise TypeError("set_input takes a name and a value, or keywords")
         named: dict[Any, ArrayLike] = inputs if value is None else {key: value, **inputs}
@@ -101,12 +146,15 @@ class Executor:
         """Feed each run's `output` to the next run's `input`, which starts as zeros unless set."""
         self._call(lambda: self._module.carry(output, input))
 
-    def get_output(self, key: str | int) -> NDArray[Any]:
-        """An output of the last run, by index or name. Later runs leave the array alone."""
-        with self._lock:
-            return self._module.get_output(self._outputs[key])
+    def get_output(self, key: str | int, out: NDArray[Any] | None = None) -> nd.NDArray:
+        """An output of the last run, by index or name, in a new array or else in `out`.
 
-    @_options.takes_options("bench")
+        Later runs leave the array alone.
+        """
+        with self._lock:
+            return nd.as_result(self._module.get_output(self._outputs[key]), out)
+
+    @overload
     def benchmark(
         self,
         /,
@@ -120,34 +168,51 @@ class Executor:
         *,
         period_ms: float = 0,
         **inputs: ArrayLike,
-    ) -> BenchmarkResult:
+    ) -> BenchmarkResult: ...
+
+    @overload
+    def benchmark(self, /, device: Device, *values: Any, **keywords: Any) -> BenchmarkResult: ...
+
+    @_options.takes_options("bench")
+    def benchmark(self, /, *values: Any, **inputs: Any) -> BenchmarkResult:
         """Time the whole model. Inputs that were never set get seeded data.
 
-        Args:
-            repeat: Samples to take.
-            number: Runs in one timed span. A sample is the span divided by this.
-            min_repeat_ms: A shorter span is dropped, and taken again with a larger `number`.
-            limit_zero_time_iterations: Spans of 0 ns after which a sample is accepted.
-            end_to_end: Also time copying the inputs in and the outputs out.
-            cooldown_interval_ms: An untimed sleep after a sample.
-            repeats_to_cooldown: With value k, the sleep follows samples 0, k, 2k and so on.
-            period_ms: Start a run this often. Every run is then a sample of its own.
+        By position, it takes repeat, number, min_repeat_ms, limit_zero_time_iterations, end_to_end,
+        cooldown_interval_ms and repeats_to_cooldown. As in TVM, the module's device and `func_name`
+        may come first, and then `repeat` and `number` default to 5.
         """
-        if isinstance(repeat, Device):
-            raise TypeError("benchmark takes no device: the module has its own")
         options = {
-            "repeat": repeat,
-            "number": number,
-            "min_repeat_ms": min_repeat_ms,
-            "limit_zero_time_iterations": limit_zero_time_iterations,
-            "end_to_end": end_to_end,
-            "cooldown_interval_ms": cooldown_interval_ms,
-            "repeats_to_cooldown": repeats_to_cooldown,
-            "period_ms": period_ms,
-            **self._take_options("bench", inputs),
+            name: inputs.pop(name) for name in (*_BENCH_ORDER, "period_ms") if name in inputs
         }
+        options |= self._take_keywords(_options.names("bench"), inputs)
+        _check_function(self._take_keywords(["func_name"], inputs).get("func_name", "run"))
+        if isinstance(inputs.get("device"), Device):
+            values = (inputs.pop("device"), *values)
+        defaults = {}
+        if values and isinstance(values[0], Device):
+            self._check_device(values[0])
+            values, inputs = self._after_tvms_device(values[1:], inputs)
+            defaults = _TVM_BENCH_DEFAULTS
+        if len(values) > len(_BENCH_ORDER):
+            raise TypeError(f"benchmark takes at most {len(_BENCH_ORDER)} options by position")
+        placed = dict(zip(_BENCH_ORDER, values, strict=False))
+        if twice := placed.keys() & options.keys():
+            raise TypeError(f"benchmark got multiple values for argument '{min(twice)}'")
+        options = defaults | placed | options
         samples_us, final_number = self._call(lambda: self._module.benchmark(options), inputs)
         return BenchmarkResult(tuple(sample * 1e-6 for sample in samples_us), final_number)
+
+    @property
+    def module(self) -> "Executor":
+        """Itself, for TVM's `module.module.time_evaluator`."""
+        return self
+
+    def time_evaluator(
+        self, func_name: str, dev: Device, number: int = 10, repeat: int = 1, **options: Any
+    ) -> Callable[[], BenchmarkResult]:
+        """A function that calls `benchmark` with these options."""
+        _check_function(func_name)
+        return lambda: self.benchmark(dev, number=number, repeat=repeat, **options)
 
     @_options.takes_options("profile")
     def profile(
@@ -159,7 +224,7 @@ class Executor:
         isolated: bool = False,
         instructions: bool = False,
         period_ms: float = 0,
-        **inputs: ArrayLike,
+        **inputs: Any,
     ) -> Profile:
         """Time and memory, layer by layer. Inputs that were never set get seeded data.
 
@@ -169,14 +234,18 @@ class Executor:
             isolated: Repeat each kernel alone, with warm caches.
             instructions: Time every instruction of the VM, which `by="instruction"` needs.
             period_ms: Start a run this often.
+
+        TVM's `func_name` is accepted, and any `collectors` mean `counters=True`.
         """
+        as_in_tvm = self._take_keywords(("func_name", "collectors"), inputs)
+        _check_function(as_in_tvm.get("func_name", "main"))
         options = {
             "runs": runs,
-            "counters": counters,
+            "counters": counters or bool(as_in_tvm.get("collectors")),
             "isolated": isolated,
             "instructions": instructions,
             "period_ms": period_ms,
-            **self._take_options("profile", inputs),
+            **self._take_keywords(_options.names("profile"), inputs),
         }
         named = self._name_inputs(values, inputs)
         return Profile(self._call(lambda: self._module.profile(options), named))
@@ -187,12 +256,14 @@ class Executor:
             return self.lib.memory(threads=self._threads)
         return Report(self._call(self._module.measured_memory))
 
-    def debug_get_output(self, name: str) -> NDArray[Any]:
+    def debug_get_output(self, name: str | int, out: NDArray[Any] | None = None) -> nd.NDArray:
         """Run on the current inputs, and return the tensor, or the layer's output, with this name.
 
-        It comes in ONNX's layout. One that was fused away comes from an unfused compilation.
+        It comes in ONNX's layout. One that was fused away comes from an unfused compilation. A
+        number is the index of a node in `lib.get_graph_json()`.
         """
-        return self._call(lambda: self._module.debug_get_output(name))
+        layer = name if isinstance(name, str) else self._graph_node(name)["name"]
+        return nd.as_result(self._call(lambda: self._module.debug_get_output(layer)), out)
 
     def compare(
         self, against: str | os.PathLike[str] | None = None, *, tolerance: float | None = None
@@ -205,13 +276,30 @@ class Executor:
         path = os.fsencode(against or "")
         return Report(self._call(lambda: self._module.compare(path, tolerance)))
 
-    def _take_options(self, kind: _options.Kind, keywords: dict[str, Any]) -> dict[str, Any]:
-        """Remove the options from among the inputs.
+    def _take_keywords(self, names: Iterable[str], keywords: dict[str, Any]) -> dict[str, Any]:
+        """Remove these arguments from among the inputs.
 
-        An input wins over an option of its name, so that a new option breaks no script.
+        An input wins over an argument of its name, so that a new argument breaks no script.
         """
-        given = [name for name in _options.names(kind) if name in keywords]
-        return {name: keywords.pop(name) for name in given if name not in self._inputs}
+        return {n: keywords.pop(n) for n in names if n in keywords and n not in self._inputs}
+
+    def _check_device(self, device: Device) -> None:
+        if device != self.device:
+            raise InvalidError(f"the module is on {self.device}, not {device}")
+
+    def _after_tvms_device(
+        self, values: tuple[Any, ...], inputs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Of what follows the device in a call of `benchmark`: the options, and the inputs."""
+        if values:
+            _check_function(values[0])
+        return values[1:], inputs
+
+    def _graph_node(self, index: int) -> dict[str, Any]:
+        nodes: list[dict[str, Any]] = json.loads(self.lib.get_graph_json())["nodes"]
+        if not 0 <= index < len(nodes):
+            raise InvalidError(f"there is no node {index}; the graph has {len(nodes)}")
+        return nodes[index]
 
     def _name_inputs(
         self, values: Sequence[ArrayLike], inputs: Mapping[str, ArrayLike]
@@ -229,9 +317,13 @@ class Executor:
         else:
             self._module.run_and_dump(os.fsencode(self.dump_root), self.dump_tvm_files)
 
-    def _results(self) -> list[NDArray[Any]]:
+    def _results(self) -> _Outputs:
         self._run()
-        return [self._module.get_output(index) for index in range(len(self.lib.outputs))]
+        return self._all_outputs()
+
+    def _all_outputs(self) -> _Outputs:
+        count = len(self.lib.outputs)
+        return _Outputs(nd.as_result(self._module.get_output(index)) for index in range(count))
 
     def _call(
         self, work: Callable[[], _Result], inputs: Mapping[Any, ArrayLike] | None = None
@@ -257,18 +349,29 @@ class GraphModule(Executor):
         self._call(self._run, inputs)
 
     def run_individual(
-        self, number: int = 10, repeat: int = 1, min_repeat_ms: float = 0
+        self,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+        limit_zero_time_iterations: int = 100,
+        cooldown_interval_ms: float = 0,
+        repeats_to_cooldown: int = 1,
     ) -> list[list[float]]:
         """Time each kernel alone, with warm caches.
 
         Returns seconds as `[node][repeat]`, for the nodes of `lib.get_graph_json()`. Inputs,
         weights and aliases take 0. `profile(isolated=True)` has the same times, with names.
+        `limit_zero_time_iterations` is accepted for TVM's sake, since no sample is taken again.
         """
         if repeat < 1:
             raise InvalidError(f"repeat is {repeat}, and must be at least 1")
         nodes = json.loads(self.lib.get_graph_json())["nodes"]
         options = {"isolated": True, "runs": 1, "number": number, "min_repeat_ms": min_repeat_ms}
-        profiles = self._call(lambda: [self._module.profile(options) for _ in range(repeat)])
+        profiles = []
+        for sample in range(repeat):
+            profiles.append(self._call(lambda: self._module.profile(options)))
+            if sample % max(repeats_to_cooldown, 1) == 0:
+                time.sleep(cooldown_interval_ms / 1e3)
         samples = [
             {row["name"]: row["time_us"] * 1e-6 for row in Profile(profile).to_dict()["rows"]}
             for profile in profiles
@@ -278,12 +381,46 @@ class GraphModule(Executor):
             for node in nodes
         ]
 
+    def run_individual_node(
+        self, index: int, number: int = 10, repeat: int = 1, *timing: Any, **keywords: Any
+    ) -> BenchmarkResult:
+        """The times that `run_individual` gives for one node."""
+        self._graph_node(index)
+        seconds = self.run_individual(number, repeat, *timing, **keywords)[index]
+        return BenchmarkResult(tuple(seconds), number)
+
 
 class VirtualMachine(Executor):
     """Runs any library on the VM, which handles run-time shapes and control flow."""
 
     _executor_name = "vm"
 
-    def run(self, /, *values: ArrayLike, **inputs: ArrayLike) -> list[NDArray[Any]]:
+    def run(self, /, *values: ArrayLike, **inputs: ArrayLike) -> _Outputs:
         """Set the inputs given by position or name, run once, and return every output."""
         return self._call(self._results, self._name_inputs(values, inputs))
+
+    def invoke(self, func_name: str, /, *values: ArrayLike, **inputs: ArrayLike) -> _Outputs:
+        """TVM's name for `run`."""
+        _check_function(func_name)
+        return self._call(self._results, self._name_inputs(values, inputs))
+
+    def invoke_stateful(self, func_name: str, /, *values: ArrayLike, **inputs: ArrayLike) -> None:
+        """Run once. `get_outputs` then has the results."""
+        _check_function(func_name)
+        self._call(self._run, self._name_inputs(values, inputs))
+
+    def get_outputs(self) -> _Outputs:
+        """Every output of the last run."""
+        return self._call(self._all_outputs)
+
+    def set_input(self, key: str | int | None = None, /, *values: Any, **inputs: ArrayLike) -> None:
+        """Set an input by name or index, several by keyword or, after "main", all in order."""
+        if key == "main" and key not in self._inputs:
+            self._call(lambda: None, self._name_inputs(values, inputs))
+        else:
+            super().set_input(key, *values, **inputs)
+
+    def _after_tvms_device(
+        self, values: tuple[Any, ...], inputs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return (), self._name_inputs(values, inputs)

@@ -5,14 +5,23 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    runtime_checkable,
+)
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from lamina import _core
 from lamina._options import BuildArguments, takes_options
-from lamina.device import Device
+from lamina.device import Device, _main_device
 from lamina.errors import InvalidError, Note
 from lamina.report import Report
 
@@ -27,6 +36,32 @@ class _Message(Protocol):
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
+
+_Value = TypeVar("_Value")
+
+
+class _AliasedDict(dict[str, _Value]):
+    """A dict that also finds its entries under TVM's names, but does not list them twice."""
+
+    _aliases: Mapping[str, str] = {}
+
+    def with_aliases(self, aliases: Mapping[str, str]) -> "_AliasedDict[_Value]":
+        self._aliases = aliases
+        return self
+
+    def __missing__(self, key: object) -> _Value:
+        if key not in self:
+            raise KeyError(key)
+        return self[self._aliases[str(key)]]
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or super().__contains__(self._aliases.get(str(key)))
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 class TensorInfo(NamedTuple):
@@ -52,6 +87,13 @@ class FunctionInfo:
     live_sizes: dict[str, int]
 
 
+class PlacedLibrary(NamedTuple):
+    """What `lib["default"](dev)` gives, for `GraphModule` to take."""
+
+    lib: "Library"
+    device: Device | None
+
+
 class Library:
     """A compiled model, from `build` or `load_module`. Any number of modules may share one."""
 
@@ -60,7 +102,9 @@ class Library:
         program: _core.Program,
         built_for: Device | None = None,
         rebuild: Callable[[Device], _core.Program] | None = None,
+        asked_target: str = "",
     ) -> None:
+        self._asked_target = asked_target
         self._program = program
         self._rebuild = rebuild
         self._built_for = built_for
@@ -91,7 +135,7 @@ class Library:
 
     @cached_property
     def function_metadata(self) -> dict[str, FunctionInfo]:
-        """Sizes by kernel name, and for the whole model under "__main__".
+        """Sizes by kernel name, and for the whole model under "__main__" or "__tvm_main__".
 
         Sizes that are known only at run time count as 0, with a warning.
         """
@@ -101,10 +145,14 @@ class Library:
                 "0; build it with shapes=..., or measure it with VirtualMachine.memory()"
             )
             warnings.warn(message, Note, stacklevel=3)  # Past cached_property's frame.
-        functions: dict[str, FunctionInfo] = {}
+        functions = _AliasedDict[FunctionInfo]().with_aliases({"__tvm_main__": "__main__"})
+        asked = {self._asked_target: self.target if self.device == "cpu" else self.device}
         for name, device, kernel, layers, *sizes in self._program.functions():
             target = self.target if device == "cpu" else device
-            info = functions.setdefault(name, FunctionInfo(kernel, tuple(layers), {}, {}, {}, {}))
+            if name not in functions:
+                empty = (_AliasedDict[int]().with_aliases(asked) for _ in sizes)
+                functions[name] = FunctionInfo(kernel, tuple(layers), *empty)
+            info = functions[name]
             tables = (info.workspace_sizes, info.io_sizes, info.constant_sizes, info.live_sizes)
             for table, size in zip(tables, sizes, strict=True):
                 table[target] = size
@@ -126,9 +174,35 @@ class Library:
         """The memory plan of a static model, for `threads` or else the count it was built for."""
         return Report(self._program.planned_memory(threads or 0))
 
-    def export_library(self, path: str | os.PathLike[str]) -> None:
-        """Write a .lam file, whole or not at all."""
+    def export_library(
+        self, path: str | os.PathLike[str], fcompile: object = None, **linking: object
+    ) -> None:
+        """Write a .lam file, whole or not at all. Nothing is linked, so the rest goes unused."""
         self._program.save(os.fsencode(path))
+
+    # In TVM, the graph, the code and the weights are apart. Here the library is all three.
+
+    def get_lib(self) -> "Library":
+        return self
+
+    def get_params(self) -> dict[str, Any]:
+        return {}
+
+    lib = module = property(get_lib)
+    params = property(get_params)
+    graph_json = property(get_graph_json)
+
+    def __getitem__(self, name: str) -> Callable[..., PlacedLibrary]:
+        """TVM's factories: `lib["default"](dev)` and `lib["debug_create"]("default", dev)`."""
+        if name == "default":
+            return lambda *devices: PlacedLibrary(self, _main_device(devices))
+        if name == "debug_create":
+            return lambda _, *devices: PlacedLibrary(self, _main_device(devices))
+        raise InvalidError(
+            f"a library has the functions 'default' and 'debug_create', not {name!r}"
+        )
+
+    __iter__ = None  # Indexing would otherwise make a library pass for a sequence.
 
     def __repr__(self) -> str:
         return (
@@ -144,7 +218,9 @@ class Library:
             )
         if self._rebuild is None or device == self._built_for:
             return self
-        rebuilt = self._rebuilt.get(device) or Library(self._rebuild(device))
+        rebuilt = self._rebuilt.get(device) or Library(
+            self._rebuild(device), asked_target=self._asked_target
+        )
         return self._rebuilt.setdefault(device, rebuilt)
 
 
@@ -202,8 +278,8 @@ def build(
     first = Device(device) if isinstance(device, str) else device
     program = compile_for(first)
     if source.is_compiled():
-        return Library(program)
-    return Library(program, first or Device(program.device()), compile_for)
+        return Library(program, asked_target=target)
+    return Library(program, first or Device(program.device()), compile_for, target)
 
 
 def load_module(path: str | os.PathLike[str]) -> Library:

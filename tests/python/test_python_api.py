@@ -156,7 +156,7 @@ def test_a_wider_type_is_converted_with_a_note(module):
         (lambda m: m.run(data=IMAGE.astype(str)), lamina.InvalidError, "must be float32"),
         (lambda m: m.get_output("label"), lamina.InvalidError, "it has 'pooled'"),
         (lambda m: m.benchmark(repeat=0), lamina.InvalidError, "repeat"),
-        (lambda m: m.benchmark(lamina.cpu()), TypeError, "no device"),
+        (lambda m: m.benchmark(lamina.opencl()), lamina.InvalidError, "module is on"),
         (lambda m: m.debug_get_output("nowhere"), lamina.InvalidError, "nowhere"),
         (lambda m: lamina.build("absent.onnx"), ValueError, "absent.onnx"),
         (lambda m: lamina.build("a\0b"), ValueError, "null"),
