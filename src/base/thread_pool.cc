@@ -12,7 +12,7 @@
 
 #include "base/checked.h"
 #include "base/cpu_limits.h"
-#include "base/denormals.h"
+#include "platform/denormals.h"
 
 namespace lamina {
 namespace {

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "base/cpu_limits.h"
-#include "base/denormals.h"
 #include "base/format.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "platform/denormals.h"
 
 namespace lamina {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "base/denormals.h"
 #include "base/memory.h"
+#include "platform/denormals.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/plan_arena.h"
 #include "program/plan/strips.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/denormals.h"
+#include "platform/denormals.h"
 #include "runtime/vm/call_site.h"
 #include "runtime/vm/loop.h"
 

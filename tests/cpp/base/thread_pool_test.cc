@@ -5,9 +5,9 @@
 #include <atomic>
 #include <thread>
 
-#include "base/denormals.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "platform/denormals.h"
 
 namespace lamina {
 namespace {

@@ -8,9 +8,9 @@
 #include <list>
 #include <set>
 
-#include "base/denormals.h"
 #include "kernels/cpu/simd/dispatch.h"
 #include "kernels/guarded_memory.h"
+#include "platform/denormals.h"
 
 namespace lamina {
 namespace {
