@@ -1,27 +1,26 @@
 #include "api/folders.h"
 
-#include <sys/stat.h>
-
-#include <cerrno>
+#include <filesystem>
 
 #include "base/error.h"
+#include "platform/io/files.h"
 
 namespace lamina {
 
-bool IsFolder(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-}
+bool PathExists(const std::string& path) { return !platform::StatusOf(path).error; }
+
+bool IsFolder(const std::string& path) { return platform::StatusOf(path).value.is_folder; }
 
 void MakeFolders(const std::string& path) {
-  size_t end = 0;
-  do {
-    end = path.find('/', end + 1);
-    const std::string folder = path.substr(0, end);
-    if (IsFolder(folder) || mkdir(folder.c_str(), 0777) == 0) continue;
-    if (errno != EEXIST) ThrowInvalid("cannot make the folder {}: {}", folder, SystemErrorText());
-    if (!IsFolder(folder)) ThrowInvalid("{} is a file, not a folder", folder);
-  } while (end != std::string::npos);
+  if (path.empty()) ThrowInvalid("cannot make a folder with an empty name");
+  std::filesystem::path folder;
+  for (const std::filesystem::path& part : std::filesystem::path(path)) {
+    std::error_code error;
+    std::filesystem::create_directory(folder /= part, error);
+    if (IsFolder(folder)) continue;
+    if (PathExists(folder)) ThrowInvalid("{} is a file, not a folder", folder.string());
+    ThrowInvalid("cannot make the folder {}: {}", folder.string(), error.message());
+  }
 }
 
 std::string JoinPath(std::string_view folder, std::string_view name) {

@@ -5,6 +5,7 @@
 
 namespace lamina {
 
+bool PathExists(const std::string& path);
 bool IsFolder(const std::string& path);
 
 // Makes a folder and those above it, unless they exist.

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "platform/io/descriptor.h"
+
 namespace lamina {
 
 // Read-only bytes, with whatever keeps them alive.
@@ -24,11 +26,9 @@ SharedBytes MapFile(const std::string& path);
 // A copy that is aligned like a mapped file.
 SharedBytes CopyBytes(std::string_view bytes);
 
-// The text of a small file under /proc or /sys, or "" if it cannot be read.
-std::string ReadSystemFile(const std::string& path);
-
 // Writes a file whole or not at all. The bytes go to a file with no name, which only Commit gives
 // one, so neither an error nor a fatal signal leaves anything behind or spoils an existing file.
+// Where the system does not allow that, they go to a hidden file, which a fatal signal leaves.
 // A path that is a device or a pipe is written directly.
 class AtomicFile {
  public:
@@ -42,12 +42,13 @@ class AtomicFile {
   void Commit();
 
  private:
-  [[noreturn]] void Fail() const;
+  void Require(std::error_code error) const;
+  void Adopt(platform::Result<platform::Descriptor> opened);
 
   std::string path_;
   std::string temporary_path_;  // Empty when writing directly.
   bool unnamed_ = false;
-  int descriptor_ = -1;
+  platform::Descriptor file_;
 };
 
 void WriteFile(const std::string& path, std::string_view contents);

@@ -1,18 +1,16 @@
 #include "base/thread_pool.h"
 
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/checked.h"
 #include "base/cpu_limits.h"
 #include "platform/denormals.h"
+#include "platform/threads.h"
 
 namespace lamina {
 namespace {
@@ -41,20 +39,6 @@ bool SpinUntil(const Condition& done) {
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
-}
-
-// Unless another core is idle, Linux often wakes a thread on its waker's core. The two would then
-// take turns, each spinning while it waits for the other, and be slower than one thread.
-void LeaveCore(int core) {
-  cpu_set_t allowed;
-  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
-    return;
-  }
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0) {
-    sched_setaffinity(0, sizeof(allowed), &allowed);
-  }
 }
 
 }  // namespace
@@ -98,7 +82,7 @@ class ThreadPool::Workers {
     ++job_;
     if (sleepers_ > 0) {
       const std::lock_guard lock(mutex_);
-      waker_core_ = sched_getcpu();
+      waker_core_ = platform::CurrentCore();
       wake_.notify_all();
     }
     TakeTasks(0);
@@ -116,7 +100,7 @@ class ThreadPool::Workers {
   };
 
   void Serve(int worker, int core) {
-    const FlushDenormals flush;
+    const platform::FlushDenormals flush;
     Announce(worker, core);
     uint64_t last_job = 0;
     const auto called = [&] {
@@ -133,7 +117,10 @@ class ThreadPool::Workers {
         --sleepers_;
         const int waker_core = waker_core_;
         lock.unlock();
-        LeaveCore(waker_core);
+        // Unless another core is idle, Linux often wakes a thread on its waker's core. The two
+        // would then take turns, each spinning while it waits for the other, and be slower than one
+        // thread.
+        platform::LeaveCore(waker_core);
       }
       if (stopping_) return;
       ++joined_;
@@ -150,7 +137,7 @@ class ThreadPool::Workers {
     } catch (const Error&) {
       failure_ = std::current_exception();
     }
-    thread_ids_[worker - 1] = static_cast<int>(syscall(SYS_gettid));
+    thread_ids_[worker - 1] = platform::CurrentThreadId();
     ++started_;
     wake_.notify_all();
   }

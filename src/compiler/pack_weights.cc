@@ -103,7 +103,7 @@ void PackWeights(ProgramDef& program, bool sizes_only) {
                       ? 1
                       : std::min(DefaultThreadCount(), 8));
   pool.ParallelFor(std::ssize(jobs), [&](int64_t index, int /*worker*/) {
-    const FlushDenormals like_the_workers;
+    const platform::FlushDenormals like_the_workers;
     const PackingJob& job = jobs[index];
     const Call& call = program.calls[job.call];
     const std::span<std::byte> bytes(block.get() + job.offset, job.size);

@@ -1,22 +1,14 @@
 #include "measure/clock.h"
 
-#include <ctime>
 #include <limits>
 
-#include "base/file.h"
+#include "platform/board.h"
 
 namespace lamina {
 
-int64_t ThreadCpuNanoseconds() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
-}
-
 TickClock::TickClock(bool steady) {
   // ARM's counter is no cheaper than the steady clock, which reads it without a system call.
-  const char* source = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-  use_counter_ = !steady && ReadSystemFile(source).starts_with("tsc");
+  use_counter_ = !steady && platform::KernelKeepsTimeWithTsc();
   origin_ = ReadBoth();
 }
 

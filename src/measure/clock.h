@@ -9,9 +9,6 @@ inline int64_t SteadyNanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// The time for which the calling thread has had a core. This takes a system call.
-int64_t ThreadCpuNanoseconds();
-
 // The cheapest trustworthy clock: the processor's own counter where the kernel keeps time with it
 // too, which shows that it is steady and the same on all cores; otherwise the steady clock.
 class TickClock {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "base/thread_pool.h"
 #include "measure/samples.h"
+#include "platform/perf_events.h"
 #include "runtime/probe.h"
 
 namespace lamina {
@@ -14,9 +14,6 @@ namespace lamina {
 class CountingProbe final : public Probe {
  public:
   CountingProbe(const ProgramDef& program, const ThreadPool& pool);
-  ~CountingProbe() override;
-  CountingProbe(const CountingProbe&) = delete;
-  CountingProbe& operator=(const CountingProbe&) = delete;
 
   void OnCall(const CallEvent& event, FunctionRef<void()> run) override;
 
@@ -24,20 +21,10 @@ class CountingProbe final : public Probe {
   void Export(int64_t runs, ProfileSamples& samples) const;
 
  private:
-  using Counts = std::array<double, kCounterCount>;
+  using Counts = platform::PerfCounters::Counts;
 
-  // Counters of one thread that are read together.
-  struct Group {
-    int leader = -1;
-    std::vector<Counter> counters;
-  };
-
-  void OpenGroup(int thread, std::initializer_list<Counter> counters);
-  Counts Read();
-
-  std::vector<int> descriptors_;
-  std::vector<Group> groups_;
-  uint32_t available_ = (1U << kCounterCount) - 1;
+  platform::PerfDriver driver_;
+  platform::PerfCounters counters_;
   std::vector<Counts> totals_;  // By CallId.
 };
 

@@ -12,6 +12,7 @@
 #include "measure/stage.h"
 #include "measure/survey.h"
 #include "measure/timing_probe.h"
+#include "platform/threads.h"
 
 namespace lamina {
 namespace {
@@ -139,11 +140,12 @@ class Profiler {
   TimedRun TimeRun(Probe* probe) {
     stage_.BeforeSpan();
     const std::span<const TensorView> inputs = workload_.feed.inputs();
-    const int64_t cpu_start = ThreadCpuNanoseconds();
+    const int64_t cpu_start = platform::ThreadCpuNanoseconds();
     const int64_t start = clock_.Now();
     workload_.executor.Run(inputs, probe, workload_.stop);
     const int64_t end = clock_.Now();
-    const double on_core_us = static_cast<double>(ThreadCpuNanoseconds() - cpu_start) / 1e3;
+    const double on_core_us =
+        static_cast<double>(platform::ThreadCpuNanoseconds() - cpu_start) / 1e3;
     workload_.feed.Advance(workload_.executor.outputs());
     return {start, end, on_core_us, stage_.AfterSpan()};
   }

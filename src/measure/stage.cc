@@ -1,14 +1,15 @@
 #include "measure/stage.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
 
 #include "base/cpu_limits.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "kernels/cpu/simd/peak.h"
 #include "measure/clock.h"
+#include "platform/board.h"
+#include "platform/cgroups.h"
+#include "platform/threads.h"
 
 namespace lamina {
 namespace {
@@ -20,29 +21,9 @@ constexpr size_t kMostCalibrations = 2048;
 constexpr int64_t kProgressIntervalNs = 100'000'000;
 constexpr int64_t kLongestSleepNs = 50'000'000;  // So that an interrupt is soon noticed.
 
-// The number after `label` in `text`, or 0.
-double NumberAfter(const std::string& text, std::string_view label) {
-  const size_t at = text.find(label);
-  if (at == std::string::npos) return 0;
-  return static_cast<double>(std::strtoll(text.c_str() + at + label.size(), nullptr, 10));
-}
-
 void KeepEverySecond(std::vector<float>& values) {
   for (size_t i = 0; i < values.size() / 2; ++i) values[i] = values[2 * i];
   values.resize(values.size() / 2);
-}
-
-// ARM boards count no events, but show which of their cooling measures are in force.
-int64_t ActiveCpuCoolers() {
-  int64_t active = 0;
-  for (int device = 0; device < 64; ++device) {
-    const std::string folder = fmt::format("/sys/class/thermal/cooling_device{}/", device);
-    const std::string type = ReadSystemFile(folder + "type");
-    if (type.empty()) break;
-    const bool slows_cpu = type.find("cpufreq") != std::string::npos;
-    if (slows_cpu && NumberAfter(ReadSystemFile(folder + "cur_state"), "") > 0) ++active;
-  }
-  return active;
 }
 
 }  // namespace
@@ -54,7 +35,7 @@ MeasureStage::MeasureStage(const Workload& workload, double period_ms)
   period_ns_ = static_cast<int64_t>(period_ms * 1e6);
   workload.feed.Rewind();
   if (workload.cores.empty()) return;
-  callers_cores_ = AllowedCores();
+  callers_cores_ = platform::AllowedCores();
   PinThread(std::span(workload.cores).first(1));
 }
 
@@ -73,17 +54,9 @@ void MeasureStage::RunUntimed(Probe* probe) const {
 }
 
 MeasureStage::Hindrances MeasureStage::ReadHindrances() {
-  Hindrances hindrances;
-  for (const std::string& folder : CpuCgroupFolders()) {
-    const std::string stat = ReadSystemFile(folder + "/cpu.stat");
-    hindrances.throttled_us +=
-        NumberAfter(stat, "throttled_usec ") + NumberAfter(stat, "throttled_time ") / 1e3;
-  }
-  hindrances.waited_us = NumberAfter(ReadSystemFile("/proc/thread-self/schedstat"), " ") / 1e3;
-  for (const int core : AllowedCores()) {
-    const std::string path =
-        fmt::format("/sys/devices/system/cpu/cpu{}/thermal_throttle/core_throttle_count", core);
-    hindrances.thermal_events += static_cast<int64_t>(NumberAfter(ReadSystemFile(path), ""));
+  Hindrances hindrances{platform::ThrottledMicroseconds(), platform::ThreadWaitedMicroseconds()};
+  for (const int core : platform::AllowedCores()) {
+    hindrances.thermal_events += platform::ThermalThrottleCount(core);
   }
   return hindrances;
 }
@@ -102,7 +75,8 @@ Conditions MeasureStage::Close() {
   conditions.pinned_cores = workload_.cores;
   conditions.throttled_us = std::max(0.0, now.throttled_us - hindrances_.throttled_us);
   conditions.waited_us = std::max(0.0, now.waited_us - hindrances_.waited_us);
-  conditions.thermal_events = now.thermal_events - hindrances_.thermal_events + ActiveCpuCoolers();
+  conditions.thermal_events =
+      now.thermal_events - hindrances_.thermal_events + platform::ActiveCpuCoolers();
   conditions.calibration_us = std::move(calibration_us_);
   conditions.load_calibration_us = std::move(load_calibration_us_);
   return conditions;

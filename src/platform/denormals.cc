@@ -4,7 +4,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace lamina {
+namespace lamina::platform {
 namespace {
 
 #if defined(__x86_64__)
@@ -33,4 +33,4 @@ FlushDenormals::FlushDenormals() : saved_mode_(ReadFloatMode()) {
 
 FlushDenormals::~FlushDenormals() { WriteFloatMode(saved_mode_); }
 
-}  // namespace lamina
+}  // namespace lamina::platform

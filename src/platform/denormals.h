@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace lamina {
+namespace lamina::platform {
 
 // Treats denormal floats as zero on this thread while it lives, then restores the caller's mode.
 // Arithmetic on denormals can be a hundred times slower, which would make times depend on data.
@@ -17,4 +17,4 @@ class FlushDenormals {
   uint64_t saved_mode_;
 };
 
-}  // namespace lamina
+}  // namespace lamina::platform

@@ -17,7 +17,6 @@ if(NOT LAMINA_HOST)
   string(APPEND left_out "|/remote/client/")
 endif()
 lamina_library(remote DEPENDS base session USES deps::flatbuffers deps::mbedtls EXCLUDE ${left_out})
-target_link_libraries(lamina_remote PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(lamina-agent agent/main.cc)
 target_link_libraries(lamina-agent PRIVATE lamina_remote)

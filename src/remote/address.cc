@@ -1,10 +1,8 @@
 #include "remote/address.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
+#include <algorithm>
 #include <charconv>
+#include <cstdint>
 
 #include "base/error.h"
 
@@ -26,16 +24,6 @@ HostAndPort ParseHostAndPort(std::string_view text) {
   }
   address.port = port;
   return address;
-}
-
-void ConfigureTcpSocket(int descriptor) {
-  const auto set = [descriptor](int level, int option, int value) {
-    setsockopt(descriptor, level, option, &value, sizeof(value));
-  };
-  set(IPPROTO_TCP, TCP_NODELAY, 1);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
 }
 
 }  // namespace lamina::remote

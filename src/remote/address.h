@@ -16,7 +16,4 @@ struct HostAndPort {
 // Reads HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. The host may be empty.
 HostAndPort ParseHostAndPort(std::string_view text);
 
-// Sends small messages at once, and notices within minutes that an idle peer has gone.
-void ConfigureTcpSocket(int descriptor);
-
 }  // namespace lamina::remote

@@ -6,7 +6,8 @@
 #include <mbedtls/md.h>
 #include <mbedtls/net_sockets.h>
 #include <mbedtls/ssl.h>
-#include <sys/stat.h>
+
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -210,8 +211,8 @@ std::unique_ptr<Stream> StartTls(Descriptor socket, TlsRole role, const Digest& 
 namespace lamina {
 
 void WriteNewKey(const std::string& path) {
-  struct stat status {};
-  if (lstat(path.c_str(), &status) == 0) {
+  std::error_code unreachable;  // Writing will then say why.
+  if (std::filesystem::exists(std::filesystem::symlink_status(path, unreachable))) {
     ThrowInvalid("{} exists already, and a key is never written over a file", path);
   }
   remote::Digest key{};

@@ -1,86 +1,69 @@
 #include "remote/stream.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <array>
-#include <cerrno>
 
 #include "base/error.h"
+#include "platform/io/sockets.h"
 
 namespace lamina::remote {
-namespace {
-
-bool PollOnce(int descriptor, short events, int milliseconds) {
-  pollfd request{descriptor, events, 0};
-  return poll(&request, 1, milliseconds) > 0;
-}
-
-void MakeNonBlocking(const Descriptor& descriptor) {
-  fcntl(descriptor.get(), F_SETFL, fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
-}
-
-bool ShouldTryAgain() { return errno == EAGAIN || errno == EINTR; }
-
-}  // namespace
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
 
 std::pair<Descriptor, Descriptor> MakeSocketPair() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    ThrowDevice("cannot make a socket: {}", SystemErrorText());
-  }
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
+  auto pair = platform::MakeSocketPair();
+  if (pair.error) ThrowDevice("cannot make a socket: {}", pair.error.message());
+  return std::move(pair.value);
 }
 
-void WaitFor(int descriptor, short events, const Patience& patience) {
+void WaitFor(int descriptor, Direction direction, const Patience& patience) {
   constexpr int kCheckIntervalMs = 50;
   const bool endless = patience.silence_seconds == 0 && !patience.check;
+  const int interval_ms = endless ? platform::kForever : kCheckIntervalMs;
   const Stopwatch waited;
   while (true) {
     if (patience.check) patience.check();
-    if (PollOnce(descriptor, events, endless ? -1 : kCheckIntervalMs)) return;
+    if (platform::WaitUntilReady(descriptor, direction, interval_ms)) return;
     if (patience.silence_seconds > 0 && waited.seconds() > patience.silence_seconds) {
       ThrowDevice("timed out: the other end {} for {} s",
-                  events == POLLIN ? "was silent" : "did not respond", patience.silence_seconds);
+                  direction == Direction::kRead ? "was silent" : "did not respond",
+                  patience.silence_seconds);
     }
   }
 }
 
-Stream::Stream(Descriptor socket) : input_(std::move(socket)) { MakeNonBlocking(input_); }
+Stream::Stream(Descriptor socket) : input_(std::move(socket)) {
+  platform::MakeNonBlocking(input_.get());
+}
 
 Stream::Stream(Descriptor input, Descriptor output)
     : input_(std::move(input)), output_(std::move(output)) {
-  MakeNonBlocking(input_);
-  MakeNonBlocking(output_);
+  platform::MakeNonBlocking(input_.get());
+  platform::MakeNonBlocking(output_.get());
+}
+
+ptrdiff_t Stream::Outcome(platform::Result<size_t> attempt, ptrdiff_t if_not_ready) {
+  failure_ = attempt.error;
+  if (!failure_) return static_cast<ptrdiff_t>(attempt.value);
+  return failure_ == std::errc::resource_unavailable_try_again ? if_not_ready : kFailed;
 }
 
 ptrdiff_t Stream::TryRead(std::span<std::byte> bytes) {
-  const ssize_t count = read(input_.get(), bytes.data(), bytes.size());
-  if (count >= 0) return count;
-  if (errno == ECONNRESET) return 0;
-  return ShouldTryAgain() ? kNeedsInput : kFailed;
+  const platform::Result<size_t> attempt = platform::ReadSome(input_.get(), bytes);
+  return attempt.error == std::errc::connection_reset ? 0 : Outcome(attempt, kNeedsInput);
 }
 
 ptrdiff_t Stream::TryWrite(std::span<const std::byte> bytes) {
   // Only the agent has pipes, and it ignores SIGPIPE. A client leaves its process's signals alone.
-  const ssize_t count = output_.is_open()
-                            ? write(output_.get(), bytes.data(), bytes.size())
-                            : send(input_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-  if (count >= 0) return count;
-  return ShouldTryAgain() ? kNeedsRoom : kFailed;
+  return Outcome(output_.is_open() ? platform::WriteSome(output_.get(), bytes)
+                                   : platform::SendSome(input_.get(), bytes),
+                 kNeedsRoom);
 }
 
 void Stream::Await(ptrdiff_t result) {
-  if (result == kNeedsInput) return WaitFor(input_.get(), POLLIN, patience);
-  if (result == kNeedsRoom) return WaitFor(output_descriptor(), POLLOUT, patience);
-  if (errno == EPIPE || errno == ECONNRESET) ThrowDevice("the connection was closed");
-  ThrowDevice("the connection failed: {}", SystemErrorText());
+  if (result == kNeedsInput) return WaitFor(input_.get(), Direction::kRead, patience);
+  if (result == kNeedsRoom) return WaitFor(output_descriptor(), Direction::kWrite, patience);
+  if (failure_ == std::errc::broken_pipe || failure_ == std::errc::connection_reset) {
+    ThrowDevice("the connection was closed");
+  }
+  ThrowDevice("the connection failed: {}", failure_.message());
 }
 
 size_t Stream::ReadSome(std::span<std::byte> bytes) {
@@ -111,15 +94,17 @@ void Stream::Write(std::span<const std::byte> bytes) {
 }
 
 bool Stream::WaitUntilReadable(double seconds) {
-  return HasBufferedInput() || PollOnce(input_.get(), POLLIN, static_cast<int>(seconds * 1000));
+  return HasBufferedInput() ||
+         platform::WaitUntilReady(input_.get(), Direction::kRead, static_cast<int>(seconds * 1000));
 }
 
 void Stream::FinishWriting() {
   constexpr int kLingerMs = 1000;
-  if (shutdown(output_descriptor(), SHUT_WR) != 0) return;
+  if (platform::EndOutput(output_descriptor())) return;
   const Stopwatch lingered;
   std::array<std::byte, 16384> ignored{};
-  while (lingered.seconds() * 1000 < kLingerMs && PollOnce(input_.get(), POLLIN, kLingerMs)) {
+  while (lingered.seconds() * 1000 < kLingerMs &&
+         platform::WaitUntilReady(input_.get(), Direction::kRead, kLingerMs)) {
     if (Stream::TryRead(ignored) <= 0) return;
   }
 }

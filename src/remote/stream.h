@@ -6,26 +6,12 @@
 #include <span>
 #include <utility>
 
+#include "platform/io/descriptor.h"
+
 namespace lamina::remote {
 
-// Owns a file descriptor.
-class Descriptor {
- public:
-  Descriptor() = default;
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  int get() const { return number_; }
-  bool is_open() const { return number_ >= 0; }
-
- private:
-  int number_ = -1;
-};
+using platform::Descriptor;
+using platform::Direction;
 
 std::pair<Descriptor, Descriptor> MakeSocketPair();
 
@@ -46,8 +32,8 @@ struct Patience {
   std::function<void()> check;
 };
 
-// Waits until poll reports one of `events`, or throws a device error.
-void WaitFor(int descriptor, short events, const Patience& patience);
+// Waits until a read or a write would go ahead, or throws a device error.
+void WaitFor(int descriptor, Direction direction, const Patience& patience);
 
 // Bytes both ways, over a socket or two pipes. All failures are device errors.
 class Stream {
@@ -75,7 +61,7 @@ class Stream {
   // What the attempts below give in place of a byte count.
   static constexpr ptrdiff_t kNeedsInput = -1;
   static constexpr ptrdiff_t kNeedsRoom = -2;
-  static constexpr ptrdiff_t kFailed = -3;  // With errno set.
+  static constexpr ptrdiff_t kFailed = -3;
 
   // These never wait.
   virtual ptrdiff_t TryRead(std::span<std::byte> bytes);
@@ -86,10 +72,12 @@ class Stream {
   void Await(ptrdiff_t result);
 
  private:
+  ptrdiff_t Outcome(platform::Result<size_t> attempt, ptrdiff_t if_not_ready);
   int output_descriptor() const { return output_.is_open() ? output_.get() : input_.get(); }
 
   Descriptor input_;
-  Descriptor output_;  // Not open for a socket.
+  Descriptor output_;        // Not open for a socket.
+  std::error_code failure_;  // Of the last attempt.
 };
 
 }  // namespace lamina::remote

@@ -7,6 +7,8 @@
 #include "base/option_table.h"
 #include "kernels/opencl/query.h"
 #include "measure/measure.h"
+#include "platform/perf_events.h"
+#include "platform/threads.h"
 #include "session/capture.h"
 #include "session/session.h"
 #include "session/tensor_conversion.h"
@@ -20,7 +22,7 @@ StopSignal StopSignalFor(const Control& control) {
 
 const std::vector<int>& CheckedCores(const std::vector<int>& cores) {
   if (cores.empty()) return cores;
-  const std::vector<int> allowed = AllowedCores();
+  const std::vector<int> allowed = platform::AllowedCores();
   for (const int core : cores) {
     if (std::find(allowed.begin(), allowed.end(), core) != allowed.end()) continue;
     std::vector<std::string> names(allowed.size());
@@ -29,6 +31,15 @@ const std::vector<int>& CheckedCores(const std::vector<int>& cores) {
     ThrowInvalid("core {} is not available; the choice is {}", core, Join(names, ","));
   }
   return cores;
+}
+
+void NoteForbiddenCounters(const Control& control) {
+  platform::PerfDriver driver;
+  if (const std::optional<std::string> command = platform::HowToAllowCounters(driver)) {
+    control.note(fmt::format(
+        "the counters are unavailable because the machine forbids them; `{}` there allows them",
+        *command));
+  }
 }
 
 class LocalSession final : public Session {
@@ -63,6 +74,7 @@ class LocalSession final : public Session {
   }
 
   ProfileSamples Profile(const ProfileOptions& options, const Control& control) override {
+    if (options.counters && control.note) NoteForbiddenCounters(control);
     return Measure(MeasureProfile, options, control);
   }
 

@@ -1,7 +1,5 @@
 #include "api/debug/dump_folder.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -116,7 +114,7 @@ void DumpWriter::Finish() {
 DumpReader::DumpReader(const std::string& folder, const ProgramDef& program) : folder_(folder) {
   if (!IsFolder(folder)) ThrowInvalid("the dump has no folder {}", folder);
   const std::string index = JoinPath(folder, kDumpIndexName);
-  if (access(index.c_str(), F_OK) == 0) {
+  if (PathExists(index)) {
     const SharedBytes file = MapFile(index);
     try {
       ReadIndex(file.text());
@@ -131,7 +129,7 @@ DumpReader::DumpReader(const std::string& folder, const ProgramDef& program) : f
   }
   for (const std::string& name : names) {
     const std::string file = SafeFileStem(name) + ".npy";
-    if (access(JoinPath(folder, file).c_str(), F_OK) == 0) entries_.push_back({name, file});
+    if (PathExists(JoinPath(folder, file))) entries_.push_back({name, file});
   }
 }
 

@@ -1,23 +1,17 @@
 #include "import/onnx/tensor_reader.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <charconv>
-#include <climits>
-#include <cstdlib>
 
 #include "base/dtype.h"
 #include "base/shape.h"
+#include "platform/io/files.h"
 
 namespace lamina::onnx {
 namespace {
 
 // With every link followed, or "" if there is no such file.
-std::string RealPath(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : "";
-}
+std::string RealPath(const std::string& path) { return platform::RealPath(path).value_or(""); }
 
 std::string ParentFolder(const std::string& path) {
   const size_t slash = path.rfind('/');
@@ -133,8 +127,7 @@ std::string TensorReader::ResolveLocation(std::string_view location) const {
   }
   const std::string folder = ParentFolder(path_);
   std::string real_path = RealPath(folder + std::string(location));
-  struct stat status {};
-  if (real_path.empty() || stat(real_path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+  if (!platform::StatusOf(real_path).value.is_regular) {
     ThrowInvalid("its external data file {}{} is missing", folder, location);
   }
   // In the Hugging Face cache the model is itself a link, into the folder that holds its data.

@@ -1,8 +1,5 @@
 #include "kernels/opencl/api.h"
 
-#include <dlfcn.h>
-#include <sys/auxv.h>
-
 #include <cstdlib>
 
 #include "base/error.h"
@@ -16,6 +13,7 @@ constexpr const char* kDriverPaths[] = {
     "libOpenCL.so.1",
     "libOpenCL.so",
     "libmali.so",
+    "libOpenCL-pixel.so",
 #if defined(__ANDROID__)
     "/vendor/lib64/libOpenCL.so",
     "/system/vendor/lib64/libOpenCL.so",
@@ -26,32 +24,42 @@ constexpr const char* kDriverPaths[] = {
 #endif
 };
 
-void* OpenDriver() {
-  if (getauxval(AT_BASE) == 0) {
+platform::SharedLibrary OpenDriver() {
+  if (!platform::CanLoadSharedLibraries()) {
     ThrowDevice("OpenCL is not available: this is a static build, which cannot load a driver");
   }
   if (const char* path = std::getenv("LAMINA_OPENCL_LIBRARY")) {
-    if (void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) return library;
-    ThrowDevice("OpenCL is not available: LAMINA_OPENCL_LIBRARY cannot be loaded: {}", dlerror());
+    platform::SharedLibrary library(path);
+    if (library.is_loaded()) return library;
+    ThrowDevice("OpenCL is not available: LAMINA_OPENCL_LIBRARY cannot be loaded: {}",
+                library.failure());
   }
   for (const char* path : kDriverPaths) {
-    if (void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) return library;
+    platform::SharedLibrary library(path);
+    if (library.is_loaded()) return library;
   }
   ThrowDevice(
       "OpenCL is not available: libOpenCL.so was not found; install the GPU's driver, or use {}",
       SpellOption("device", "cpu"));
 }
 
+// Some Pixel phones have a wrapper instead, which must be switched on and hands out the functions.
+platform::SharedLibrary Enabled(platform::SharedLibrary library) {
+  if (const auto enable = reinterpret_cast<void (*)()>(library.Find("enableOpenCL"))) enable();
+  return library;
+}
+
 }  // namespace
 
 void* Api::Find(const char* name) const {
-  void* function = dlsym(library_, name);
+  const auto look_up = reinterpret_cast<void* (*)(const char*)>(library_.Find("loadOpenCLPointer"));
+  void* function = look_up != nullptr ? look_up(name) : library_.Find(name);
   if (function == nullptr) ThrowDevice("the OpenCL driver lacks {}; version 1.2 is needed", name);
   return function;
 }
 
 const Api& Cl() {
-  static const Api kApi(OpenDriver());
+  static const Api kApi(Enabled(OpenDriver()));
   return kApi;
 }
 

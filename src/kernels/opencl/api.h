@@ -6,17 +6,20 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
+#include <utility>
+
+#include "platform/process/shared_library.h"
 
 namespace lamina::opencl {
 
 // The OpenCL functions that Lamina calls. They are looked up at run time, so that everything else
 // works on a machine with no driver.
 struct Api {
-  explicit Api(void* library) : library_(library) {}
+  explicit Api(platform::SharedLibrary library) : library_(std::move(library)) {}
 
  private:
   void* Find(const char* name) const;
-  void* library_;
+  platform::SharedLibrary library_;
 
  public:
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a member's name.

@@ -1,30 +1,31 @@
 #include "kernels/opencl/binary_cache.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "platform/io/files.h"
 
 namespace lamina::opencl {
 namespace {
 
+std::string& ChosenCacheFolder() {
+  static std::string folder;
+  return folder;
+}
+
+std::string UsersCacheFolder() {
+  const char* cache_home = std::getenv("XDG_CACHE_HOME");
+  if (cache_home != nullptr && *cache_home != '\0') return std::string(cache_home) + "/lamina";
+  const char* home = std::getenv("HOME");
+  return home != nullptr ? std::string(home) + "/.cache/lamina" : "";
+}
+
 // Makes the folder if need be. Empty if it cannot be written.
 std::string CacheFolder() {
-  const char* cache_home = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  std::string folder;
-  if (cache_home != nullptr && *cache_home != '\0') {
-    folder = cache_home;
-  } else if (home != nullptr) {
-    folder = std::string(home) + "/.cache";
-  } else {
-    return "";
-  }
-  for (const char* part : {"", "/lamina", "/opencl"}) mkdir((folder += part).c_str(), 0700);
-  return access(folder.c_str(), W_OK) == 0 ? folder : "";
+  const std::string parent = ChosenCacheFolder().empty() ? UsersCacheFolder() : ChosenCacheFolder();
+  if (parent.empty() || platform::MakePrivateFolders(parent + "/opencl")) return "";
+  return parent + "/opencl";
 }
 
 std::string HashText(std::string_view bytes) {
@@ -32,6 +33,8 @@ std::string HashText(std::string_view bytes) {
 }
 
 }  // namespace
+
+void CacheBinariesUnder(std::string folder) { ChosenCacheFolder() = std::move(folder); }
 
 BinaryCache::BinaryCache(std::string key) : key_(std::move(key)), path_(CacheFolder()) {
   if (enabled()) path_ += "/" + HashText(key_);
@@ -41,7 +44,10 @@ BinaryCache::BinaryCache(std::string key) : key_(std::move(key)), path_(CacheFol
 std::string BinaryCache::Header(std::string_view binary) const { return key_ + HashText(binary); }
 
 std::string BinaryCache::Load() const {
-  const std::string contents = enabled() ? ReadSystemFile(path_) : "";
+  constexpr size_t kLargestBinary = size_t{1} << 30;
+  const auto [file, error] = platform::OpenForReading(path_);
+  if (error) return "";
+  const std::string contents = platform::ReadToEnd(file, kLargestBinary).value;
   const size_t header_size = Header("").size();
   if (contents.size() <= header_size) return "";
   std::string binary = contents.substr(header_size);

@@ -4,9 +4,13 @@
 
 namespace lamina::opencl {
 
-// One built program on disk, under $XDG_CACHE_HOME/lamina/opencl or ~/.cache/lamina/opencl. A phone
-// takes seconds to build kernels, and milliseconds to load them. The cache is only a convenience,
-// so whatever goes wrong with it is a miss.
+// Replaces $XDG_CACHE_HOME/lamina or ~/.cache/lamina, before any program is built. An agent has a
+// folder of its own, and under adb no home that it could write to.
+void CacheBinariesUnder(std::string folder);
+
+// One built program on disk, in that folder's `opencl`. A phone takes seconds to build kernels, and
+// milliseconds to load them. The cache is only a convenience, so whatever goes wrong with it is a
+// miss.
 class BinaryCache {
  public:
   // `key` is everything that the binary depends on.

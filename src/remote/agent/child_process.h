@@ -1,16 +1,15 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 
 #include "base/function_ref.h"
+#include "platform/process/signals.h"
 #include "remote/channel.h"
 
 namespace lamina::remote {
 
 // Runs `body` in a forked process, which ends when it returns or when this process dies.
-pid_t ForkBoundChild(FunctionRef<void()> body);
+int ForkBoundChild(FunctionRef<void()> body);
 
 // A forked process whose only link to the world is a channel to its parent.
 class ChildProcess {
@@ -21,12 +20,12 @@ class ChildProcess {
   ChildProcess& operator=(const ChildProcess&) = delete;
 
   Channel& channel() { return *channel_; }
-  void Signal(int signal) const;
+  void Signal(platform::Signal signal) const { platform::SendSignal(pid_, signal); }
   // Says how it ended, which tells something if it had done so already.
   std::string Kill();
 
  private:
-  pid_t pid_ = -1;
+  int pid_ = -1;
   std::unique_ptr<Channel> channel_;
 };
 

@@ -1,7 +1,5 @@
 // One client's connection: the handshake, the queue, uploads, and watching over workers.
 
-#include <poll.h>
-
 #include <map>
 
 #include "base/option_spelling.h"
@@ -223,7 +221,7 @@ class AgentConnection {
     try {
       worker.channel().Forward(frame);
     } catch (const Error&) {
-      worker.Signal(SIGKILL);
+      worker.Signal(platform::Signal::kKill);
     }
   }
 
@@ -250,14 +248,12 @@ class AgentConnection {
                                                                     : options_.time_limit_seconds;
     std::optional<Stopwatch> cancelled;
     while (true) {
-      // This process sleeps while the worker measures, apart from the heartbeat.
-      std::array<pollfd, 2> sources = {{{worker.channel().stream().input_descriptor(), POLLIN, 0},
-                                        {client_.stream().input_descriptor(), POLLIN, 0}}};
       if (ClientCancels()) cancelled.emplace();
       if (cancelled) worker.Signal(kCancelSignal);
-      poll(sources.data(), sources.size(),
-           cancelled ? 50 : static_cast<int>(kHeartbeatSeconds * 1000));
-      if (sources[0].revents != 0) {
+      // This process sleeps while the worker measures, apart from the heartbeat.
+      const int wait_ms = cancelled ? 50 : static_cast<int>(kHeartbeatSeconds * 1000);
+      if (platform::WaitForInputOnEither(worker.channel().stream().input_descriptor(),
+                                         client_.stream().input_descriptor(), wait_ms)) {
         Frame frame = FromWorker(worker);
         if (frame.holds<Done>() || frame.holds<Failure>()) return frame;
         Send(frame);
@@ -294,11 +290,8 @@ void CheckHandshakeTime(const Stopwatch& elapsed, const AgentOptions& options) {
 }
 
 void ServeConnection(std::unique_ptr<Stream> stream, const AgentOptions& options) {
-  sigset_t blocked;
-  sigemptyset(&blocked);
-  sigaddset(&blocked, kCancelSignal);
-  sigprocmask(SIG_BLOCK, &blocked, nullptr);
-  signal(SIGCHLD, SIG_DFL);
+  platform::BlockSignal(kCancelSignal);
+  platform::UseDefaultAction(platform::Signal::kChildEnded);
   AgentConnection(std::move(stream), options).Serve();
 }
 

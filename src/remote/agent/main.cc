@@ -1,17 +1,15 @@
-#include <getopt.h>
-#include <unistd.h>
-
 #include <array>
-
-#include <csignal>
 #include <cstdio>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/option_spelling.h"
 #include "base/parse.h"
+#include "kernels/opencl/binary_cache.h"
 #include "lamina/version.h"
+#include "platform/io/terminal.h"
+#include "platform/process/arguments.h"
+#include "platform/process/signals.h"
 #include "program/format/program_file.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/program_cache.h"
@@ -28,7 +26,7 @@ Usage: lamina-agent [--listen HOST:PORT] [--key-file FILE] [OPTIONS]
   --listen HOST:PORT      Serve TCP clients. Default: 127.0.0.1:9090. Port 0 picks a free one
   --key-file FILE         The key from `lamina keygen`. Any address but loopback needs one
   --stdio                 Serve one client on standard input and output
-  --cache-dir DIR         For programs and the queue. Default: ~/.cache/lamina
+  --cache-dir DIR         For programs, GPU kernels and the queue. Default: ~/.cache/lamina
   --cache-limit SIZE      For all cached programs together. Default: 1GiB
   --memory-limit SIZE     For each loaded program. Default: the device's memory
   --time-limit SECONDS    For each job. Default: 3600
@@ -36,18 +34,6 @@ Usage: lamina-agent [--listen HOST:PORT] [--key-file FILE] [OPTIONS]
   --version
   --help
 )";
-
-constexpr std::array<option, 11> kAgentFlags = {{{"listen", required_argument, nullptr, 'l'},
-                                                 {"key-file", required_argument, nullptr, 'k'},
-                                                 {"stdio", no_argument, nullptr, 's'},
-                                                 {"cache-dir", required_argument, nullptr, 'd'},
-                                                 {"cache-limit", required_argument, nullptr, 'c'},
-                                                 {"memory-limit", required_argument, nullptr, 'm'},
-                                                 {"time-limit", required_argument, nullptr, 't'},
-                                                 {"stall-limit", required_argument, nullptr, 'w'},
-                                                 {"version", no_argument, nullptr, 'v'},
-                                                 {"help", no_argument, nullptr, 'h'},
-                                                 {}}};
 
 struct AgentCommand {
   std::string text_to_print;  // In place of serving.
@@ -66,62 +52,53 @@ int64_t SizeArgument(std::string_view flag, std::string_view text) {
   return *bytes;
 }
 
-double SecondsArgument(std::string_view flag, const char* text) {
-  char* end = nullptr;
-  const double seconds = std::strtod(text, &end);
-  if (*end != '\0' || !(seconds > 0)) {
+double SecondsArgument(std::string_view flag, std::string_view text) {
+  const std::optional<double> seconds = ParseReal(text);
+  if (!seconds || !(*seconds > 0)) {
     ThrowInvalid("--{} needs a number of seconds above 0, not '{}'", flag, text);
   }
-  return seconds;
+  return *seconds;
 }
 
-void ReadFlag(int code, std::string_view name, AgentCommand& command) {
+constexpr std::array<platform::LongOption, 10> kAgentFlags = {{{"listen", true},
+                                                               {"key-file", true},
+                                                               {"stdio"},
+                                                               {"cache-dir", true},
+                                                               {"cache-limit", true},
+                                                               {"memory-limit", true},
+                                                               {"time-limit", true},
+                                                               {"stall-limit", true},
+                                                               {"version"},
+                                                               {"help"}}};
+
+void ReadFlag(std::string_view name, const std::string& value, AgentCommand& command) {
   AgentOptions& options = command.options;
-  switch (code) {
-    case 'l':
-      command.address = optarg;
-      break;
-    case 'k':
-      options.key = KeyFromFile(optarg);
-      break;
-    case 's':
-      command.stdio = true;
-      break;
-    case 'd':
-      options.cache_folder = optarg;
-      break;
-    case 'c':
-      options.cache_limit_bytes = SizeArgument(name, optarg);
-      break;
-    case 'm':
-      options.memory_limit_bytes = SizeArgument(name, optarg);
-      break;
-    case 't':
-      options.time_limit_seconds = SecondsArgument(name, optarg);
-      break;
-    case 'w':
-      options.stall_limit_seconds = SecondsArgument(name, optarg);
-      break;
-    case 'v':
-      command.text_to_print = fmt::format("lamina-agent {} (protocol {}, program format {})\n",
-                                          Version(), kProtocolVersion, kProgramFormatVersion);
-      break;
-    default:
-      command.text_to_print = kUsage;
+  if (name == "listen") command.address = value;
+  if (name == "key-file") options.key = KeyFromFile(value);
+  if (name == "stdio") command.stdio = true;
+  if (name == "cache-dir") options.cache_folder = value;
+  if (name == "cache-limit") options.cache_limit_bytes = SizeArgument(name, value);
+  if (name == "memory-limit") options.memory_limit_bytes = SizeArgument(name, value);
+  if (name == "time-limit") options.time_limit_seconds = SecondsArgument(name, value);
+  if (name == "stall-limit") options.stall_limit_seconds = SecondsArgument(name, value);
+  if (name == "help") command.text_to_print = kUsage;
+  if (name == "version") {
+    command.text_to_print = fmt::format("lamina-agent {} (protocol {}, program format {})\n",
+                                        Version(), kProtocolVersion, kProgramFormatVersion);
   }
 }
 
 AgentCommand ReadCommandLine(int argc, char** argv) {
+  using Kind = platform::Argument::Kind;
   AgentCommand command;
   command.options.memory_limit_bytes = MachineMemoryBytes();
   command.options.log = Log;
-  int index = 0;
-  for (int code = 0; (code = getopt_long(argc, argv, ":h", kAgentFlags.data(), &index)) != -1;) {
-    if (code == ':') ThrowInvalid("{} needs a value", argv[optind - 1]);
-    if (code == '?') ThrowInvalid("unknown option {}; see --help", argv[optind - 1]);
-    ReadFlag(code, kAgentFlags[index].name, command);
+  for (const auto& [kind, option, text] : platform::ReadArguments(argc, argv, kAgentFlags)) {
+    if (kind == Kind::kOptionWithoutValue) ThrowInvalid("{} needs a value", text);
+    if (kind == Kind::kUnknownOption) ThrowInvalid("unknown option {}; see --help", text);
+    if (kind == Kind::kOperand) ThrowInvalid("unexpected argument '{}'; see --help", text);
+    ReadFlag(kAgentFlags[option].name, text, command);
   }
-  if (optind < argc) ThrowInvalid("unexpected argument '{}'; see --help", argv[optind]);
   if (command.stdio && (command.address || command.options.key)) {
     ThrowInvalid("--stdio cannot be used with --listen or --key-file");
   }
@@ -136,13 +113,16 @@ void RunAgent(AgentCommand command) {
   AgentOptions& options = command.options;
   if (options.cache_folder.empty()) options.cache_folder = DefaultCacheFolder();
   MakeCacheFolder(options.cache_folder);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  opencl::CacheBinariesUnder(options.cache_folder);
+  platform::IgnoreSignal(platform::Signal::kBrokenPipe);
+  platform::IgnoreSignal(platform::Signal::kFileTooLarge);
   if (!command.stdio) Listen(command.address.value_or("127.0.0.1"), options);
-  if (isatty(STDIN_FILENO) != 0 || isatty(STDOUT_FILENO) != 0) {
+  if (platform::IsTerminal(platform::kStandardInput) ||
+      platform::IsTerminal(platform::kStandardOutput)) {
     ThrowInvalid("--stdio needs pipes, not a terminal, as in --remote 'exec:lamina-agent --stdio'");
   }
-  ServeConnection(std::make_unique<Stream>(Descriptor(STDIN_FILENO), Descriptor(STDOUT_FILENO)),
+  ServeConnection(std::make_unique<Stream>(Descriptor(platform::kStandardInput),
+                                           Descriptor(platform::kStandardOutput)),
                   options);
 }
 

@@ -1,14 +1,11 @@
 #include "remote/agent/program_cache.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/option_spelling.h"
+#include "platform/io/files.h"
 #include "remote/crypto.h"
 
 namespace lamina::remote {
@@ -21,13 +18,7 @@ bool IsHexDigest(std::string_view text) {
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-bool TryToMakeFolder(const std::string& folder) {
-  for (size_t slash = 0; slash != std::string::npos;) {
-    slash = folder.find('/', slash + 1);
-    mkdir(folder.substr(0, slash).c_str(), 0700);
-  }
-  return access(folder.c_str(), W_OK | X_OK) == 0;
-}
+bool TryToMakeFolder(const std::string& folder) { return !platform::MakePrivateFolders(folder); }
 
 }  // namespace
 
@@ -40,10 +31,8 @@ std::string DefaultCacheFolder() {
     }
   }
   // Anyone could have made this one first.
-  std::string folder = fmt::format("/tmp/lamina-{}", getuid());
-  struct stat status {};
-  if (!TryToMakeFolder(folder) || lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
-      status.st_uid != getuid()) {
+  std::string folder = fmt::format("/tmp/lamina-{}", platform::UserId());
+  if (!TryToMakeFolder(folder) || !platform::IsOwnFolder(folder)) {
     ThrowInvalid("there is no folder of this user's for the cache; name one with {}",
                  SpellOption("cache_dir"));
   }
@@ -51,8 +40,8 @@ std::string DefaultCacheFolder() {
 }
 
 void MakeCacheFolder(const std::string& folder) {
-  if (!TryToMakeFolder(folder)) {
-    ThrowInvalid("cannot use {} for the cache: {}", folder, SystemErrorText());
+  if (const std::error_code error = platform::MakePrivateFolders(folder)) {
+    ThrowInvalid("cannot use {} for the cache: {}", folder, error.message());
   }
 }
 
@@ -69,7 +58,7 @@ std::string ProgramCache::PathOf(const std::string& sha256) const {
 std::optional<SharedBytes> ProgramCache::Find(const std::string& sha256,
                                               FunctionRef<void()> tick) const {
   const std::string path = PathOf(sha256);
-  if (utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0) return std::nullopt;
+  if (platform::Touch(path)) return std::nullopt;
   SharedBytes image = MapFile(path);
   // Boards lose power, and their cards lose data.
   Sha256 hash;
@@ -79,7 +68,7 @@ std::optional<SharedBytes> ProgramCache::Find(const std::string& sha256,
     tick();
   }
   if (ToHex(hash.Finish()) == sha256) return image;
-  unlink(path.c_str());
+  platform::RemoveFile(path);
   return std::nullopt;
 }
 
@@ -97,35 +86,32 @@ SharedBytes ProgramCache::Add(const std::string& sha256, int64_t size, FrameSour
   if (ToHex(hash.Finish()) != sha256) ThrowDevice("the uploaded program does not match its hash");
   file.Commit();
   SharedBytes image = MapFile(path);
-  if (!fits) unlink(path.c_str());  // The mapping outlives the name.
+  if (!fits) platform::RemoveFile(path);  // The mapping outlives the name.
   return image;
 }
 
 void ProgramCache::ShrinkTo(int64_t bytes) const {
   struct Entry {
-    std::pair<int64_t, int64_t> last_used;
+    std::filesystem::file_time_type last_used;
     int64_t size = 0;
     std::string path;
   };
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(folder_.c_str()), closedir);
-  if (folder == nullptr) return;
   std::vector<Entry> entries;
-  while (const dirent* found = readdir(folder.get())) {
-    const std::string_view name = found->d_name;
-    const std::string path = fmt::format("{}/{}", folder_, name);
-    // Left by an upload that was killed, on a file system without unnamed files.
-    if (name.starts_with(".lamina-")) unlink(path.c_str());
-    struct stat status {};
-    if (IsHexDigest(name.substr(0, kHashDigits)) && stat(path.c_str(), &status) == 0) {
-      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, status.st_size, path});
-    }
+  std::error_code error;
+  for (const auto& file : std::filesystem::directory_iterator(folder_, error)) {
+    const std::string name = file.path().filename();
+    // Left by an upload that was killed, on a system without unnamed files.
+    if (name.starts_with(".lamina-")) platform::RemoveFile(file.path());
+    if (!IsHexDigest(name.substr(0, kHashDigits))) continue;
+    const auto size = static_cast<int64_t>(file.file_size(error));
+    if (!error) entries.push_back({file.last_write_time(error), size, file.path()});
   }
   std::sort(entries.begin(), entries.end(),
             [](const Entry& a, const Entry& b) { return a.last_used > b.last_used; });
   int64_t total = 0;
   for (const Entry& entry : entries) {
     total += entry.size;
-    if (total > bytes) unlink(entry.path.c_str());
+    if (total > bytes) platform::RemoveFile(entry.path);
   }
 }
 

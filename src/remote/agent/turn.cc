@@ -1,13 +1,8 @@
 #include "remote/agent/turn.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/time.h>
-
-#include <cerrno>
-#include <csignal>
-
 #include "base/error.h"
+#include "platform/io/files.h"
+#include "platform/process/signals.h"
 #include "remote/agent/program_cache.h"
 
 namespace lamina::remote {
@@ -18,25 +13,17 @@ namespace {
 class PeriodicAlarm {
  public:
   PeriodicAlarm() {
-    struct sigaction action {};
-    action.sa_handler = [](int) {};
-    sigaction(SIGALRM, &action, nullptr);
-    SetPeriod(200'000);
+    platform::HandleSignal(
+        platform::Signal::kAlarm, [](int) {}, platform::WaitingCall::kFails);
+    platform::SetAlarmInterval(0.2);
   }
-  ~PeriodicAlarm() { SetPeriod(0); }
+  ~PeriodicAlarm() { platform::SetAlarmInterval(0); }
   PeriodicAlarm(const PeriodicAlarm&) = delete;
   PeriodicAlarm& operator=(const PeriodicAlarm&) = delete;
-
- private:
-  static void SetPeriod(int microseconds) {
-    const itimerval timer{{0, microseconds}, {0, microseconds}};
-    setitimer(ITIMER_REAL, &timer, nullptr);
-  }
 };
 
 Descriptor OpenQueueLock(const std::string& cache_folder) {
-  return Descriptor(
-      open((cache_folder + "/queue.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  return platform::OpenLockFile(cache_folder + "/queue.lock").value;
 }
 
 }  // namespace
@@ -47,11 +34,11 @@ Turn::Turn(const std::string& cache_folder, FunctionRef<void()> while_waiting)
     MakeCacheFolder(cache_folder);
     lock_ = OpenQueueLock(cache_folder);
   }
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) return;
+  if (platform::TryToLock(lock_)) return;
   const PeriodicAlarm alarm;
-  while (flock(lock_.get(), LOCK_EX) != 0) {
-    if (errno != EINTR) {
-      ThrowDevice("the agent cannot lock its queue in {}: {}", cache_folder, SystemErrorText());
+  while (const std::error_code error = platform::WaitForLock(lock_)) {
+    if (error != std::errc::interrupted) {
+      ThrowDevice("the agent cannot lock its queue in {}: {}", cache_folder, error.message());
     }
     while_waiting();
   }

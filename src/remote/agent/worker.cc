@@ -1,13 +1,9 @@
 #include "remote/agent/worker.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cstdlib>
 
 #include "base/option_spelling.h"
+#include "platform/memory.h"
 #include "program/format/program_file.h"
 
 namespace lamina::remote {
@@ -16,32 +12,9 @@ namespace {
 std::atomic<bool> job_cancelled = false;
 
 void ListenForCancel() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { job_cancelled = true; };
-  action.sa_flags = SA_RESTART;
-  sigaction(kCancelSignal, &action, nullptr);
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, kCancelSignal);
-  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
-}
-
-// The limit is on what the process adds to its private memory. Weights are a mapped file, which the
-// system can always drop.
-void LimitMemory(int64_t bytes) {
-  const std::string status = ReadSystemFile("/proc/self/status");
-  constexpr std::string_view kField = "VmData:";
-  const size_t field = status.find(kField);
-  const int64_t used_kib =
-      field == std::string::npos ? 0 : std::strtoll(&status[field + kField.size()], nullptr, 10);
-  const auto limit = static_cast<rlim_t>(CheckedAdd(used_kib * 1024, bytes));
-  const rlimit data{limit, limit};
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_DATA, &data);
-  setrlimit(RLIMIT_CORE, &no_core);
-  // If the device runs short all the same, this is the process to kill.
-  const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  [[maybe_unused]] const ssize_t written = write(score.get(), "1000", 4);
+  platform::HandleSignal(
+      kCancelSignal, [](int) { job_cancelled = true; }, platform::WaitingCall::kResumes);
+  platform::UnblockSignal(kCancelSignal);
 }
 
 std::vector<TensorHeader> HeadersOf(const std::vector<Tensor>& tensors) {
@@ -145,7 +118,8 @@ bool ClientSetsTimeLimit(const Job& job, const AgentOptions& options) {
 
 void ServeSession(Channel& parent, const SharedBytes& image, const AgentOptions& options) {
   ListenForCancel();
-  LimitMemory(options.memory_limit_bytes);
+  // Weights do not count: they are a mapped file, which the system can always drop.
+  platform::LimitProcessMemory(options.memory_limit_bytes);
   SessionServer server(parent, image, options);
   while (const std::optional<Frame> frame = parent.ReceiveUnlessClosed()) server.Serve(*frame);
 }

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <csignal>
-
 #include "base/file.h"
+#include "platform/process/signals.h"
 #include "remote/agent/agent.h"
 #include "remote/channel.h"
 
 namespace lamina::remote {
 
 // Asks a worker to end its job between two kernels. The parent must have it blocked while it forks.
-inline constexpr int kCancelSignal = SIGUSR1;
+inline constexpr platform::Signal kCancelSignal = platform::Signal::kUser;
 
 // Whether the client's time-out comes no later than the agent's own limit.
 bool ClientSetsTimeLimit(const Job& job, const AgentOptions& options);

@@ -1,32 +1,38 @@
 #include "remote/client/agent_binary.h"
 
-#include <dlfcn.h>
-#include <elf.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
+#include "platform/io/files.h"
+#include "platform/process/shared_library.h"
 
 namespace lamina::remote {
 namespace {
 
+// The numbers by which the header of an ELF file names a processor.
+enum ElfMachine : uint16_t {
+  kElfI386 = 3,
+  kElfArm = 40,
+  kElfX86 = 62,
+  kElfAarch64 = 183,
+  kElfRiscV = 243
+};
+
 struct Processor {
   std::string_view uname_prefix;
   std::string_view name;  // Of its build folder.
-  uint16_t elf_machine;
+  ElfMachine elf_machine;
 };
 
-constexpr std::array<Processor, 6> kProcessors = {{{"x86_64", "x86_64", EM_X86_64},
-                                                   {"aarch64", "aarch64", EM_AARCH64},
-                                                   {"arm64", "aarch64", EM_AARCH64},
-                                                   {"arm", "arm", EM_ARM},
-                                                   {"i686", "i686", EM_386},
-                                                   {"riscv64", "riscv64", EM_RISCV}}};
+constexpr std::array<Processor, 6> kProcessors = {{{"x86_64", "x86_64", kElfX86},
+                                                   {"aarch64", "aarch64", kElfAarch64},
+                                                   {"arm64", "aarch64", kElfAarch64},
+                                                   {"arm", "arm", kElfArm},
+                                                   {"i686", "i686", kElfI386},
+                                                   {"riscv64", "riscv64", kElfRiscV}}};
 
 const Processor* ProcessorNamed(std::string_view uname) {
   const auto* found = std::find_if(kProcessors.begin(), kProcessors.end(), [&](const auto& known) {
@@ -36,28 +42,19 @@ const Processor* ProcessorNamed(std::string_view uname) {
 }
 
 bool IsProgramFor(const SharedBytes& file, const Processor& processor) {
-  Elf32_Ehdr header{};  // Its start is the same for 64 bits.
-  if (file.bytes.size() < sizeof(header)) return false;
-  std::memcpy(&header, file.bytes.data(), sizeof(header));
-  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-         header.e_machine == processor.elf_machine;
-}
-
-void AddFolderOf(const char* path, std::vector<std::string>& folders) {
-  std::array<char, PATH_MAX> resolved{};
-  if (realpath(path, resolved.data()) == nullptr) return;
-  const std::string_view file = resolved.data();
-  folders.emplace_back(file.substr(0, file.rfind('/')));
+  constexpr size_t kMachineOffset = 18;  // For both 32 and 64 bits.
+  uint16_t machine = 0;
+  if (file.bytes.size() < kMachineOffset + sizeof(machine)) return false;
+  std::memcpy(&machine, &file.bytes[kMachineOffset], sizeof(machine));
+  return file.text().starts_with("\177ELF") && machine == processor.elf_machine;
 }
 
 // Never the working directory: what is found gets run on the device.
 std::vector<std::string> AgentSearchFolders() {
   std::vector<std::string> folders;
-  Dl_info library{};
-  if (dladdr(kProcessors.data(), &library) != 0 && library.dli_fname[0] == '/') {
-    AddFolderOf(library.dli_fname, folders);
+  for (const auto& file : {platform::OwnLibraryPath(), platform::ProgramPath()}) {
+    if (file) folders.push_back(file->substr(0, file->rfind('/')));
   }
-  AddFolderOf("/proc/self/exe", folders);
   const char* variable = std::getenv("PATH");
   for (std::string_view rest = variable != nullptr ? variable : ""; !rest.empty();) {
     const size_t length = std::min(rest.find(':'), rest.size());
@@ -97,7 +94,7 @@ std::optional<AgentBinary> FindAgentBinary(const std::string& processor, bool is
   }
   if (known == nullptr) return std::nullopt;
   for (const std::string& path : AgentCandidates(*known, is_android)) {
-    if (access(path.c_str(), R_OK) != 0) continue;
+    if (!platform::IsReadable(path)) continue;
     AgentBinary agent{path, MapFile(path)};
     if (IsProgramFor(agent.file, *known)) return agent;
   }
@@ -106,7 +103,7 @@ std::optional<AgentBinary> FindAgentBinary(const std::string& processor, bool is
 
 void ThrowNoAgentFor(const std::string& processor) {
   const Processor* known = ProcessorNamed(processor);
-  const bool is_aarch64 = known != nullptr && known->elf_machine == EM_AARCH64;
+  const bool is_aarch64 = known != nullptr && known->elf_machine == kElfAarch64;
   ThrowDevice("there is no lamina-agent for the device's {} processor: {}", processor,
               is_aarch64
                   ? "run `make agent-aarch64` in Lamina's source tree, and if this lamina is "

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "lamina/error.h"
+#include "platform/process/processes.h"
 #include "remote/stream.h"
 
 namespace lamina::remote {
@@ -29,10 +28,10 @@ class Command {
   bool WaitForExit(double seconds);
 
   std::string name_;
-  pid_t pid_ = -1;
-  pid_t parent_ = -1;
+  int pid_ = -1;
+  int parent_ = -1;
   Descriptor standard_error_;  // A temporary file: the library never prints.
-  std::optional<int> status_;
+  std::optional<platform::ProcessEnd> end_;
 };
 
 }  // namespace lamina::remote

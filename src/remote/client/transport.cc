@@ -1,13 +1,9 @@
 #include "remote/client/transport.h"
 
-#include <netdb.h>
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "base/error.h"
+#include "platform/io/sockets.h"
 #include "remote/client/launch.h"
 
 namespace lamina::remote {
@@ -63,34 +59,27 @@ void ReadEndpoint(std::string_view text, Endpoint& endpoint) {
   }
 }
 
-// Leaves the cause in errno if it fails.
-Descriptor TryToConnect(const addrinfo& address, const Patience& patience) {
-  Descriptor result(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!result.is_open()) return {};
-  if (connect(result.get(), address.ai_addr, address.ai_addrlen) == 0) return result;
-  if (errno != EINPROGRESS) return {};
-  WaitFor(result.get(), POLLOUT, patience);
-  int cause = 0;
-  socklen_t size = sizeof(cause);
-  getsockopt(result.get(), SOL_SOCKET, SO_ERROR, &cause, &size);
-  errno = cause;
-  return cause == 0 ? std::move(result) : Descriptor();
+platform::Result<Descriptor> TryToConnect(const platform::SocketAddress& address,
+                                          const Patience& patience) {
+  platform::Result<Descriptor> socket = platform::StartConnecting(address);
+  if (socket.error) return socket;
+  WaitFor(socket.value.get(), Direction::kWrite, patience);
+  socket.error = platform::ConnectionError(socket.value);
+  return socket;
 }
 
 Descriptor ConnectTcp(const Endpoint& endpoint, const Patience& patience) {
-  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
-  const std::string port = std::to_string(endpoint.port.value_or(kDefaultPort));
-  addrinfo* first = nullptr;
-  const int code = getaddrinfo(endpoint.host.c_str(), port.c_str(), &wanted, &first);
-  if (code != 0) ThrowDevice("cannot find the host: {}", gai_strerror(code));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(first, freeaddrinfo);
-  for (const addrinfo* address = first; address != nullptr; address = address->ai_next) {
-    Descriptor connected = TryToConnect(*address, patience);
-    if (!connected.is_open()) continue;
-    ConfigureTcpSocket(connected.get());
-    return connected;
+  const platform::HostLookup host =
+      platform::LookUpHost(endpoint.host, endpoint.port.value_or(kDefaultPort));
+  if (host.addresses.empty()) ThrowDevice("cannot find the host: {}", host.failure);
+  platform::Result<Descriptor> socket;
+  for (const platform::SocketAddress& address : host.addresses) {
+    socket = TryToConnect(address, patience);
+    if (socket.error) continue;
+    platform::ConfigureTcpSocket(socket.value);
+    return std::move(socket.value);
   }
-  ThrowDevice("cannot connect: {}; is lamina-agent listening there?", SystemErrorText());
+  ThrowDevice("cannot connect: {}; is lamina-agent listening there?", socket.error.message());
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ class GraphExecutor final : public Executor {
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
     BindInputs(inputs);
-    const FlushDenormals flush;
+    const platform::FlushDenormals flush;
     for (const Task& task : tasks_) {
       stop.Check();
       if (task.window != nullptr) MoveViews(task);

@@ -5,14 +5,7 @@
 
 #include "base/checked.h"
 #include "base/memory.h"
-
-// The address sanitizer sees the arena as one allocation unless it is told which parts are in use.
-#if __has_include(<sanitizer/asan_interface.h>)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size)
-#endif
+#include "platform/sanitizer.h"
 
 namespace lamina {
 

@@ -35,7 +35,7 @@ class VirtualMachine final : public Executor {
   }
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
-    const FlushDenormals flush;
+    const platform::FlushDenormals flush;
     registers_.SetInputs(inputs);
     outputs_.clear();
     results_.clear();

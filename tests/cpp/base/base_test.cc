@@ -12,6 +12,7 @@
 #include "base/placement.h"
 #include "base/stop_signal.h"
 #include "base/tensor_view.h"
+#include "platform/threads.h"
 
 namespace lamina {
 namespace {
@@ -95,21 +96,8 @@ TEST(AtomicFiles, AppearWholeOrNotAtAll) {
   EXPECT_THROW(WriteFile(folder + "/missing/result", ""), Error);
 }
 
-TEST(CpuLimits, TheTightestQuotaOfEitherCgroupVersionCounts) {
-  const std::string unlimited = NewFolder();
-  const std::string version2 = NewFolder();
-  const std::string version1 = NewFolder();
-  WriteFile(unlimited + "/cpu.max", "max 100000\n");
-  WriteFile(version2 + "/cpu.max", "250000 100000\n");
-  WriteFile(version1 + "/cpu.cfs_quota_us", "50000\n");
-  WriteFile(version1 + "/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(CpuQuota({unlimited}), std::nullopt);
-  EXPECT_EQ(CpuQuota({unlimited, version2}), 2.5);
-  EXPECT_EQ(CpuQuota({version1, version2}), 0.5);
-}
-
 TEST(CpuLimits, TheDefaultThreadCountFollowsTheAffinityMask) {
-  const std::vector<int> cores = AllowedCores();
+  const std::vector<int> cores = platform::AllowedCores();
   PinThread({cores.data(), 1});
   EXPECT_EQ(DefaultThreadCount(), 1);
   PinThread(cores);

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "platform/denormals.h"
+#include "platform/system_files.h"
 
 namespace lamina {
 namespace {
@@ -54,7 +54,7 @@ TEST(ThreadPools, PassOnAWorkersErrorAndCarryOn) {
 TEST(ThreadPools, FlushDenormalsOnWorkersAndRestoreTheCallersMode) {
   ThreadPool pool(3);
   {
-    const FlushDenormals flush;
+    const platform::FlushDenormals flush;
     RunOnEveryWorker(pool, [](int) { EXPECT_TRUE(DenormalsAreFlushed()); });
   }
   EXPECT_FALSE(DenormalsAreFlushed());
@@ -65,7 +65,7 @@ TEST(ThreadPools, SleepWhenIdleAndWakeAgain) {
   RunOnEveryWorker(pool, [](int) {});
   const std::string status = fmt::format("/proc/self/task/{}/status", pool.WorkerThreadIds()[0]);
   const auto asleep = [&] {
-    return ReadSystemFile(status).find("(sleeping)") != std::string::npos;
+    return platform::ReadSystemFile(status).find("(sleeping)") != std::string::npos;
   };
   for (int tries = 0; tries < 5000 && !asleep(); ++tries)
     std::this_thread::sleep_for(std::chrono::milliseconds(2));

@@ -313,7 +313,7 @@ class VariantChecker {
       op.output(index).data = outputs[index]->row_zero();
 
     {
-      const FlushDenormals flush;
+      const platform::FlushDenormals flush;
       kernel->Run(op, {TestPool(arrangement.threads),
                        {workspace.data(), static_cast<size_t>(workspace.size())},
                        arrangement.rows});

@@ -6,9 +6,9 @@
 #include <functional>
 #include <thread>
 
-#include "base/cpu_limits.h"
 #include "measure/ceilings.h"
 #include "measure/timing_probe.h"
+#include "platform/threads.h"
 
 namespace lamina {
 namespace {
@@ -136,13 +136,13 @@ TEST_F(MeasureTest, BadOptionsAreRefused) {
 }
 
 TEST_F(MeasureTest, StoppingEndsALongSleepAndUnpinsTheCaller) {
-  const std::vector<int> cores = AllowedCores();
+  const std::vector<int> cores = platform::AllowedCores();
   stop = StopSignal(0.01);
   Workload pinned = workload();
   pinned.cores = {cores.back()};
-  executor.script = [&](float, Probe*) { EXPECT_EQ(AllowedCores(), pinned.cores); };
+  executor.script = [&](float, Probe*) { EXPECT_EQ(platform::AllowedCores(), pinned.cores); };
   EXPECT_THROW(MeasureLatency(pinned, {.cooldown_interval_ms = 1e6}), Error);
-  EXPECT_EQ(AllowedCores(), cores);
+  EXPECT_EQ(platform::AllowedCores(), cores);
 }
 
 TEST_F(MeasureTest, ProfileSeesEveryFrameOfASequenceEqually) {
