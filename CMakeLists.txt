@@ -14,9 +14,11 @@ include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 
 # Each folder may depend only on those before it.
-set(lamina_folders platform base ops planner kernels program runtime measure session remote)
+set(lamina_device_folders platform base ops planner kernels program runtime measure session remote)
+set(lamina_host_folders text graph import compiler report api cli)
+set(lamina_folders ${lamina_device_folders})
 if(LAMINA_HOST)
-  list(APPEND lamina_folders text graph import compiler report api cli)
+  list(APPEND lamina_folders ${lamina_host_folders})
 endif()
 foreach(folder IN LISTS lamina_folders)
   add_subdirectory(src/${folder})

@@ -1,1 +1,1 @@
-lamina_library(api DEPENDS base import compiler report session remote)
+lamina_library(api DEPENDS platform base program session remote text graph import compiler report)

@@ -1,1 +1,1 @@
-lamina_library(compiler DEPENDS base graph program)
+lamina_library(compiler DEPENDS platform base ops kernels program graph)

@@ -1,1 +1,1 @@
-lamina_library(graph DEPENDS ops)
+lamina_library(graph DEPENDS base ops)

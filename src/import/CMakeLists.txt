@@ -1,1 +1,1 @@
-lamina_library(import DEPENDS graph kernels USES deps::protozero)
+lamina_library(import DEPENDS platform base kernels graph USES deps::protozero)

@@ -1,4 +1,4 @@
-lamina_library(kernels DEPENDS ops EXCLUDE "_simd\\.cc$")
+lamina_library(kernels DEPENDS platform base ops EXCLUDE "_simd\\.cc$")
 
 # Each *_simd.cc file is compiled once per instruction set: see cpu/simd/dispatch.h.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

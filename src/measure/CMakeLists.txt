@@ -1,1 +1,1 @@
-lamina_library(measure DEPENDS base runtime)
+lamina_library(measure DEPENDS platform base kernels program runtime)

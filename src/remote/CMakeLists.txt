@@ -16,7 +16,7 @@ set(left_out "/agent/main\\.cc$")
 if(NOT LAMINA_HOST)
   string(APPEND left_out "|/remote/client/")
 endif()
-lamina_library(remote DEPENDS base session USES deps::flatbuffers deps::mbedtls EXCLUDE ${left_out})
+lamina_library(remote DEPENDS platform base kernels program session USES deps::flatbuffers deps::mbedtls EXCLUDE ${left_out})
 
 add_executable(lamina-agent agent/main.cc)
 target_link_libraries(lamina-agent PRIVATE lamina_remote)

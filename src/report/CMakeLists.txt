@@ -1,4 +1,4 @@
-lamina_library(report DEPENDS base text program measure session)
+lamina_library(report DEPENDS base planner program measure session text)
 
 # The page's sources become string literals, so that the command needs no files beside it.
 set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/page)

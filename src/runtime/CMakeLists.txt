@@ -1,1 +1,1 @@
-lamina_library(runtime DEPENDS base program)
+lamina_library(runtime DEPENDS platform base kernels program)

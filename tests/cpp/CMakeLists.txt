@@ -24,6 +24,8 @@ endforeach()
 add_executable(cut_down_runtime cut_down/cut_down_runtime.cc)
 target_link_libraries(cut_down_runtime PRIVATE lamina_runtime)
 
+add_test(NAME layers COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_layers.py)
+
 # The longest start first, so that they do not end up running alone.
 set_tests_properties(kernels PROPERTIES COST 100)
 if(LAMINA_HOST)
