@@ -41,6 +41,7 @@ test-build: setup $(VENV)/installed
 test: test-build
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	scripts/agent-aarch64.sh --test
+	scripts/build-released.sh >/dev/null
 	$(VENV)/bin/pytest --quiet --numprocesses auto
 
 # The C++ tests and a short run of each fuzzer under ASan and UBSan, and the threads under TSan.

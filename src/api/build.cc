@@ -17,9 +17,11 @@ DeviceKind ParseDeviceKind(std::string_view name) {
 
 CompileOptions ToCompileOptions(const Source& source, const BuildOptions& options) {
   CheckOptions(options);
-  CompileOptions compile{.registry = source.impl().registry, .asked = options};
-  compile.asked.machine = Machine(nullptr);  // A program must not keep a connection open.
   Backend& machine = options.machine.backend();
+  const Loadable loadable = machine.LoadableOf(source.impl().registry);
+  CompileOptions compile{
+      .registry = loadable.registry, .newest_format = loadable.newest_format, .asked = options};
+  compile.asked.machine = Machine(nullptr);  // A program must not keep a connection open.
   const bool is_native = options.target.empty() || options.target == "native";
   compile.processor = is_native ? machine.processor() : Processor::Parse(options.target);
   if (!options.device.empty()) compile.device = ParseDeviceKind(options.device);

@@ -12,6 +12,7 @@ MachineInfo DescribeMachine() {
   machine.cpu = platform::CpuName();
   machine.system = platform::SystemName();
   machine.target = NativeTarget();
+  machine.features = Processor::Native().features;
   for (const int core : platform::AllowedCores()) {
     machine.cores.push_back({core, platform::CoreCapacity(core)});
   }

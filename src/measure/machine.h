@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/placement.h"
+#include "base/processor.h"
 
 namespace lamina {
 
@@ -25,6 +25,12 @@ struct MachineInfo {
   std::vector<std::string> devices;  // Accelerators, by name. Whoever opens one adds it.
   int64_t image_width_limit = 0;     // Of the GPU's textures, in texels. 0: no GPU is known.
   int64_t image_height_limit = 0;
+  int64_t features = -1;  // As Processor has them. -1: not known, so the target's usual ones.
+
+  Processor processor() const {
+    return features < 0 ? Processor::Usual(target)
+                        : Processor{target, static_cast<uint32_t>(features)};
+  }
 };
 
 MachineInfo DescribeMachine();

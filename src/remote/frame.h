@@ -41,6 +41,8 @@ struct Frame {
   std::vector<std::byte> payload;
 
   bool is_data() const { return type == kDataFrame; }
+  // A message that a later release added.
+  bool is_unknown() const { return !is_data() && type >= std::variant_size_v<Message>; }
   template <typename T>
   bool holds() const {
     return type == FrameTypeOf<T>();

@@ -1,9 +1,10 @@
-// Encodes and decodes the tables of message_fields.h.
+// Encodes and decodes the tables of message_fields.h. Fields past the known ones are never read.
 
 #include <algorithm>
 #include <cmath>
 
 #include "program/format/flat_tables.h"
+#include "remote/first_protocol.h"
 #include "remote/frame.h"
 #include "remote/message_fields.h"
 
@@ -26,6 +27,11 @@ void ForEachField(Table& table, const Visit& visit) {
   std::apply(
       [&](auto&... members) { (visit(members, flatbuffers::FieldIndexToOffset(index++)), ...); },
       FieldsOf(table));
+}
+
+template <typename Table>
+bool IsAddedField(voffset_t slot) {
+  return slot >= flatbuffers::FieldIndexToOffset(kFirstFieldCount<Table>);
 }
 
 class MessageEncoder {
@@ -68,6 +74,7 @@ class MessageEncoder {
     for (const auto& [slot, child] : children) builder_.AddOffset(slot, child);
     ForEachField(table, [&]<typename T>(const T& member, [[maybe_unused]] voffset_t slot) {
       if constexpr (kIsScalarField<T>) {
+        builder_.ForceDefaults(IsAddedField<Table>(slot));
         builder_.AddElement<StoredScalar<T>>(slot, static_cast<StoredScalar<T>>(member), 0);
       }
     });
@@ -156,7 +163,9 @@ class MessageDecoder {
   void Read(const uint8_t* place, Table& table) {
     const auto& stored = *reinterpret_cast<const flatbuffers::Table*>(place);
     Require(stored.VerifyTableStart(verifier_));
-    ForEachField(table, [&](auto& member, voffset_t slot) { ReadField(stored, slot, member); });
+    ForEachField(table, [&](auto& member, voffset_t slot) {
+      if (!IsAddedField<Table>(slot) || stored.CheckField(slot)) ReadField(stored, slot, member);
+    });
     verifier_.EndTable();
   }
 
@@ -166,7 +175,11 @@ class MessageDecoder {
       using Stored = StoredScalar<T>;
       Require(table.VerifyField<Stored>(verifier_, slot, sizeof(Stored)));
       const Stored value = Checked(table.GetField<Stored>(slot, 0));
-      if constexpr (std::is_enum_v<T>) Require(value <= static_cast<Stored>(LastOf(T{})));
+      if constexpr (std::is_enum_v<T>) {
+        const bool is_known = value <= static_cast<Stored>(LastOf(T{}));
+        Require(is_known || kIsOpenEnum<T>);
+        if (!is_known) return;
+      }
       member = static_cast<T>(value);
     } else {
       Require(table.VerifyOffset(verifier_, slot));

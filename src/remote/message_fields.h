@@ -8,7 +8,8 @@
 // The schema of the messages. Each type here is a FlatBuffers table with these fields, in this
 // order. Measurements and options travel as the structures that the rest of Lamina uses, so listing
 // their members replaces a second set of types and the conversions both ways. A test checks that no
-// member is left out.
+// member is left out. Fields are only ever appended, with a default that means what an older peer
+// does without them.
 namespace lamina::remote {
 
 // Each FieldsOf ties the members of a structure, const or not.
@@ -19,7 +20,8 @@ template <typename T>
 requires std::is_empty_v<T> std::tuple<> FieldsOf(T& /*x*/) { return {}; }
 
 auto FieldsOf(TableOf<Hello> auto& x) {
-  return std::tie(x.protocol_version, x.program_version, x.release);
+  return std::tie(x.oldest_protocol, x.oldest_program_format, x.release, x.newest_protocol,
+                  x.newest_program_format);
 }
 auto FieldsOf(TableOf<Failure> auto& x) {
   return std::tie(x.kind, x.message, x.over_budget, x.session_lost, x.connection_lost);
@@ -27,9 +29,17 @@ auto FieldsOf(TableOf<Failure> auto& x) {
 auto FieldsOf(TableOf<Core> auto& x) { return std::tie(x.id, x.capacity); }
 auto FieldsOf(TableOf<MachineInfo> auto& x) {
   return std::tie(x.cpu, x.system, x.target, x.cores, x.quota_cores, x.memory_bytes, x.devices,
-                  x.image_width_limit, x.image_height_limit);
+                  x.image_width_limit, x.image_height_limit, x.features);
 }
-auto FieldsOf(TableOf<Description> auto& x) { return std::tie(x.machine, x.default_threads); }
+auto FieldsOf(TableOf<KnownOperator> auto& x) { return std::tie(x.name, x.attributes); }
+auto FieldsOf(TableOf<KnownVariant> auto& x) { return std::tie(x.id, x.op, x.packing_version); }
+auto FieldsOf(TableOf<KnownRequest> auto& x) { return std::tie(x.type, x.added_fields); }
+auto FieldsOf(TableOf<Abilities> auto& x) {
+  return std::tie(x.newest_opset, x.opcode_count, x.dtypes, x.operators, x.variants, x.requests);
+}
+auto FieldsOf(TableOf<Description> auto& x) {
+  return std::tie(x.machine, x.default_threads, x.abilities);
+}
 auto FieldsOf(TableOf<TensorHeader> auto& x) { return std::tie(x.dtype, x.dims); }
 auto FieldsOf(TableOf<Job> auto& x) { return std::tie(x.session, x.timeout_seconds); }
 auto FieldsOf(TableOf<SessionOptions> auto& x) {
@@ -86,9 +96,27 @@ auto FieldsOf(TableOf<ProfileSamples> auto& x) {
                   x.ceilings, x.conditions);
 }
 
+// The option that a member of a table stands for, if any.
+template <typename Table>
+std::string_view OptionNameOf(const Table& table, const void* member) {
+  std::string_view name;
+  if constexpr (std::is_same_v<Table, SessionOptions>) {
+    name = OptionNameOf(table.asked, member);
+  } else if constexpr (requires { OptionTable<Table>::kRows; }) {
+    ForEachOption(table, [&](const OptionInfo& info, const auto& candidate) {
+      if (&candidate == member) name = info.name;
+    });
+  }
+  return name;
+}
+
+// A later release may add to these. Their unknown values read as the field's default.
+template <typename Enum>
+inline constexpr bool kIsOpenEnum = std::is_same_v<Enum, ErrorKind> || std::is_same_v<Enum, Target>;
+
 // The highest value of each enumeration.
 constexpr ErrorKind LastOf(ErrorKind) { return ErrorKind::kDevice; }
-constexpr DType LastOf(DType) { return DType::kUint64; }
+constexpr DType LastOf(DType) { return static_cast<DType>(UINT8_MAX); }  // ViewOf checks it.
 constexpr Target LastOf(Target) { return Target::kAarch64; }
 constexpr ExecutorKind LastOf(ExecutorKind) { return ExecutorKind::kVm; }
 constexpr SpanKind LastOf(SpanKind) { return SpanKind::kDownload; }

@@ -1,26 +1,74 @@
 #include "remote/protocol.h"
 
 #include "base/option_spelling.h"
+#include "base/parse.h"
 #include "lamina/version.h"
 #include "program/format/program_file.h"
 
 namespace lamina::remote {
 
-Hello OwnHello() { return {kProtocolVersion, kProgramFormatVersion, std::string(Version())}; }
+namespace {
+
+bool Overlap(VersionRange a, VersionRange b) {
+  return a.oldest <= b.newest && b.oldest <= a.newest;
+}
+
+std::string RangeText(VersionRange range) {
+  if (range.oldest == range.newest) return std::to_string(range.oldest);
+  return fmt::format("{} to {}", range.oldest, range.newest);
+}
+
+// The range that follows `label` in `line`, up to a comma or a closing bracket.
+std::optional<VersionRange> RangeAfter(std::string_view line, std::string_view label) {
+  constexpr std::string_view kTo = " to ";
+  const size_t at = line.find(label);
+  if (at == std::string_view::npos) return std::nullopt;
+  line.remove_prefix(at + label.size());
+  line = line.substr(0, line.find_first_of(",)"));
+  const size_t to = line.find(kTo);
+  const std::optional<int64_t> oldest = ParseInteger(line.substr(0, to));
+  const std::optional<int64_t> newest =
+      to == std::string_view::npos ? oldest : ParseInteger(line.substr(to + kTo.size()));
+  if (!oldest || !newest) return std::nullopt;
+  return VersionRange{static_cast<int32_t>(*oldest), static_cast<int32_t>(*newest)};
+}
+
+}  // namespace
+
+std::string Hello::ToString() const {
+  return fmt::format("{} (protocol {}, program format {})", release, RangeText(protocols()),
+                     RangeText(program_formats()));
+}
+
+Hello OwnHello() {
+  return {.oldest_protocol = kFirstProtocol,
+          .oldest_program_format = 1,
+          .release = std::string(Version()),
+          .newest_protocol = kProtocolVersion,
+          .newest_program_format = kProgramFormatVersion};
+}
+
+std::optional<Hello> ParseVersionLine(const std::string& line) {
+  constexpr std::string_view kName = "lamina-agent ";
+  const std::optional<VersionRange> protocols = RangeAfter(line, "(protocol ");
+  const std::optional<VersionRange> formats = RangeAfter(line, "program format ");
+  if (!line.starts_with(kName) || !protocols || !formats) return std::nullopt;
+  const std::string rest = line.substr(kName.size());
+  return Hello{protocols->oldest, formats->oldest, rest.substr(0, rest.find(' ')),
+               protocols->newest, formats->newest};
+}
+
+bool CanWorkTogether(const Hello& client, const Hello& agent) {
+  return Overlap(client.protocols(), agent.protocols()) &&
+         Overlap(client.program_formats(), agent.program_formats());
+}
 
 void CheckVersions(const Hello& client, const Hello& agent) {
-  if (client.protocol_version == agent.protocol_version &&
-      client.program_version == agent.program_version) {
-    return;
-  }
-  const auto describe = [](const Hello& hello) {
-    return fmt::format("Lamina {} (protocol {}, program format {})", hello.release,
-                       hello.protocol_version, hello.program_version);
-  };
+  if (CanWorkTogether(client, agent)) return;
   ThrowDevice(
-      "the agent is {}, and the client is {}: run the lamina-agent of the client's release, which "
-      "ssh:// and adb:// copy over by themselves",
-      describe(agent), describe(client));
+      "the agent is Lamina {}, and the client is Lamina {}: run the lamina-agent of the client's "
+      "release, which ssh:// and adb:// copy over by themselves",
+      agent.ToString(), client.ToString());
 }
 
 Failure FailureFrom(const Error& error) {

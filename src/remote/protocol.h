@@ -6,23 +6,48 @@
 // client sends one job at a time. The agent answers Ready if it wants the job's data, and ends the
 // job with Done or Failure. Tensors and programs travel in data frames, after the message that
 // describes them.
+//
+// Any two releases work together. Messages and their fields are only ever appended. The agent's
+// Description lists what it has, and the client asks for nothing else. An agent answers a request
+// that it does not know with Failure, and a client skips a message that it does not know. Clients
+// of the first protocol do not, so a new kind of message may only answer a new request or field.
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "remote/abilities.h"
 #include "session/session.h"
 
 namespace lamina::remote {
 
-// Peers must have the same one. Raise it with any change to a message, or to a type inside one.
-inline constexpr int32_t kProtocolVersion = 1;
+inline constexpr int32_t kFirstProtocol = 1;
+// Protocol 2 added ranges and Abilities. An appended field or message needs no new number.
+inline constexpr int32_t kProtocolVersion = 2;
 
-// Hello and Failure never change, so that any two releases can tell that they differ.
+struct VersionRange {
+  int32_t oldest = 0;
+  int32_t newest = 0;
+};
+
+// Peers of the first protocol send and read only three fields, and demand 1 in both numbers.
 struct Hello {
-  int32_t protocol_version = 0;
-  int32_t program_version = 0;
+  int32_t oldest_protocol = 0;
+  int32_t oldest_program_format = 0;
   std::string release;
+  int32_t newest_protocol = 0;
+  int32_t newest_program_format = 0;
+
+  VersionRange protocols() const {
+    return {oldest_protocol, std::max(oldest_protocol, newest_protocol)};
+  }
+  VersionRange program_formats() const {
+    return {oldest_program_format, std::max(oldest_program_format, newest_program_format)};
+  }
+  // Such as "0.1.0 (protocol 1 to 2, program format 1)".
+  std::string ToString() const;
 };
 
 struct Failure {
@@ -36,6 +61,7 @@ struct Failure {
 struct Description {
   MachineInfo machine;
   int32_t default_threads = 1;
+  Abilities abilities;  // Only in the first Description.
 };
 
 // A tensor whose elements follow.
@@ -111,12 +137,23 @@ struct Outputs {
   std::vector<TensorHeader> tensors;
 };
 
-// A frame's type is the position here, so the first two must stay where they are.
+// A frame's type is the position here, so a new message goes at the end.
 using Message = std::variant<Hello, Failure, Description, LoadJob, FeedJob, RunJob, BenchJob,
                              ProfileJob, DescribeGpu, Unload, Cancel, Ready, Alive, Done, Note,
                              Progress, Captured, Outputs, BenchSamples, ProfileSamples>;
 
+// What a client sends after its Hello. A message with a Job is one by itself.
+template <typename T>
+inline constexpr bool kIsRequest = requires(T message) {
+  message.job;
+}
+|| std::is_same_v<T, DescribeGpu> || std::is_same_v<T, Unload> || std::is_same_v<T, Cancel>;
+
 Hello OwnHello();
+// Reads what `lamina-agent --version` prints.
+std::optional<Hello> ParseVersionLine(const std::string& line);
+// Whether the two have a protocol and a program format in common.
+bool CanWorkTogether(const Hello& client, const Hello& agent);
 // Throws, giving both versions and the remedy, unless the two can work together.
 void CheckVersions(const Hello& client, const Hello& agent);
 

@@ -15,6 +15,7 @@
 #include "measure/feed.h"
 #include "measure/machine.h"
 #include "measure/samples.h"
+#include "program/format/program_file.h"
 #include "program/verify/verify.h"
 #include "runtime/executor.h"
 
@@ -60,6 +61,12 @@ class Session {
   virtual ProfileSamples Profile(const ProfileOptions& options, const Control& control) = 0;
 };
 
+// What a program may use if a machine is to load it.
+struct Loadable {
+  std::shared_ptr<const Registry> registry;
+  int newest_format = kProgramFormatVersion;
+};
+
 // A machine that can run programs.
 class Backend {
  public:
@@ -68,7 +75,11 @@ class Backend {
   virtual const MachineInfo& info() = 0;
   // The same with the OpenCL device, if there is one. Finding out loads its driver, which is slow.
   virtual MachineInfo InfoWithGpu() { return info(); }
-  virtual Processor processor() { return Processor::Usual(info().target); }
+  virtual Processor processor() { return info().processor(); }
+  // An agent may be of another release, and so have less.
+  virtual Loadable LoadableOf(const std::shared_ptr<const Registry>& registry) {
+    return {registry};
+  }
   // As many threads as the machine can keep running.
   virtual int default_threads() = 0;
 

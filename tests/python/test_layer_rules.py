@@ -18,11 +18,11 @@ SOUND_TREE = {
     "src/runtime/CMakeLists.txt": "# lamina_library(runtime DEPENDS base)\n"
     "lamina_library(runtime DEPENDS ops compiler)",
     "src/runtime/vm.cc": '#include "ops/op.h"\n// #include <unistd.h>',
-    "src/compiler/CMakeLists.txt": "lamina_library(compiler DEPENDS base\n ops api USES deps::json)",
+    "src/compiler/CMakeLists.txt": "lamina_library(compiler DEPENDS\n ops api USES deps::json)",
     "src/compiler/compile.cc": '#include <nlohmann/json.hpp>\n#include "ops/op.h"',
     "src/api/CMakeLists.txt": "lamina_library(api DEPENDS compiler)",
     "src/cli/CMakeLists.txt": "lamina_library(cli DEPENDS base api)",
-    "src/cli/main.cc": '#include "base/file.h"\n#include "cli/output.h"\n#include "lamina/tensor.h"',
+    "src/cli/main.cc": '#include "base/file.h"\n#include "cli/a.h"\n#include "lamina/tensor.h"',
     "python/bindings/arrays.h": "#include <nanobind/ndarray.h>",
     "python/bindings/core.cc": '#include "arrays.h"\n#include "cli/command.h"',
 }

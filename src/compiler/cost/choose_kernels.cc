@@ -28,8 +28,10 @@ void ChooseKernels(ProgramDef& program, const CompileOptions& options) {
     try {
       // Passes make operators of their own, which a cut-down registry may lack.
       if (options.registry->FindOp(call.op) == nullptr) {
-        ThrowUnsupported("the runtime that it is compiled for does not have the operator {}",
-                         call.op);
+        ThrowUnsupported(
+            "the runtime that it is compiled for does not have the operator {}; use a runtime or a "
+            "lamina-agent that has it",
+            call.op);
       }
       KernelChoice best = model.Candidates(program, call).front().choice;
       call.variant = best.variant;

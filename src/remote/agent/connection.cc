@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/option_spelling.h"
+#include "lamina/version.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/child_process.h"
 #include "remote/agent/program_cache.h"
@@ -66,8 +67,8 @@ class AgentConnection {
   void Describe(bool with_gpu) {
     ChildProcess describer("lamina-describe", [with_gpu](Channel& parent) {
       const std::shared_ptr<Backend> local = MakeLocalBackend();
-      parent.Send(
-          Description{with_gpu ? local->InfoWithGpu() : local->info(), local->default_threads()});
+      parent.Send(Description{with_gpu ? local->InfoWithGpu() : local->info(),
+                              local->default_threads(), with_gpu ? Abilities() : OwnAbilities()});
     });
     describer.channel().stream().patience = {kDescribeSeconds, [this] { KeepAlive(); }};
     std::optional<Frame> description = describer.channel().ReceiveUnlessClosed();
@@ -119,6 +120,12 @@ class AgentConnection {
   }
 
   void Handle(const Frame& frame) {
+    if (frame.is_unknown()) {
+      return Send(
+          Encode(Failure{ErrorKind::kUnsupported,
+                         fmt::format("the agent (Lamina {}) does not know requests of type {}",
+                                     Version(), frame.type)}));
+    }
     const Message message = Decode(frame);
     if (std::holds_alternative<Cancel>(message)) return;  // Its job ended just before.
     if (std::holds_alternative<DescribeGpu>(message)) return Describe(/*with_gpu=*/true);

@@ -6,11 +6,9 @@
 #include "base/option_spelling.h"
 #include "base/parse.h"
 #include "kernels/opencl/binary_cache.h"
-#include "lamina/version.h"
 #include "platform/io/terminal.h"
 #include "platform/process/arguments.h"
 #include "platform/process/signals.h"
-#include "program/format/program_file.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/program_cache.h"
 #include "remote/protocol.h"
@@ -82,10 +80,7 @@ void ReadFlag(std::string_view name, const std::string& value, AgentCommand& com
   if (name == "time-limit") options.time_limit_seconds = SecondsArgument(name, value);
   if (name == "stall-limit") options.stall_limit_seconds = SecondsArgument(name, value);
   if (name == "help") command.text_to_print = kUsage;
-  if (name == "version") {
-    command.text_to_print = fmt::format("lamina-agent {} (protocol {}, program format {})\n",
-                                        Version(), kProtocolVersion, kProgramFormatVersion);
-  }
+  if (name == "version") command.text_to_print = "lamina-agent " + OwnHello().ToString() + "\n";
 }
 
 AgentCommand ReadCommandLine(int argc, char** argv) {

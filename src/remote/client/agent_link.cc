@@ -10,16 +10,29 @@ constexpr double kInterruptIntervalSeconds = 0.05;
 template <typename T>
 T ReceiveGreeting(Channel& channel) {
   Frame frame = channel.Receive();
-  while (frame.holds<Alive>()) frame = channel.Receive();
+  while (frame.holds<Alive>() || frame.is_unknown()) frame = channel.Receive();
   if (frame.holds<Failure>()) ThrowFailure(DecodeAs<Failure>(frame));
   return DecodeAs<T>(frame);
 }
 
+void RefuseJobIf(const std::optional<std::string>& reason) {
+  if (reason) throw Failure{ErrorKind::kUnsupported, *reason};
+}
+
 }  // namespace
 
-Exchange::Exchange(Channel& channel, const Control& control)
-    : channel_(channel), control_(control) {
+Exchange::Exchange(Channel& channel, const AgentAbilities& agent, const Control& control)
+    : channel_(channel), agent_(agent), control_(control) {
   channel_.stream().patience = PatienceFor(control);
+}
+
+void Exchange::Send(const Message& request) {
+  RefuseJobIf(agent_.WhyNot(request));
+  channel_.Send(request);
+}
+
+void Exchange::CheckThatAgentCanLoad(const ProgramDef& program) const {
+  RefuseJobIf(agent_.WhyNot(program));
 }
 
 void Exchange::Upload(std::string_view what, std::span<const std::byte> bytes, int64_t total) {
@@ -80,7 +93,7 @@ std::optional<Frame> Exchange::ReceiveAnswer() {
   } else if (frame.holds<Progress>()) {
     const auto step = DecodeAs<Progress>(frame);
     if (control_.progress) CallBack([&] { control_.progress(step.what, step.done, step.total); });
-  } else if (!frame.holds<Alive>()) {
+  } else if (!frame.holds<Alive>() && !frame.is_unknown()) {
     return frame;
   }
   return std::nullopt;
@@ -96,6 +109,7 @@ Frame Exchange::Next() {
 AgentLink::AgentLink(Endpoint endpoint, const Control& control) : endpoint_(std::move(endpoint)) {
   try {
     description_ = Open(control);
+    first_abilities_ = present_abilities_;
   } catch (const Error& error) {
     throw GiveUp(error);
   }
@@ -107,9 +121,11 @@ Description AgentLink::Open(const Control& control) {
   channel_ = std::make_unique<Channel>(std::move(transport.stream), kMaxReplyBytes);
   ++connections_;
   channel_->Send(OwnHello());
-  CheckVersions(OwnHello(), ReceiveGreeting<Hello>(*channel_));
+  const auto hello = ReceiveGreeting<Hello>(*channel_);
+  CheckVersions(OwnHello(), hello);
   auto description = ReceiveGreeting<Description>(*channel_);
   description.default_threads = std::clamp(description.default_threads, 1, kMaxThreads);
+  present_abilities_ = std::make_shared<AgentAbilities>(hello, description.abilities);
   return description;
 }
 
@@ -137,7 +153,7 @@ void AgentLink::RunJob(Lease& lease, const Control& control, FunctionRef<void(Ex
     // An idle agent says nothing, so this one has hung up or said goodbye since the last job.
     if (channel_ != nullptr && channel_->stream().WaitUntilReadable(0)) Disconnect();
     if (channel_ == nullptr) Open(control);
-    exchange.emplace(*channel_, control);
+    exchange.emplace(*channel_, *present_abilities_, control);
     SendUnloads();
     job(*exchange);
   } catch (const Failure& reported) {

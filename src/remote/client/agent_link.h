@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "remote/channel.h"
+#include "remote/client/agent_abilities.h"
 #include "remote/client/transport.h"
 
 namespace lamina::remote {
@@ -13,9 +14,12 @@ namespace lamina::remote {
 // One job's side of the conversation.
 class Exchange {
  public:
-  Exchange(Channel& channel, const Control& control);
+  Exchange(Channel& channel, const AgentAbilities& agent, const Control& control);
 
-  void Send(const Message& message) { channel_.Send(message); }
+  // These throw Failure if the agent lacks something, and then the connection is still in step.
+  void Send(const Message& request);
+  void CheckThatAgentCanLoad(const ProgramDef& program) const;
+
   // With progress, as part of `total` bytes.
   void Upload(std::string_view what, std::span<const std::byte> bytes, int64_t total);
 
@@ -35,6 +39,7 @@ class Exchange {
   void CancelJob();
 
   Channel& channel_;
+  const AgentAbilities& agent_;
   const Control& control_;
   Stopwatch since_asked_;
   int64_t uploaded_ = 0;
@@ -51,7 +56,9 @@ class AgentLink {
   AgentLink(const AgentLink&) = delete;
   AgentLink& operator=(const AgentLink&) = delete;
 
+  // Both as the agent was at first. Jobs are checked against the one that is there by then.
   const Description& description() const { return description_; }
+  const AgentAbilities& abilities() const { return *first_abilities_; }
 
   // What the agent holds for one session.
   struct Lease {
@@ -80,6 +87,8 @@ class AgentLink {
   std::unique_ptr<Channel> channel_;
   int64_t connections_ = 0;
   Description description_;
+  std::shared_ptr<const AgentAbilities> first_abilities_;
+  std::shared_ptr<const AgentAbilities> present_abilities_;
   std::atomic<int32_t> sessions_ = 0;
 
   std::mutex job_mutex_;

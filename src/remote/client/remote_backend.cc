@@ -101,6 +101,7 @@ class RemoteSession final : public Session {
   }
 
   void SendProgram(Exchange& exchange, const Control& control) {
+    exchange.CheckThatAgentCanLoad(def());
     load_.job = JobFor(control);
     exchange.Send(load_);
     Frame reply = exchange.Next();
@@ -201,6 +202,9 @@ class RemoteBackend final : public Backend {
     return machine;
   }
   int default_threads() override { return link_->description().default_threads; }
+  Loadable LoadableOf(const std::shared_ptr<const Registry>& registry) override {
+    return {link_->abilities().Restrict(registry), link_->abilities().newest_program_format()};
+  }
 
   std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,
                                 const SessionOptions& options, const Control& control) override {

@@ -1,0 +1,1 @@
+set_tests_properties(remote PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
