@@ -29,15 +29,19 @@ foreach(folder IN LISTS lamina_folders)
   endif()
 endforeach()
 
-# Connect needs Mbed TLS. Its archives come along, so that users need no package for it.
-if(TARGET deps::mbedtls)
-  get_target_property(archives deps::mbedtls INTERFACE_LINK_LIBRARIES)
+# The archives of static dependencies come along, so that users need no package for them.
+function(lamina_install_archives dependency library)
+  get_target_property(archives ${dependency} INTERFACE_LINK_LIBRARIES)
   install(FILES ${archives} DESTINATION ${lamina_archive_folder})
   foreach(archive IN LISTS archives)
     cmake_path(GET archive FILENAME name)
-    target_link_libraries(lamina_remote INTERFACE
+    target_link_libraries(${library} INTERFACE
                           $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${lamina_archive_folder}/${name}>)
   endforeach()
+endfunction()
+lamina_install_archives(deps::utf8proc lamina_text)
+if(TARGET deps::mbedtls)
+  lamina_install_archives(deps::mbedtls lamina_remote)
   install(TARGETS lamina-agent)
 endif()
 

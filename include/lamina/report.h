@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,16 +9,40 @@
 
 #include "lamina/compiler.h"
 #include "lamina/render_options.h"
+#include "lamina/report_data.h"
 
 namespace lamina {
 
-// The findings of a measurement or an analysis. It holds no module, so it may outlive one.
+// The findings of a measurement or an analysis: one of the structs in lamina/report_data.h, and its
+// formats. It is immutable and cheap to copy. It holds no module, so it may outlive one.
 class Report {
  public:
   using Renderer = std::function<std::string(const RenderOptions&)>;
 
+  // A report that only renders, and has no kind.
   explicit Report(Renderer renderer, std::string failure = "")
       : renderer_(std::move(renderer)), failure_(std::move(failure)) {}
+
+  // A report of `data`, which may be another's after editing. Throws if its parts disagree.
+  template <typename Data>
+  static Report Of(Data data) {
+    return OfKind(Data::kKind, std::make_shared<const Data>(std::move(data)));
+  }
+
+  // Both read the JSON of any kind of report, from any release.
+  static Report Load(const std::string& path);
+  static Report FromJson(std::string_view json);
+  // Writes JSON, whole or not at all.
+  void Save(const std::string& path) const;
+
+  // The kKind of its data, such as "profile".
+  std::string_view kind() const { return kind_; }
+
+  // As in data<ProfileReport>(). Throws for another kind. It lives as long as any copy of this.
+  template <typename Data>
+  const Data& data() const {
+    return *static_cast<const Data*>(DataOfKind(Data::kKind));
+  }
 
   // Every report has a table and JSON. Asking for a format that it lacks throws.
   std::string Render(const RenderOptions& options = {}) const { return renderer_(options); }
@@ -26,12 +51,19 @@ class Report {
   const std::string& failure() const { return failure_; }
 
  private:
+  static Report OfKind(std::string_view kind, std::shared_ptr<const void> data);
+  const void* DataOfKind(std::string_view kind) const;
+
   Renderer renderer_;
   std::string failure_;
+  std::string_view kind_;
+  std::shared_ptr<const void> data_;
 };
 
 // Time and memory, layer by layer.
 Report Profile(Module& module, const ProfileOptions& options = {});
+// The rows that `options.by` and `options.top` ask for. Their times have the same sum either way.
+std::vector<ProfileRow> SelectRows(const ProfileReport& report, const RenderOptions& options);
 // Module::Benchmark, with a description of the model and the machine.
 Report Bench(Module& module, const BenchOptions& options = {});
 
@@ -62,8 +94,10 @@ std::string GraphJson(const Program& program);     // TVM's graph JSON.
 std::string MetadataJson(const Program& program);  // TVM's metadata.json, version 7.
 std::string Bytecode(const Program& program);
 
-// What changed between two profiles, given as JSON text. It fails if time or memory grew by more
-// than `fail_above`, a fraction, and by more than noise explains.
+// What changed between two profiles, given as reports or as JSON text. It fails if time or memory
+// grew by more than `fail_above`, a fraction, and by more than noise explains.
+Report Diff(const Report& before, const Report& after,
+            std::optional<double> fail_above = std::nullopt);
 Report Diff(std::string_view old_json, std::string_view new_json,
             std::optional<double> fail_above = std::nullopt);
 

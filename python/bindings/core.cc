@@ -11,6 +11,7 @@
 #include "lamina/debug.h"
 #include "lamina/version.h"
 #include "options.h"
+#include "saved_reports.h"
 
 namespace lamina::python {
 namespace {
@@ -159,11 +160,7 @@ void BindReports(nb::module_& core) {
                                     .color = color};
         return DecodeText(WithoutGil([&] { return self.Render(options); }));
       });
-
-  core.def("diff",
-           [](std::string_view before, std::string_view after, std::optional<double> limit) {
-             return WithoutGil([&] { return Diff(before, after, limit); });
-           });
+  BindSavedReports(core);
 }
 
 void BindRunning(nb::class_<NotedModule>& module) {

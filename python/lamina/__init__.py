@@ -9,7 +9,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from lamina import _core, debug_executor, graph_executor, nd, rpc, runtime
+from lamina import _core, debug_executor, graph_executor, nd, report_data, rpc, runtime
 from lamina.device import Device, cpu, opencl
 from lamina.errors import (
     BudgetError,
@@ -22,7 +22,7 @@ from lamina.errors import (
 )
 from lamina.executor import Executor, GraphModule, VirtualMachine
 from lamina.library import FunctionInfo, Library, TensorInfo, build, inspect, load_module
-from lamina.report import BenchmarkResult, Profile, Report, diff
+from lamina.report import BenchmarkResult, Profile, Report, diff, load_report
 from lamina.runtime import VirtualMachineProfiler
 
 cl = opencl
@@ -57,8 +57,10 @@ __all__ = [
     "graph_executor",
     "inspect",
     "load_module",
+    "load_report",
     "nd",
     "opencl",
+    "report_data",
     "rpc",
     "runtime",
 ]

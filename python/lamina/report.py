@@ -4,11 +4,14 @@ import html
 import json
 import os
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from lamina import _core
 from lamina.errors import InvalidError
+from lamina.report_data import ProfileData, ProfileRow, Record, _data_of
 
 GroupBy: TypeAlias = Literal["kernel", "op", "module", "function", "instruction"]
 
@@ -22,12 +25,23 @@ class Report:
         self._report = report
 
     @property
+    def kind(self) -> str:
+        """The command that gives such a report, as in "memory"."""
+        return _core.report_kind(self._report)
+
+    @cached_property
+    def data(self) -> Record:
+        """All that it holds, as the class for its kind in `lamina.report_data`."""
+        return _data_of(self.to_dict())
+
+    @property
     def failure(self) -> str | None:
         """For a report that checks something: what failed, or None."""
         return self._report.failure() or None
 
-    def table(self, *, width: int = _TABLE_WIDTH, color: bool = False) -> str:
-        return self._report.render("table", "kernel", 0, width, color)
+    def table(self, *, top: int | None = None, width: int = _TABLE_WIDTH, color: bool = False) -> str:
+        """`top` keeps only that many rows of a memory report, a comparison or a diff."""
+        return self._report.render("table", "kernel", top or 0, width, color)
 
     def json(self) -> str:
         return self._render("json")
@@ -44,6 +58,13 @@ class Report:
         document: dict[str, Any] = json.loads(self.json())
         return document
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes its JSON, whole or not at all, for `load_report` and `lamina show`."""
+        _core.save_report(self._report, os.fsencode(path))
+
+    def __reduce__(self) -> tuple[Callable[[str], "Report"], tuple[str]]:
+        return load_report, (self.json(),)
+
     def __repr__(self) -> str:
         return self.table().rstrip("\n")
 
@@ -56,6 +77,14 @@ class Profile(Report):
 
     `by` says what a row stands for, and `top` keeps only that many of the slowest rows.
     """
+
+    @cached_property
+    def data(self) -> ProfileData:
+        return ProfileData(self.to_dict())
+
+    def rows(self, *, by: GroupBy = "kernel", top: int | None = None) -> tuple[ProfileRow, ...]:
+        """With `top`, a last row sums up the rest."""
+        return tuple(map(ProfileRow, json.loads(self.json(by=by, top=top))["rows"]))
 
     def table(
         self,
@@ -125,21 +154,41 @@ class BenchmarkResult:
         return f"{heading}\n{figures}"
 
 
-def _profile_json(profile: Profile | str | os.PathLike[str]) -> str:
-    if isinstance(profile, Profile):
-        return profile.json()
-    if isinstance(profile, str) and profile.lstrip().startswith("{"):
-        return profile
+def _encoded(json_text: str) -> bytes:
+    return json_text.encode(errors="surrogatepass")
+
+
+def _is_json(source: str) -> bool:
+    return source.lstrip().startswith("{")
+
+
+def load_report(source: str | os.PathLike[str]) -> Report:
+    """A report of any kind that any release saved, from its file or its JSON text.
+
+    A profile comes back as a `Profile`.
+    """
+    if isinstance(source, str) and _is_json(source):
+        report = _core.read_report(_encoded(source))
+    else:
+        report = _core.load_report(os.fsencode(source))
+    return Profile(report) if _core.report_kind(report) == "profile" else Report(report)
+
+
+def _profile_json(profile: Report | str | os.PathLike[str]) -> bytes:
+    if isinstance(profile, Report):
+        return _encoded(profile.json())
+    if isinstance(profile, str) and _is_json(profile):
+        return _encoded(profile)
     try:
-        with open(profile, encoding="utf-8", errors="replace") as file:
+        with open(profile, "rb") as file:
             return file.read()
     except OSError as error:
         raise InvalidError(f"cannot read {os.fspath(profile)}: {error.strerror}") from error
 
 
 def diff(
-    old: Profile | str | os.PathLike[str],
-    new: Profile | str | os.PathLike[str],
+    old: Report | str | os.PathLike[str],
+    new: Report | str | os.PathLike[str],
     *,
     fail_above: float | None = None,
 ) -> Report:

@@ -1,10 +1,11 @@
 // The reports that need no run.
 
 #include "api/plans.h"
-#include "api/shared_report.h"
 #include "api/source_impl.h"
 #include "base/error.h"
+#include "lamina/report.h"
 #include "program/bytecode/disassemble.h"
+#include "report/buffers/pack_csv.h"
 #include "report/call_facts.h"
 #include "report/diff/diff.h"
 #include "report/inspect/inspect_report.h"
@@ -18,7 +19,7 @@ namespace {
 
 ProfileReport ReadOneProfile(std::string_view json, std::string_view which) {
   try {
-    return ReadProfileReport(json);
+    return ReadProfileReport(JsonReader::Parse(json));
   } catch (const Error& error) {
     RethrowWithContext(error, fmt::format("the {} profile", which));
   }
@@ -28,10 +29,10 @@ ProfileReport ReadOneProfile(std::string_view json, std::string_view which) {
 
 Report PlannedMemory(const Program& program, int threads) {
   const ProgramDef& stored = StaticDef(program, "a memory plan");
-  auto planned = std::make_shared<const ProgramDef>(
-      WithPlanFor(stored, threads == 0 ? stored.plan->threads : threads));
-  return WithHtml(ShareAsReport(ReportPlannedMemory(*planned, *planned->plan)),
-                  Report([planned](const RenderOptions&) { return RenderMemoryPage(*planned); }));
+  const ProgramDef planned = WithPlanFor(stored, threads == 0 ? stored.plan->threads : threads);
+  MemoryReport report = ReportPlannedMemory(planned, *planned.plan);
+  report.profile = MakePlanProfile(planned);
+  return Report::Of(std::move(report));
 }
 
 std::vector<FunctionInfo> FunctionMetadata(const Program& program) {
@@ -41,8 +42,8 @@ std::vector<FunctionInfo> FunctionMetadata(const Program& program) {
   std::vector<FunctionInfo> functions;
   for (const std::vector<MemoryRow>* rows : {&memory.devices, &memory.calls}) {
     for (const MemoryRow& row : *rows) {
-      functions.push_back({row.name, std::string(DeviceName(row.device)), row.kernel, row.layers,
-                           row.workspace_bytes, row.io_bytes, row.constant_bytes, row.live_bytes});
+      functions.push_back({row.name, row.device, row.kernel, row.layers, row.workspace_bytes,
+                           row.io_bytes, row.constant_bytes, row.live_bytes});
     }
   }
   return functions;
@@ -50,12 +51,13 @@ std::vector<FunctionInfo> FunctionMetadata(const Program& program) {
 
 Report Inspect(const Source& source, const BuildOptions& options) {
   try {
-    return ShareAsReport(InspectProgram(Build(source, options)));
+    return Report::Of(InspectProgram(Build(source, options)));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported || source.is_compiled()) throw;
     InspectReport report = source.impl().Survey();
     if (report.blockers.empty()) report.blockers = {{.reason = error.what()}};
-    return ShareAsReport(std::move(report), error.what());
+    report.failure = error.what();
+    return Report::Of(std::move(report));
   }
 }
 
@@ -76,9 +78,16 @@ std::string PrintableLines(std::string_view text) { return TerminalLines(text); 
 Report Diff(std::string_view old_json, std::string_view new_json,
             std::optional<double> fail_above) {
   const ProfileReport before = ReadOneProfile(old_json, "old");
-  ProfileDiff diff = DiffProfiles(before, ReadOneProfile(new_json, "new"), {fail_above});
-  std::string failure = Join(diff.failures, "; ");
-  return ShareAsReport(std::move(diff), std::move(failure));
+  return Report::Of(DiffProfiles(before, ReadOneProfile(new_json, "new"), {fail_above}));
+}
+
+Report Diff(const Report& before, const Report& after, std::optional<double> fail_above) {
+  return Report::Of(
+      DiffProfiles(before.data<ProfileReport>(), after.data<ProfileReport>(), {fail_above}));
+}
+
+Report PlanBuffers(std::string_view csv, std::optional<int64_t> capacity_bytes) {
+  return Report::Of(PackCsv(csv, capacity_bytes));
 }
 
 }  // namespace lamina

@@ -4,7 +4,7 @@
 
 #include "api/plans.h"
 #include "api/seeded_inputs.h"
-#include "api/shared_report.h"
+#include "lamina/report.h"
 #include "report/memory/memory_report.h"
 #include "report/report.h"
 #include "session/module_impl.h"
@@ -46,12 +46,12 @@ Report Profile(Module& module, const ProfileOptions& options) {
                              : impl.def();
   ProfileReport report = MakeProfileReport(ran, samples, options, ContextOf(module));
   if (HasOpenPorts(module.program())) report.io_bytes = MeasureIoBytes(module);
-  return ShareAsReport(std::move(report));
+  return Report::Of(std::move(report));
 }
 
 Report Bench(Module& module, const BenchOptions& options) {
   const BenchSamples samples = module.impl().Benchmark(options);
-  return ShareAsReport(MakeBenchReport(samples, options, ContextOf(module)));
+  return Report::Of(MakeBenchReport(samples, options, ContextOf(module)));
 }
 
 Report MeasuredMemory(Module& module) {
@@ -63,9 +63,8 @@ Report MeasuredMemory(Module& module) {
   MemoryReport report = ReportMeasuredMemory(impl.def(), samples, MeasureIoBytes(module));
   DescribeSeededInputs(module, report.notes, report.warnings);
   // With no plan to draw, the page is that of the profile, which plots live bytes over the run.
-  return WithHtml(
-      ShareAsReport(std::move(report)),
-      ShareAsReport(MakeProfileReport(impl.def(), samples, options, ContextOf(module))));
+  report.profile = MakeProfileReport(impl.def(), samples, options, ContextOf(module));
+  return Report::Of(std::move(report));
 }
 
 }  // namespace lamina

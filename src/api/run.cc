@@ -4,7 +4,6 @@
 
 #include "api/folders.h"
 #include "api/seeded_inputs.h"
-#include "api/shared_report.h"
 #include "base/error.h"
 #include "lamina/debug.h"
 #include "report/outputs_report.h"
@@ -79,19 +78,20 @@ Report RunAndReport(Module& module, const RunOptions& options) {
   const std::string& folder = options.output_dir;
   if (!folder.empty()) MakeFolders(folder);
 
-  OutputsReport report{.model = module.program().name(), .runs = module.sequence_length()};
+  RunReport report{.model = module.program().name(), .runs = module.sequence_length()};
   const bool is_sequence = !module.impl().inputs().feed().sequences.empty();
-  report.outputs = NameOutputs(module.program(), RunAllFrames(module, options), is_sequence);
-  for (NamedOutput& named : report.outputs) {
+  const std::vector<OutputFrames> frames = RunAllFrames(module, options);
+  for (NamedOutput& named : NameOutputs(module.program(), frames, is_sequence)) {
     named.file = folder.empty() ? "" : JoinPath(folder, named.file);
     if (!folder.empty()) WriteNpy(named.file, named.value);
+    report.outputs.push_back(SummarizeOutput(named));
   }
   DescribeSeededInputs(module, report.notes, report.warnings);
   const Control& control = module.control();
   if (control.note) std::for_each(report.notes.begin(), report.notes.end(), control.note);
   if (control.warning)
     std::for_each(report.warnings.begin(), report.warnings.end(), control.warning);
-  return ShareAsReport(std::move(report));
+  return Report::Of(std::move(report));
 }
 
 }  // namespace lamina

@@ -168,6 +168,20 @@ CommandSpec DiffSpec() {
   lamina diff old.json new.json --fail-above 5%)"};
 }
 
+CommandSpec ShowSpec() {
+  return {"show",
+          "Render a saved report again",
+          {{"REPORT", "", "A file that any command wrote with --format json"}},
+          {{"Options",
+            {{"--by", "GROUP", "For a profile: kernel, op, module, function or instruction"},
+             {"--top", "N", "Show only N rows, as the report's own command would"},
+             {"--module-depth", "N", "Parts of a layer's path that name its module"}}},
+           FormatOptions("table (the default), or any other that the report's command has")},
+          R"(Examples:
+  lamina show old.json --by op --top 5
+  lamina show old.json -o profile.html)"};
+}
+
 CommandSpec PlanSpec() {
   return {"plan",
           "Pack buffers with known lifetimes into one arena",
@@ -207,7 +221,7 @@ std::vector<Command> AllCommands() {
           {MemorySpec(), MemoryCommand},   {InferenceSpec(), InferenceCommand},
           {CompileSpec(), CompileCommand}, {InspectSpec(), InspectCommand},
           {CompareSpec(), CompareCommand}, {DiffSpec(), DiffCommand},
-          {PlanSpec(), PlanCommand},       {KeygenSpec(), KeygenCommand}};
+          {ShowSpec(), ShowCommand}, {PlanSpec(), PlanCommand},       {KeygenSpec(), KeygenCommand}};
 }
 
 }  // namespace lamina::cli

@@ -2,6 +2,8 @@
 
 #include "cli/commands.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "base/function_ref.h"
@@ -124,6 +126,26 @@ ExitStatus DiffCommand(const Invocation& invocation) {
   const SharedBytes after = MapFile(arguments.Text("NEW"));
   return output.Write(NamingFiles(arguments.Text("OLD") + " against " + arguments.Text("NEW"),
                                   [&] { return Diff(before.text(), after.text(), fail_above); }));
+}
+
+ExitStatus ShowCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output(invocation,
+                      {Format::kTable, Format::kJson, Format::kCsv, Format::kTrace, Format::kHtml});
+  const std::string path = arguments.Text("REPORT");
+  const Report report = Report::Load(path);
+  const auto refuse_unless = [&](std::string_view option, std::vector<std::string> kinds) {
+    if (!arguments.Has(option) || std::count(kinds.begin(), kinds.end(), report.kind()) > 0) return;
+    ThrowInvalid("{} holds a report from 'lamina {}', and {} is only for those from {}", path,
+                 report.kind(), option, Join(kinds, ", "));
+  };
+  refuse_unless("--by", {"profile"});
+  refuse_unless("--module-depth", {"profile"});
+  refuse_unless("--top", {"profile", "memory", "compare", "diff"});
+  output.Write(report.Render(output.options()));
+  // The check was made earlier, so it does not decide the exit status again.
+  if (!report.failure().empty()) invocation.console.Note("its check failed: " + report.failure());
+  return kExitSuccess;
 }
 
 ExitStatus PlanCommand(const Invocation& invocation) {

@@ -28,6 +28,7 @@ ExitStatus CompileCommand(const Invocation& invocation);
 ExitStatus InspectCommand(const Invocation& invocation);
 ExitStatus CompareCommand(const Invocation& invocation);
 ExitStatus DiffCommand(const Invocation& invocation);
+ExitStatus ShowCommand(const Invocation& invocation);
 ExitStatus PlanCommand(const Invocation& invocation);
 ExitStatus KeygenCommand(const Invocation& invocation);
 

@@ -34,10 +34,12 @@ void CheckOutputPath(const Arguments& arguments) {
   if (stat(path.c_str(), &output) == 0) {
     if (S_ISDIR(output.st_mode)) ThrowInvalid("cannot write {}: it is a folder", path);
     if (!S_ISREG(output.st_mode)) return;  // Opening a pipe for a trial would end its reader.
-    struct stat model {};
-    if (stat(arguments.Text("MODEL").c_str(), &model) == 0 && model.st_dev == output.st_dev &&
-        model.st_ino == output.st_ino) {
-      ThrowInvalid("-o {} would overwrite the model itself", path);
+    for (const auto& [argument, what] : {std::pair{"MODEL", "model"}, {"REPORT", "report"}}) {
+      struct stat source {};
+      if (stat(arguments.Text(argument).c_str(), &source) == 0 && source.st_dev == output.st_dev &&
+          source.st_ino == output.st_ino) {
+        ThrowInvalid("-o {} would overwrite the {} itself", path, what);
+      }
     }
   }
   const AtomicFile trial(path);

@@ -26,7 +26,7 @@ class Output {
   RenderOptions options_;
 };
 
-// Throws unless -o names a file that can be written and is not the model itself.
+// Throws unless -o names a file that can be written and is not the model or report itself.
 void CheckOutputPath(const Arguments& arguments);
 
 }  // namespace lamina::cli

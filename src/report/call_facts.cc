@@ -40,6 +40,14 @@ std::string OutputShapeText(const ProgramDef& program, const Call& call) {
   return OnnxShape(output.shape, output.layout).ToString();
 }
 
+std::vector<AbsentLayer> AbsentLayers(const ProgramDef& program) {
+  std::vector<AbsentLayer> layers;
+  layers.reserve(program.removed_layers.size());
+  for (const RemovedLayer& layer : program.removed_layers)
+    layers.push_back({layer.id, layer.reason});
+  return layers;
+}
+
 std::string TerminalLines(std::string_view text) {
   std::string lines;
   do {
@@ -58,10 +66,6 @@ std::vector<size_t> TopPositions(const std::vector<double>& keys, int top) {
                    [&](size_t a, size_t b) { return keys[a] > keys[b]; });
   positions.resize(std::min<size_t>(top, positions.size()));
   return positions;
-}
-
-void ThrowNoSuchFormat(std::string_view report, Format format) {
-  ThrowInvalid("{} cannot be written as {}", report, FormatName(format));
 }
 
 }  // namespace lamina

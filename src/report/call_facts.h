@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lamina/render_options.h"
+#include "lamina/report_data.h"
 #include "program/program.h"
 
 namespace lamina {
@@ -24,12 +24,12 @@ DeviceKind DeviceOfCall(const Call& call);
 // The shape of the call's first output in the ONNX layout, or "" if it has none.
 std::string OutputShapeText(const ProgramDef& program, const Call& call);
 
+std::vector<AbsentLayer> AbsentLayers(const ProgramDef& program);
+
 // TerminalText for each line, which leaves the line breaks. The result ends with one.
 std::string TerminalLines(std::string_view text);
 
 // The positions of the `top` largest keys, largest first; or with `top` 0, all in their order.
 std::vector<size_t> TopPositions(const std::vector<double>& keys, int top);
-
-[[noreturn]] void ThrowNoSuchFormat(std::string_view report, Format format);
 
 }  // namespace lamina

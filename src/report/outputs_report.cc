@@ -5,39 +5,18 @@
 
 #include "base/error.h"
 #include "base/tensor_view.h"
-#include "report/documents.h"
-#include "text/json_writer.h"
 #include "text/text_table.h"
 
 namespace lamina {
 namespace {
 
-// Over the finite elements. All three are NaN if there are none.
-struct ValueRange {
-  double min = NAN;
-  double max = NAN;
-  double mean = NAN;
-  int64_t argmax = -1;
-  int64_t nonfinite = 0;
-};
-
-ValueRange RangeOfValues(const TensorView& tensor) {
-  ValueRange range;
-  double sum = 0;
-  const int64_t count = tensor.count();
-  for (int64_t i = 0; i < count; ++i) {
-    const double value = tensor.DoubleAt(i);
-    if (!std::isfinite(value)) {
-      ++range.nonfinite;
-      continue;
-    }
-    if (range.argmax < 0 || value > range.max) range.argmax = i;
-    range.min = std::fmin(range.min, value);
-    range.max = std::fmax(range.max, value);
-    sum += value;
-  }
-  if (range.argmax >= 0) range.mean = sum / static_cast<double>(count - range.nonfinite);
-  return range;
+void ForEachOutputFigure(auto& output, const auto& visit) {
+  visit("min", output.min);
+  visit("max", output.max);
+  visit("mean", output.mean);
+  visit("argmax", output.argmax);
+  visit("nonfinite_count", output.nonfinite_count);
+  visit("preview", output.preview);
 }
 
 std::string ElementText(DType dtype, double value) {
@@ -54,7 +33,7 @@ std::string FirstValuesText(const TensorView& tensor) {
   return Join(values, " ");
 }
 
-std::string OutputsTable(const OutputsReport& report, const RenderOptions& options) {
+std::string OutputsTable(const RunReport& report, const RenderOptions& options) {
   TextTable table({{"Output", Align::kLeft, 16},
                    {"Type"},
                    {"Shape"},
@@ -65,56 +44,99 @@ std::string OutputsTable(const OutputsReport& report, const RenderOptions& optio
                    {"NaN/inf", Align::kRight},
                    {"Values", Align::kLeft, 0, 1},
                    {"File", Align::kLeft, 20}});
-  for (const NamedOutput& output : report.outputs) {
-    const TensorView value = ViewOf(output.value);
-    const ValueRange range = RangeOfValues(value);
-    const auto if_any = [&](const std::string& text) { return range.argmax < 0 ? "" : text; };
+  for (const RunReport::Output& output : report.outputs) {
+    const auto if_any = [&](const std::string& text) { return output.argmax < 0 ? "" : text; };
+    const int64_t nonfinite = output.nonfinite_count;
     table.AddRow({output.name,
-                  std::string(DTypeName(value.dtype)),
-                  value.shape.ToString(),
-                  if_any(ElementText(value.dtype, range.min)),
-                  if_any(ElementText(value.dtype, range.max)),
-                  if_any(std::to_string(range.argmax)),
-                  if_any(fmt::format("{:.5g}", range.mean)),
-                  {range.nonfinite > 0 ? std::to_string(range.nonfinite) : "", Style::kRed},
-                  FirstValuesText(value),
+                  std::string(DTypeName(output.dtype)),
+                  output.shape.ToString(),
+                  if_any(ElementText(output.dtype, output.min)),
+                  if_any(ElementText(output.dtype, output.max)),
+                  if_any(std::to_string(output.argmax)),
+                  if_any(fmt::format("{:.5g}", output.mean)),
+                  {nonfinite > 0 ? std::to_string(nonfinite) : "", Style::kRed},
+                  output.preview,
                   output.file});
   }
   return table.Render(options.width, options.color);
 }
 
-std::string OutputsJson(const OutputsReport& report) {
+std::string OutputsJson(const RunReport& report) {
   JsonWriter json;
-  json.BeginObject().Field("schema", kReportSchema).Field("model", report.model);
-  json.Field("runs", report.runs).Key("outputs").BeginArray();
-  for (const NamedOutput& output : report.outputs) {
-    const ValueRange range = RangeOfValues(ViewOf(output.value));
-    json.BeginObject(JsonWriter::kOneLine).Field("name", output.name);
-    json.Field("dtype", DTypeName(output.value.dtype())).Field("shape", output.value.shape());
-    json.Field("min", range.min).Field("max", range.max).Field("mean", range.mean);
-    json.Field("argmax", range.argmax).Field("nonfinite_count", range.nonfinite);
+  BeginReport(RunReport::kKind, json).Field("model", report.model).Field("runs", report.runs);
+  WriteList("outputs", report.outputs, json, [&json](const RunReport::Output& output) {
+    json.Field("name", output.name).Field("dtype", DTypeName(output.dtype));
+    ForEachOutputFigure(output, FieldWriter{json.Field("shape", output.shape)});
     if (!output.file.empty()) json.Field("file", output.file);
-    json.End();
-  }
-  return json.End().Field("notes", report.notes).Field("warnings", report.warnings).Finish();
+  });
+  return json.Field("notes", report.notes).Field("warnings", report.warnings).Finish();
 }
 
-std::string OutputsCsv(const OutputsReport& report) {
+std::string OutputsCsv(const RunReport& report) {
   std::string csv = "name,dtype,shape,min,max,mean,argmax,nonfinite_count,file\n";
-  for (const NamedOutput& output : report.outputs) {
-    const ValueRange range = RangeOfValues(ViewOf(output.value));
+  for (const RunReport::Output& output : report.outputs) {
     csv += fmt::format("{},{},{},{},{},{},{},{},{}\n", CsvText(output.name),
-                       DTypeName(output.value.dtype()), output.value.shape().ToString(), range.min,
-                       range.max, range.mean, range.argmax, range.nonfinite, CsvText(output.file));
+                       DTypeName(output.dtype), output.shape.ToString(), output.min, output.max,
+                       output.mean, output.argmax, output.nonfinite_count, CsvText(output.file));
   }
   return csv;
 }
 
 }  // namespace
 
-std::string Render(const OutputsReport& report, const RenderOptions& options) {
+RunReport::Output SummarizeOutput(const NamedOutput& named) {
+  const TensorView tensor = ViewOf(named.value);
+  RunReport::Output output = {.name = named.name,
+                              .dtype = tensor.dtype,
+                              .shape = tensor.shape,
+                              .min = NAN,
+                              .max = NAN,
+                              .mean = NAN,
+                              .preview = FirstValuesText(tensor),
+                              .file = named.file};
+  double sum = 0;
+  const int64_t count = tensor.count();
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = tensor.DoubleAt(i);
+    if (!std::isfinite(value)) {
+      ++output.nonfinite_count;
+      continue;
+    }
+    if (output.argmax < 0 || value > output.max) output.argmax = i;
+    output.min = std::fmin(output.min, value);
+    output.max = std::fmax(output.max, value);
+    sum += value;
+  }
+  if (output.argmax >= 0) output.mean = sum / static_cast<double>(count - output.nonfinite_count);
+  return output;
+}
+
+std::string Render(const RunReport& report, const RenderOptions& options) {
+  if (options.format == Format::kTable) return OutputsTable(report, options);
   if (options.format == Format::kJson) return OutputsJson(report);
-  return options.format == Format::kCsv ? OutputsCsv(report) : OutputsTable(report, options);
+  if (options.format == Format::kCsv) return OutputsCsv(report);
+  ThrowNoSuchFormat("the report of a run", options.format);
+}
+
+RunReport ReadRunReport(const JsonReader& document) {
+  document.Require("outputs");
+  RunReport report;
+  document("model", report.model);
+  document("runs", report.runs);
+  document("notes", report.notes);
+  document("warnings", report.warnings);
+  document.ReadList("outputs", [&report](const JsonReader& read) {
+    read.Require("name");
+    report.outputs.push_back({.name = read.Get<std::string>("name"),
+                              .dtype = ReadDType(read),
+                              .shape = ReadShape(read),
+                              .min = NAN,
+                              .max = NAN,
+                              .mean = NAN,
+                              .file = read.Get<std::string>("file")});
+    ForEachOutputFigure(report.outputs.back(), read.AnyNumber());
+  });
+  return report;
 }
 
 }  // namespace lamina

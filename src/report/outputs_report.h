@@ -1,10 +1,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "lamina/render_options.h"
-#include "lamina/tensor.h"
+#include "report/documents.h"
 
 namespace lamina {
 
@@ -14,15 +13,9 @@ struct NamedOutput {
   std::string file;  // Where it was written, if anywhere.
 };
 
-// What `lamina run` computed.
-struct OutputsReport {
-  std::string model;
-  int64_t runs = 1;
-  std::vector<NamedOutput> outputs;
-  std::vector<std::string> notes;
-  std::vector<std::string> warnings;
-};
+RunReport::Output SummarizeOutput(const NamedOutput& named);
 
-std::string Render(const OutputsReport& report, const RenderOptions& options);  // Table, JSON, CSV.
+std::string Render(const RunReport& report, const RenderOptions& options);  // Table, JSON, CSV.
+RunReport ReadRunReport(const JsonReader& document);
 
 }  // namespace lamina

@@ -5,10 +5,20 @@
 
 #include "lamina/measure_options.h"
 #include "lamina/render_options.h"
+#include "measure/machine.h"
+#include "measure/samples.h"
 #include "program/program.h"
 #include "report/documents.h"
 
 namespace lamina {
+
+// What the caller knows about a measurement, and the samples do not.
+struct ReportContext {
+  std::string model;
+  MachineInfo machine;
+  std::vector<std::string> notes;     // Such as which inputs were made up.
+  std::vector<std::string> warnings;  // The audit adds its own.
+};
 
 // Samples may come from another machine: these throw unless they fit the program.
 BenchReport MakeBenchReport(const BenchSamples& samples, const BenchOptions& options,
@@ -19,10 +29,11 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
 std::string Render(const BenchReport& report, const RenderOptions& options);  // Table, JSON, CSV.
 std::string Render(const ProfileReport& report, const RenderOptions& options);
 
-// Reads a profile that any release wrote, as an editor or a shell may have saved it since.
-ProfileReport ReadProfileReport(std::string_view json);
+// A static program's calls and its memory plan, with no times.
+ProfileReport MakePlanProfile(const ProgramDef& program);
 
-// The HTML page for a program's memory plan alone, with no times.
-std::string RenderMemoryPage(const ProgramDef& program);
+BenchReport ReadBenchReport(const JsonReader& document);
+ProfileReport ReadProfileReport(const JsonReader& document);
+void Validate(const ProfileReport& report);
 
 }  // namespace lamina

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/option_spelling.h"
 #include "base/option_table.h"
+#include "measure/statistics.h"
 #include "session/module_impl.h"
 #include "session/tensor_conversion.h"
 
@@ -21,18 +20,14 @@ int ChooseThreads(const ProgramDef& program, const ModuleOptions& options) {
 }
 
 BenchResult SummarizeBench(BenchSamples samples) {
+  if (samples.samples_us.empty()) ThrowDevice("the benchmark returned no samples");
+  const Summary time = Summarize(samples.samples_us);
   BenchResult result{std::move(samples.samples_us), samples.number};
-  std::vector<double> sorted = result.samples_us;
-  if (sorted.empty()) ThrowDevice("the benchmark returned no samples");
-  std::sort(sorted.begin(), sorted.end());
-  const auto count = static_cast<double>(sorted.size());
-  result.min_us = sorted.front();
-  result.max_us = sorted.back();
-  result.median_us = (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
-  result.mean_us = std::accumulate(sorted.begin(), sorted.end(), 0.0) / count;
-  double squares = 0;
-  for (const double sample : sorted) squares += std::pow(sample - result.mean_us, 2);
-  result.std_us = std::sqrt(squares / count);
+  result.min_us = time.min_us;
+  result.max_us = time.max_us;
+  result.median_us = time.median_us;
+  result.mean_us = time.mean_us;
+  result.std_us = time.std_us;
   return result;
 }
 

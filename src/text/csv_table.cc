@@ -4,42 +4,13 @@
 #include <charconv>
 
 #include "base/checked.h"
+#include "text/decode.h"
+#include "text/text.h"
 
 namespace lamina {
 namespace {
 
 constexpr int kMostRowsAboveHeader = 50;
-
-void AppendUtf8(uint32_t code, std::string& text) {
-  const int extra = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr uint32_t kLeadBits[] = {0, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(kLeadBits[extra] | code >> 6 * extra);
-  for (int index = extra - 1; index >= 0; --index) {
-    text += static_cast<char>(0x80 | (code >> 6 * index & 0x3F));
-  }
-}
-
-std::string DecodeText(std::string_view bytes) {
-  const bool big_endian = bytes.starts_with("\xFE\xFF");
-  if (!big_endian && !bytes.starts_with("\xFF\xFE")) {
-    return std::string(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  }
-  const auto unit = [&](size_t at) {
-    const uint32_t first = static_cast<uint8_t>(bytes[at]);
-    const uint32_t second = static_cast<uint8_t>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    AppendUtf8(code, text);
-  }
-  return text;
-}
 
 std::string TrimCell(std::string_view cell) {
   const size_t first = cell.find_first_not_of(" \t");
@@ -99,14 +70,6 @@ class CsvReader {
   bool quote_left_open_ = false;
 };
 
-void LowerCase(CsvRow& row) {
-  for (std::string& cell : row.cells) {
-    for (char& letter : cell) {
-      if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-    }
-  }
-}
-
 bool HoldsNoData(const CsvRow& row) {
   if (row.cells.size() == 1 && (row.cells[0].starts_with("```") || row.cells[0].starts_with('#'))) {
     return true;
@@ -160,7 +123,7 @@ CsvTable ReadCsvTable(std::string_view bytes, FunctionRef<bool(std::string_view)
     CsvReader reader(text, separator);
     for (int count = 0; count <= kMostRowsAboveHeader && !reader.done(); ++count) {
       CsvRow row = reader.NextRow();
-      LowerCase(row);
+      for (std::string& cell : row.cells) cell = LowerCaseAscii(cell);
       const int64_t columns = std::count_if(row.cells.begin(), row.cells.end(), is_column);
       if (columns <= most_columns) continue;
       most_columns = columns;
@@ -208,13 +171,6 @@ int64_t ParseWholeNumber(std::string_view cell, char separator) {
     ThrowOverLimit("'{}' does not fit in 64 bits", shown);
   }
   return negative ? -value : value;
-}
-
-std::string QuoteCsvCell(std::string_view cell) {
-  if (cell.find_first_of(",\"\r\n") == std::string_view::npos) return std::string(cell);
-  std::string quoted = "\"";
-  for (const char letter : cell) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
 }
 
 }  // namespace lamina

@@ -1,5 +1,8 @@
 #pragma once
 
+// For tables that people bring from other tools. It has to guess separators and number formats, so
+// a format that Lamina defines itself must not be read with it.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -28,7 +31,5 @@ CsvTable ReadCsvTable(std::string_view bytes, FunctionRef<bool(std::string_view)
 // Takes 4096, 4096.0, 4.096e3, 4 096 and 1,048,576. Throws for anything that is not a whole number,
 // or that could be two different ones, such as 1.000.
 int64_t ParseWholeNumber(std::string_view cell, char separator);
-
-std::string QuoteCsvCell(std::string_view cell);
 
 }  // namespace lamina

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/format.h"
-#include "text/text.h"
+#include "text/decode.h"
 
 namespace lamina {
 

@@ -1,81 +1,49 @@
 #include "text/text.h"
 
+#include <utf8cpp/utf8.h>
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <span>
+#include <iterator>
+#include <utility>
 
 #include "base/format.h"
+#include "text/decode.h"
 
 namespace lamina {
 namespace {
 
 constexpr size_t kLongestAbbreviatedPath = 1024;
 constexpr int kShortestStem = 4;
-constexpr char32_t kReplacement = 0xFFFD;
-constexpr std::string_view kReplacementText = "\xEF\xBF\xBD";
 
-struct Character {
-  char32_t code = 0;
-  std::string_view text;
-};
-
-// Takes the first character off `text`, which is not empty.
-Character TakeCharacter(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const size_t size = lead < 0x80 ? 1 : lead < 0xC0 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  bool valid = size != 0 && size <= text.size() && lead < 0xF8;
-  char32_t code = size == 1 ? lead : lead & (0x7FU >> size);
-  for (size_t i = 1; valid && i < size; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    valid = (next & 0xC0U) == 0x80;
-    code = (code << 6) | (next & 0x3FU);
-  }
-  constexpr std::array<char32_t, 5> kSmallestOfSize = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (!valid || code < kSmallestOfSize[size] || code > 0x10FFFF || surrogate) {
-    text.remove_prefix(1);
-    return {kReplacement, kReplacementText};
-  }
-  const Character character = {code, text.substr(0, size)};
-  text.remove_prefix(size);
-  return character;
+// Takes the first character off valid UTF-8, which is not empty.
+char32_t TakeCharacter(std::string_view& text) {
+  const char* next = text.data();
+  const char32_t code = utf8::next(next, text.data() + text.size());
+  text.remove_prefix(next - text.data());
+  return code;
 }
 
-struct CodeRange {
-  char32_t first;
-  char32_t last;
-};
-
-bool InRanges(char32_t code, std::span<const CodeRange> ranges) {
-  return std::any_of(ranges.begin(), ranges.end(),
-                     [code](CodeRange range) { return code >= range.first && code <= range.last; });
-}
-
+// Whether it moves the cursor, or turns the direction of what follows.
 bool IsControl(char32_t code) {
-  static constexpr CodeRange kControls[] = {{0, 0x1F},        {0x7F, 0x9F},     {0x61C, 0x61C},
-                                            {0x200E, 0x200F}, {0x2028, 0x202E}, {0x2066, 0x2069}};
-  return InRanges(code, kControls);
+  constexpr std::pair<char32_t, char32_t> kControls[] = {{0, 0x1F},        {0x7F, 0x9F},
+                                                         {0x61C, 0x61C},   {0x200E, 0x200F},
+                                                         {0x2028, 0x202E}, {0x2066, 0x2069}};
+  return std::any_of(std::begin(kControls), std::end(kControls),
+                     [code](auto range) { return code >= range.first && code <= range.second; });
 }
 
 // wcwidth would need a UTF-8 locale, which a library must not set.
-int CharacterWidth(char32_t code) {
-  static constexpr CodeRange kMarks[] = {{0x300, 0x36F},   {0x1AB0, 0x1AFF}, {0x1DC0, 0x1DFF},
-                                         {0x200B, 0x200D}, {0x20D0, 0x20FF}, {0xFE00, 0xFE0F},
-                                         {0xFE20, 0xFE2F}, {0xFEFF, 0xFEFF}};
-  static constexpr CodeRange kWide[] = {{0x1100, 0x115F},  {0x2E80, 0xA4CF},   {0xAC00, 0xD7A3},
-                                        {0xF900, 0xFAFF},  {0xFE30, 0xFE6F},   {0xFF01, 0xFF60},
-                                        {0xFFE0, 0xFFE6},  {0x1F300, 0x1F64F}, {0x1F680, 0x1FAFF},
-                                        {0x20000, 0x3FFFD}};
-  if (code < 0x300) return 1;
-  if (InRanges(code, kMarks)) return 0;
-  return InRanges(code, kWide) ? 2 : 1;
+int TakeColumns(std::string_view& text) {
+  return utf8proc_charwidth(static_cast<utf8proc_int32_t>(TakeCharacter(text)));
 }
 
 std::string_view LeadingColumns(std::string_view text, int width) {
   size_t size = 0;
   for (std::string_view rest = text; !rest.empty(); size = text.size() - rest.size()) {
-    width -= CharacterWidth(TakeCharacter(rest).code);
+    width -= TakeColumns(rest);
     if (width < 0) break;
   }
   return text.substr(0, size);
@@ -86,7 +54,7 @@ std::string ElideMiddle(std::string_view text, int width) {
   const std::string_view head = LeadingColumns(text, (width - 1) * 2 / 5);
   const int tail_width = width - 1 - DisplayWidth(head);
   for (int left = DisplayWidth(text); left > tail_width && !text.empty();) {
-    left -= CharacterWidth(TakeCharacter(text).code);
+    left -= TakeColumns(text);
   }
   return fmt::format("{}…{}", head, text);
 }
@@ -118,20 +86,19 @@ std::string WithThreeDigits(double value, std::string_view suffix) {
 
 }  // namespace
 
-std::string ValidUtf8(std::string_view text) {
-  std::string valid;
-  valid.reserve(text.size());
-  while (!text.empty()) valid += TakeCharacter(text).text;
-  return valid;
+std::string LowerCaseAscii(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
 }
 
 std::string TerminalText(std::string_view text) {
+  const std::string valid = ValidUtf8(text);
   std::string safe;
-  while (!text.empty()) {
-    const Character character = TakeCharacter(text);
-    const auto code = static_cast<uint32_t>(character.code);
-    if (!IsControl(character.code)) {
-      safe += character.text;
+  for (std::string_view rest = valid; !rest.empty();) {
+    const uint32_t code = TakeCharacter(rest);
+    if (!IsControl(code)) {
+      utf8::append(code, std::back_inserter(safe));
     } else {
       safe += code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
     }
@@ -165,13 +132,15 @@ std::string HtmlText(std::string_view text) {
 }
 
 int DisplayWidth(std::string_view text) {
+  const std::string valid = ValidUtf8(text);
   int64_t width = 0;
-  while (!text.empty()) width += CharacterWidth(TakeCharacter(text).code);
+  for (std::string_view rest = valid; !rest.empty();) width += TakeColumns(rest);
   return static_cast<int>(std::min<int64_t>(width, 1 << 24));
 }
 
-std::string Elide(std::string_view text, int width) {
-  if (DisplayWidth(text) <= width) return std::string(text);
+std::string Elide(std::string_view bytes, int width) {
+  std::string text = ValidUtf8(bytes);
+  if (DisplayWidth(text) <= width) return text;
   if (width <= 0) return "";
   if (text.find('/') != std::string_view::npos && text.size() <= kLongestAbbreviatedPath) {
     for (int stem_width = std::min(width, 64); stem_width >= kShortestStem; --stem_width) {

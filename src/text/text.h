@@ -9,18 +9,18 @@
 
 namespace lamina {
 
-// Replaces each byte that is not part of valid UTF-8 with U+FFFD.
-std::string ValidUtf8(std::string_view text);
+std::string LowerCaseAscii(std::string_view text);
+
 // Valid UTF-8, with control and direction-changing characters spelled out, as in "\x1b".
 std::string TerminalText(std::string_view text);
 // Quoted where needed, and with an apostrophe in front of what a spreadsheet would evaluate.
 std::string CsvText(std::string_view text);
 std::string HtmlText(std::string_view text);
 
-// The terminal columns that valid UTF-8 takes up: 2 for East Asian characters, 0 for marks.
+// The terminal columns that text takes up: 2 for East Asian characters, 0 for marks.
 int DisplayWidth(std::string_view text);
 // Valid UTF-8 cut to `width` columns: a path part by part, other text in the middle.
-std::string Elide(std::string_view text, int width);
+std::string Elide(std::string_view bytes, int width);
 // Breaks `text` at spaces into lines of `width` columns. The first starts with `label`, and the
 // others are indented as far. Ends with a line break. Applies TerminalText.
 std::string WrapText(std::string_view label, std::string_view text, int width);

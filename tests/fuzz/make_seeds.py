@@ -79,12 +79,14 @@ def record_conversations(lamina, folder):
 
 def main():
     lamina, folder = (Path(argument).resolve() for argument in sys.argv[1:])
-    for name in ["onnx", "program", "npy", "csv", "frames"]:
+    for name in ["onnx", "program", "npy", "csv", "report", "frames"]:
         (folder / name).mkdir(parents=True, exist_ok=True)
     write_models(lamina, folder)
     write_arrays(folder)
     for index, table in enumerate(TABLES):
         (folder / "csv" / str(index)).write_text(table, encoding="utf-8")
+    for report in Path(__file__).parents[1].glob("fixtures/reports-*/*.json"):
+        (folder / "report" / report.name).write_bytes(report.read_bytes())
     record_conversations(lamina, folder)
 
 

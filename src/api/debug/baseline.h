@@ -4,14 +4,14 @@
 
 #include "api/debug/matching.h"
 #include "lamina/runtime.h"
-#include "report/compare/compare_report.h"
+#include "report/compare/discrepancy.h"
 
 namespace lamina {
 
 // The values that one matched tensor, or one output, took in one run of the model.
 struct ObservedValues {
   std::vector<RealTensor> values;  // Several inside a loop; none in a branch not taken.
-  CompareRow row;
+  RowTally tally;
 };
 
 // What a model is compared with.

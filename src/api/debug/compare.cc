@@ -4,7 +4,6 @@
 #include "api/debug/baseline.h"
 #include "api/folders.h"
 #include "api/seeded_inputs.h"
-#include "api/shared_report.h"
 #include "api/source_impl.h"
 #include "base/error.h"
 #include "base/option_spelling.h"
@@ -78,11 +77,11 @@ class Comparison {
         matches_of_tensor_(program_.tensors.size()) {
     for (const TensorMatch& match : matches_) {
       matches_of_tensor_[match.tensor].push_back(matched_.size());
-      matched_.push_back({.row = RowFor(match.blamed_call, match.tensor)});
-      matched_.back().row.tensor = baseline.tensors()[match.baseline].name;
+      matched_.push_back({.tally = TallyFor(match.blamed_call, match.tensor)});
+      matched_.back().tally.row.tensor = baseline.tensors()[match.baseline].name;
     }
     for (const Port& output : program_.outputs) {
-      outputs_.push_back({.row = RowFor(ProducerOf(output.tensor), output.tensor)});
+      outputs_.push_back({.tally = TallyFor(ProducerOf(output.tensor), output.tensor)});
     }
   }
 
@@ -100,7 +99,8 @@ class Comparison {
   void Finish() {
     for (std::vector<ObservedValues>* group : {&matched_, &outputs_}) {
       for (ObservedValues& observed : *group) {
-        if (!observed.row.judged().empty()) report_.rows.push_back(std::move(observed.row));
+        std::optional<CompareRow> row = observed.tally.Finish(report_.tolerance);
+        if (row) report_.rows.push_back(std::move(*row));
       }
     }
   }
@@ -114,7 +114,7 @@ class Comparison {
     return -1;
   }
 
-  CompareRow RowFor(CallId call, TensorId id) const {
+  RowTally TallyFor(CallId call, TensorId id) const {
     const TensorDef& tensor = program_.tensors[id];
     CompareRow row{.name = tensor.name, .tensor = tensor.name};
     if (call >= 0) {
@@ -122,12 +122,14 @@ class Comparison {
       row.kernel = KernelLabel(program_.calls[call], false);
       row.layers = program_.calls[call].provenance.layers;
     }
-    if (quantizations_[id] && !report_.ranks_by_snr) row.rounding_step = quantizations_[id]->scale;
+    RowTally tally = {std::move(row)};
+    if (quantizations_[id] && !report_.ranks_by_snr)
+      tally.rounding_step = quantizations_[id]->scale;
     if (!quantizations_[id] && call >= 0 &&
         program_.calls[call].op.find("Quantize") != std::string::npos) {
-      row.rounding_step = ElementSize(tensor.dtype) == 1 ? 1 : 0;
+      tally.rounding_step = ElementSize(tensor.dtype) == 1 ? 1 : 0;
     }
-    return row;
+    return tally;
   }
 
   void NoteNonFinite(const std::string& layer, TensorId tensor, const Tensor& value,
@@ -155,13 +157,14 @@ class Comparison {
     const Port& port = program_.outputs[index];
     const Tensor value = module_.GetOutput(index);
     ObservedValues& observed = outputs_[index];
-    NoteNonFinite(observed.row.name, port.tensor, value, frame);
-    if (report_.nonfinite_output.empty() && FirstNonFiniteElement(value))
+    NoteNonFinite(observed.tally.row.name, port.tensor, value, frame);
+    if (!report_.nonfinite_output && FirstNonFiniteElement(value))
       report_.nonfinite_output = port.name;
     const bool is_covered =
         !matches_of_tensor_[port.tensor].empty() ||
-        std::any_of(matched_.begin(), matched_.end(),
-                    [&](const ObservedValues& other) { return other.row.tensor == port.name; });
+        std::any_of(matched_.begin(), matched_.end(), [&](const ObservedValues& other) {
+          return other.tally.row.tensor == port.name;
+        });
     if (!is_covered) observed.values = {{value, quantizations_[port.tensor]}};
   }
 
@@ -194,20 +197,19 @@ Report Compare(Module& module, const CompareOptions& options) {
   CompareReport report{
       .model = program.model_name,
       .against = options.against.empty() ? "the reference kernels" : options.against,
-      .frames = module.sequence_length(),
+      .runs = module.sequence_length(),
       .ranks_by_snr = IsQuantizedModel(program) != baseline->is_quantized(),
       .tolerance = options.tolerance};
   if (!report.tolerance && !report.ranks_by_snr) report.tolerance = DefaultTolerance(program);
   DescribeSeededInputs(module, report.notes, report.warnings);
 
   Comparison comparison(module, *baseline, report);
-  for (int64_t frame = 0; frame < report.frames; ++frame) comparison.CompareFrame(frame);
+  for (int64_t frame = 0; frame < report.runs; ++frame) comparison.CompareFrame(frame);
   comparison.Finish();
   if (report.rows.empty()) {
     ThrowInvalid("{} has no tensor with the name and shape of one in the model", report.against);
   }
-  std::string failure = report.Failure();
-  return ShareAsReport(std::move(report), std::move(failure));
+  return Report::Of(std::move(report));
 }
 
 }  // namespace lamina

@@ -43,7 +43,7 @@ class DumpBaseline final : public Baseline {
         // Files from another tool say nothing of scales, so their integers are the model's own.
         if (!stored.quantization && IsInteger(stored.tensor.dtype()))
           stored.quantization = value.quantization;
-        AddDiscrepancy(value, stored, matched[i].row.total);
+        AddDiscrepancy(value, stored, matched[i].tally.cumulative);
       }
     }
   }

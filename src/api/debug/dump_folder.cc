@@ -1,7 +1,6 @@
 #include "api/debug/dump_folder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "api/debug/matching.h"
@@ -12,8 +11,9 @@
 #include "report/call_facts.h"
 #include "report/documents.h"
 #include "session/tensor_conversion.h"
-#include "text/json_value.h"
+#include "text/json_reader.h"
 #include "text/json_writer.h"
+#include "text/text.h"
 
 namespace lamina {
 namespace {
@@ -24,23 +24,17 @@ bool IsAsciiLetterOrDigit(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-DumpEntry ReadDumpEntry(const JsonValue& item) {
-  const JsonValue* name = item.Find("name");
-  const JsonValue* file = item.Find("file");
-  if (name == nullptr || file == nullptr) ThrowInvalid("a tensor has no name or no file");
-  if (file->text.find('/') != std::string::npos) {
-    ThrowInvalid("the file '{}' is not inside the folder", file->text);
+DumpEntry ReadDumpEntry(const JsonReader& read) {
+  if (!read.Has("name") || !read.Has("file")) ThrowInvalid("a tensor has no name or no file");
+  DumpEntry entry{read.Get<std::string>("name"), read.Get<std::string>("file")};
+  if (entry.file.find('/') != std::string::npos) {
+    ThrowInvalid("the file '{}' is not inside the folder", entry.file);
   }
-  DumpEntry entry{name->text, file->text};
-  const JsonValue* scale = item.Find("scale");
-  const JsonValue* zero_point = item.Find("zero_point");
-  if (scale == nullptr || zero_point == nullptr) return entry;
-  if (!(std::abs(scale->number) < 1e38) || !(std::abs(zero_point->number) <= INT32_MAX)) {
-    ThrowInvalid("the scale or zero point of '{}' is out of range", name->text);
+  if (read.Has("scale") && read.Has("zero_point")) {
+    entry.quantization = {read.AnyNumber().Get<float>("scale"),
+                          read.AnyNumber().Get<int32_t>("zero_point"),
+                          read.Get<std::string>("float_name")};
   }
-  const JsonValue* float_name = item.Find("float_name");
-  entry.quantization = {static_cast<float>(scale->number), static_cast<int32_t>(zero_point->number),
-                        float_name != nullptr ? float_name->text : ""};
   return entry;
 }
 
@@ -71,9 +65,7 @@ DumpWriter::DumpWriter(const ProgramDef& program, std::string folder)
 
 std::string DumpWriter::NewFileName(const std::string& tensor_name) {
   const std::string stem = SafeFileStem(tensor_name);
-  std::string key = stem;
-  for (char& c : key) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  const int64_t use = ++stem_uses_[key];
+  const int64_t use = ++stem_uses_[LowerCaseAscii(stem)];
   // No stem holds a '@', so these never collide.
   return use == 1 ? stem + ".npy" : fmt::format("{}@{}.npy", stem, use);
 }
@@ -134,12 +126,11 @@ DumpReader::DumpReader(const std::string& folder, const ProgramDef& program) : f
 }
 
 void DumpReader::ReadIndex(std::string_view json) {
-  const JsonValue index = ParseJsonObject(json);
-  const JsonValue* tensors = index.Find("tensors");
-  if (tensors == nullptr) ThrowInvalid("it is not the index of a dump");
-  const JsonValue* quantized = index.Find("quantized");
-  is_quantized_ = quantized != nullptr && quantized->number != 0;
-  for (const JsonValue& item : tensors->items) entries_.push_back(ReadDumpEntry(item));
+  const JsonReader index = JsonReader::Parse(json);
+  if (!index.Has("tensors")) ThrowInvalid("it is not the index of a dump");
+  is_quantized_ = index.Get<bool>("quantized");
+  index.ReadList("tensors",
+                 [&](const JsonReader& read) { entries_.push_back(ReadDumpEntry(read)); });
 }
 
 RealTensor DumpReader::Read(const DumpEntry& entry) const {

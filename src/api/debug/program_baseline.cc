@@ -149,14 +149,15 @@ class ProgramBaseline final : public Baseline, private Probe {
     const RealTensor& observed = slot.observed->values[use];
     RealTensor value{InOnnxLayout(DenseCopy(view), tensor.layout), quantizations_[id]};
     if (!value.quantization && IsInteger(tensor.dtype)) value.quantization = observed.quantization;
-    CompareRow& row = slot.observed->row;
+    RowTally& tally = slot.observed->tally;
     if (!guided_) {
-      AddDiscrepancy(observed, value, row.total);
+      AddDiscrepancy(observed, value, tally.cumulative);
       slot.free_values.push_back(std::move(value));
       return {};
     }
-    AddDiscrepancy(observed, value, row.own);
-    if (use < slot.free_values.size()) AddDiscrepancy(value, slot.free_values[use], row.inherited);
+    AddDiscrepancy(observed, value, tally.own);
+    if (use < slot.free_values.size())
+      AddDiscrepancy(value, slot.free_values[use], tally.inherited);
     if (observed.tensor.shape() != value.tensor.shape()) return {};
     return AsStoredIn(observed, tensor, quantizations_[id]);
   }

@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "planner/check_packing.h"
 #include "text/csv_table.h"
+#include "text/text.h"
 
 namespace lamina {
 namespace {
@@ -50,14 +51,23 @@ class BufferTable {
   std::span<const Block> blocks() const { return blocks_; }
   std::string Id(size_t block) const { return std::string(Cell(table_.rows[block], kId)); }
 
+  std::vector<PlannedBuffer> Buffers(std::span<const int64_t> offsets) const {
+    std::vector<PlannedBuffer> buffers;
+    buffers.reserve(blocks_.size());
+    for (size_t index = 0; index < blocks_.size(); ++index) {
+      const Block& block = blocks_[index];
+      buffers.push_back({Id(index), block.lower, block.upper, block.size, offsets[index]});
+    }
+    return buffers;
+  }
+
   std::string Write(std::span<const int64_t> offsets) const {
     std::string csv =
         fmt::format("id,lower,upper,size,{}{}offset\n", columns_[kAlign] ? "alignment," : "",
                     columns_[kGaps] ? "gaps," : "");
     for (size_t index = 0; index < blocks_.size(); ++index) {
       const Block& block = blocks_[index];
-      csv += fmt::format("{},{},{},{},", QuoteCsvCell(Id(index)), block.lower, block.upper,
-                         block.size);
+      csv += fmt::format("{},{},{},{},", CsvText(Id(index)), block.lower, block.upper, block.size);
       if (columns_[kAlign]) csv += fmt::format("{},", block.alignment);
       if (columns_[kGaps]) {
         std::vector<std::string> gaps;
@@ -191,20 +201,35 @@ std::string SummarizePacking(const Packing& packing, size_t count,
 
 }  // namespace
 
-PackedCsv PackCsv(std::string_view text, std::optional<int64_t> capacity) {
+PlanReport PackCsv(std::string_view text, std::optional<int64_t> capacity) {
   // A capacity is a question that wants an answer, so it gets more work than a wish for less waste.
   return PackCsv(text, {.capacity = capacity,
                         .greedy_work = 300'000'000,
                         .search_work = capacity ? 2'000'000'000 : 300'000'000});
 }
 
-PackedCsv PackCsv(std::string_view text, const PackOptions& options) {
+PlanReport PackCsv(std::string_view text, const PackOptions& options) {
   const BufferTable table(text);
   const Packing packing = Pack(table.blocks(), options);
   CheckPacking(table.blocks(), packing.offsets, packing.height,
                [&](size_t block) { return table.Id(block); });
-  return {table.Write(packing.offsets), packing.verdict, packing.height, packing.lower_bound,
-          SummarizePacking(packing, table.blocks().size(), options.capacity)};
+  return {.fits = packing.verdict == Verdict::kFits,
+          .height_bytes = packing.height,
+          .lower_bound_bytes = packing.lower_bound,
+          .summary = SummarizePacking(packing, table.blocks().size(), options.capacity),
+          .buffers = table.Buffers(packing.offsets),
+          .csv = table.Write(packing.offsets)};
+}
+
+void ReadPackedCsv(PlanReport& report) {
+  const BufferTable table(report.csv);
+  std::vector<int64_t> offsets;
+  for (const Block& block : table.blocks()) {
+    if (!block.pinned_offset) ThrowInvalid("buffer '{}' has no offset", table.Id(offsets.size()));
+    offsets.push_back(*block.pinned_offset);
+  }
+  report.buffers = table.Buffers(offsets);
+  report.csv = table.Write(offsets);
 }
 
 }  // namespace lamina

@@ -5,24 +5,38 @@
 
 #include "base/format.h"
 #include "report/call_facts.h"
-#include "report/documents.h"
-#include "text/json_writer.h"
 #include "text/text_table.h"
 
 namespace lamina {
 namespace {
 
-std::string RelativeErrorText(const Discrepancy& error) {
-  if (error.empty()) return "";
-  return error.max_error() == 0 ? "0" : fmt::format("{:.1e}", error.relative_error());
+using MaybeDeviation = std::optional<CompareRow::Deviation>;
+
+// Own error where it is known. A dump cannot be run on other inputs, so it gives only the total.
+const MaybeDeviation& JudgedError(const CompareRow& row) {
+  return row.own ? row.own : row.cumulative;
 }
 
-std::string SnrText(const Discrepancy& error) {
-  if (error.empty()) return "";
-  return error.max_error() == 0 ? "exact" : fmt::format("{:.1f} dB", error.snr_db());
+const CompareRow* FirstDeparture(const CompareReport& report) {
+  const auto first = std::find_if(report.rows.begin(), report.rows.end(),
+                                  [](const CompareRow& row) { return row.departs; });
+  return first == report.rows.end() ? nullptr : &*first;
 }
 
-std::string NonFiniteText(const NonFiniteValue& found, int64_t frames) {
+// One that is infinite is stored as none.
+double ToleranceOf(const CompareReport& report) { return report.tolerance.value_or(HUGE_VAL); }
+
+std::string RelativeErrorText(const MaybeDeviation& error) {
+  if (!error) return "";
+  return error->max_error == 0 ? "0" : fmt::format("{:.1e}", error->relative_error);
+}
+
+std::string SnrText(const MaybeDeviation& error) {
+  if (!error) return "";
+  return error->max_error == 0 ? "exact" : fmt::format("{:.1f} dB", error->snr_db);
+}
+
+std::string NonFiniteText(const CompareReport::NonFinite& found, int64_t frames) {
   return fmt::format("the first {} appears in {} (tensor '{}'{})",
                      std::isnan(found.value) ? "NaN" : "infinity", found.layer, found.tensor,
                      frames > 1 ? fmt::format(", frame {}", found.frame) : "");
@@ -33,7 +47,8 @@ std::vector<size_t> NoisiestFirst(const CompareReport& report, bool by_own_error
   std::vector<double> noise;
   noise.reserve(report.rows.size());
   for (const CompareRow& row : report.rows) {
-    noise.push_back(-(by_own_error ? row.judged() : row.total).snr_db());
+    const MaybeDeviation& error = by_own_error ? JudgedError(row) : row.cumulative;
+    noise.push_back(error ? -error->snr_db : -HUGE_VAL);
   }
   return TopPositions(noise, static_cast<int>(noise.size()));
 }
@@ -55,9 +70,11 @@ std::vector<std::string> ShortRowNames(const CompareReport& report) {
 std::string ErrorsTable(const CompareReport& report, const RenderOptions& options) {
   std::vector<double> errors;
   errors.reserve(report.rows.size());
-  for (const CompareRow& row : report.rows) errors.push_back(row.judged().relative_error());
+  for (const CompareRow& row : report.rows) {
+    errors.push_back(JudgedError(row).value_or(CompareRow::Deviation()).relative_error);
+  }
   const std::vector<std::string> names = ShortRowNames(report);
-  const CompareRow* first = report.FirstDeparture();
+  const CompareRow* first = FirstDeparture(report);
   TextTable table({{"Layer", Align::kLeft, 24},
                    {"Kernel", Align::kLeft, 0, 2},
                    {"Own error", Align::kRight},
@@ -67,15 +84,15 @@ std::string ErrorsTable(const CompareReport& report, const RenderOptions& option
                    {""}});
   for (const size_t position : TopPositions(errors, options.top)) {
     const CompareRow& row = report.rows[position];
-    const Style style = report.Departs(row) ? Style::kRed : Style::kPlain;
+    const Style style = row.departs ? Style::kRed : Style::kPlain;
     const char* mark = &row == first ? "◀ first to depart" : "◀ departs";
     table.AddRow({{names[position], style},
                   {row.kernel, Style::kDim},
                   {RelativeErrorText(row.own), style},
                   RelativeErrorText(row.inherited),
-                  RelativeErrorText(row.total),
-                  SnrText(row.total),
-                  {report.Departs(row) ? mark : "", style}});
+                  RelativeErrorText(row.cumulative),
+                  SnrText(row.cumulative),
+                  {row.departs ? mark : "", style}});
   }
   return table.Render(options.width, options.color) + "\n" +
          WrapText("", "Each error is the largest difference over the tensor's largest value.",
@@ -102,55 +119,58 @@ std::string SnrTable(const CompareReport& report, const RenderOptions& options) 
                   {row.kernel, Style::kDim},
                   {SnrText(row.own), style},
                   SnrText(row.inherited),
-                  SnrText(row.total),
+                  SnrText(row.cumulative),
                   std::to_string(total_ranks[position])});
   }
   return table.Render(options.width, options.color) + "\n";
 }
 
 std::string CompareVerdict(const CompareReport& report) {
-  if (std::string failure = report.Failure(); !failure.empty()) return failure + ".";
+  if (std::string failure = FailureOf(report); !failure.empty()) return failure + ".";
   if (!report.ranks_by_snr) {
     return fmt::format("all {} agree within {:g}.", Plural(report.rows.size(), "tensor"),
-                       *report.tolerance);
+                       ToleranceOf(report));
   }
   const CompareRow& worst = report.rows[NoisiestFirst(report, true).front()];
   return fmt::format("the noisiest layer is {} ({}). The cumulative SNR at the last layer is {}.",
-                     worst.name, SnrText(worst.judged()), SnrText(report.rows.back().total));
+                     worst.name, SnrText(JudgedError(worst)),
+                     SnrText(report.rows.back().cumulative));
 }
 
 std::string CompareTable(const CompareReport& report, const RenderOptions& options) {
   std::string text = Styled(TerminalText(report.model), Style::kBold, options.color);
   text += fmt::format(" against {}, over {}\n\n", TerminalText(report.against),
-                      Plural(report.frames, "run"));
+                      Plural(report.runs, "run"));
   text += report.ranks_by_snr ? SnrTable(report, options) : ErrorsTable(report, options);
   for (const std::string& note : report.notes) text += WrapText("Note: ", note, options.width);
   for (const std::string& line : report.warnings)
     text += WrapText("Warning: ", line, options.width);
-  if (report.first_nonfinite && report.nonfinite_output.empty()) {
-    text += WrapText("Warning: ", NonFiniteText(*report.first_nonfinite, report.frames) + ".",
+  if (report.first_nonfinite && !report.nonfinite_output) {
+    text += WrapText("Warning: ", NonFiniteText(*report.first_nonfinite, report.runs) + ".",
                      options.width);
   }
   return text + WrapText("Result: ", CompareVerdict(report), options.width);
 }
 
-void WriteDiscrepancy(std::string_view prefix, const Discrepancy& error, JsonWriter& json) {
-  if (error.empty()) return;
-  json.Field(fmt::format("{}_max_error", prefix), error.max_error());
-  json.Field(fmt::format("{}_relative_error", prefix), error.relative_error());
-  json.Field(fmt::format("{}_snr_db", prefix), error.snr_db());
+void WriteDeviation(std::string_view prefix, const MaybeDeviation& error, JsonWriter& json) {
+  if (!error) return;
+  json.Field(fmt::format("{}_max_error", prefix), error->max_error);
+  json.Field(fmt::format("{}_relative_error", prefix), error->relative_error);
+  json.Field(fmt::format("{}_snr_db", prefix), error->snr_db);
 }
 
 std::string CompareJson(const CompareReport& report) {
   JsonWriter json;
-  json.BeginObject().Field("schema", kReportSchema).Field("model", report.model);
-  json.Field("against", report.against).Field("runs", report.frames);
-  json.Field("passed", report.Failure().empty()).Field("tolerance", report.tolerance.value_or(NAN));
-  const CompareRow* first = report.FirstDeparture();
+  BeginReport(CompareReport::kKind, json).Field("model", report.model);
+  json.Field("against", report.against).Field("runs", report.runs);
+  json.Field("passed", FailureOf(report).empty()).Field("tolerance", ToleranceOf(report));
+  json.Field("ranks_by_snr", report.ranks_by_snr)
+      .Field("nonfinite_output", report.nonfinite_output);
+  const CompareRow* first = FirstDeparture(report);
   first != nullptr ? json.Field("first_departure", first->name)
                    : json.Key("first_departure").Null();
   json.Field("noisiest", report.rows[NoisiestFirst(report, true).front()].name);
-  if (const std::optional<NonFiniteValue>& found = report.first_nonfinite) {
+  if (const std::optional<CompareReport::NonFinite>& found = report.first_nonfinite) {
     json.Key("first_nonfinite").BeginObject(JsonWriter::kOneLine).Field("name", found->layer);
     json.Field("tensor", found->tensor).Field("value", std::isnan(found->value) ? "nan" : "inf");
     json.Field("frame", found->frame).End();
@@ -163,12 +183,10 @@ std::string CompareJson(const CompareReport& report) {
   for (size_t i = 0; i < report.rows.size(); ++i) {
     const CompareRow& row = report.rows[i];
     json.BeginObject(JsonWriter::kOneLine).Field("name", row.name).Field("tensor", row.tensor);
-    json.Field("kernel", row.kernel)
-        .Field("layers", row.layers)
-        .Field("departs", report.Departs(row));
-    WriteDiscrepancy("own", row.own, json);
-    WriteDiscrepancy("inherited", row.inherited, json);
-    WriteDiscrepancy("cumulative", row.total, json);
+    json.Field("kernel", row.kernel).Field("layers", row.layers).Field("departs", row.departs);
+    WriteDeviation("own", row.own, json);
+    WriteDeviation("inherited", row.inherited, json);
+    WriteDeviation("cumulative", row.cumulative, json);
     json.Field("own_rank", own_ranks[i]).Field("cumulative_rank", total_ranks[i]).End();
   }
   return json.End().Field("notes", report.notes).Field("warnings", report.warnings).Finish();
@@ -180,10 +198,9 @@ std::string CompareCsv(const CompareReport& report) {
       "inherited_snr_db,cumulative_relative_error,cumulative_snr_db\n";
   for (const CompareRow& row : report.rows) {
     csv += fmt::format("{},{},{},{}", CsvText(row.name), CsvText(row.tensor), CsvText(row.kernel),
-                       report.Departs(row));
-    for (const Discrepancy* error : {&row.own, &row.inherited, &row.total}) {
-      csv +=
-          error->empty() ? ",," : fmt::format(",{},{}", error->relative_error(), error->snr_db());
+                       row.departs);
+    for (const MaybeDeviation* error : {&row.own, &row.inherited, &row.cumulative}) {
+      csv += *error ? fmt::format(",{},{}", (*error)->relative_error, (*error)->snr_db) : ",,";
     }
     csv += '\n';
   }
@@ -192,55 +209,18 @@ std::string CompareCsv(const CompareReport& report) {
 
 }  // namespace
 
-void Discrepancy::Add(double value, double expected) {
-  empty_ = false;
-  if (std::isfinite(expected)) {
-    max_expected_ = std::max(max_expected_, std::abs(expected));
-    signal_ += expected * expected;
-  }
-  if (value == expected || (std::isnan(value) && std::isnan(expected))) return;
-  const double error = std::isnan(value - expected) ? HUGE_VAL : std::abs(value - expected);
-  max_error_ = std::max(max_error_, error);
-  noise_ += error * error;
-}
-
-void Discrepancy::AddShapeMismatch() {
-  empty_ = false;
-  max_error_ = noise_ = HUGE_VAL;
-}
-
-double Discrepancy::relative_error() const {
-  return max_expected_ > 0 ? max_error_ / max_expected_ : max_error_;
-}
-
-double Discrepancy::snr_db() const {
-  if (noise_ == 0) return HUGE_VAL;
-  return std::isinf(noise_) ? -HUGE_VAL : 10 * std::log10(signal_ / noise_);
-}
-
-bool CompareReport::Departs(const CompareRow& row) const {
-  constexpr double kStepSlack = 1.001;  // A step comes from a difference of rounded products.
-  const Discrepancy& error = row.judged();
-  return tolerance && error.relative_error() > *tolerance &&
-         error.max_error() > row.rounding_step * kStepSlack;
-}
-
-const CompareRow* CompareReport::FirstDeparture() const {
-  const auto first = std::find_if(rows.begin(), rows.end(),
-                                  [this](const CompareRow& row) { return Departs(row); });
-  return first == rows.end() ? nullptr : &*first;
-}
-
-std::string CompareReport::Failure() const {
+std::string FailureOf(const CompareReport& report) {
   std::vector<std::string> reasons;
-  if (const CompareRow* first = FirstDeparture()) {
-    reasons.push_back(
-        fmt::format("{} is the first layer to depart from {}: its error is {}, over {:g}",
-                    first->name, against, RelativeErrorText(first->judged()), *tolerance));
+  if (const CompareRow* first = FirstDeparture(report)) {
+    reasons.push_back(fmt::format(
+        "{} is the first layer to depart from {}: its error is {}, over {:g}", first->name,
+        report.against, RelativeErrorText(JudgedError(*first)), ToleranceOf(report)));
   }
-  if (first_nonfinite && !nonfinite_output.empty()) {
-    reasons.push_back(fmt::format("output '{}' is not finite, and {}", nonfinite_output,
-                                  NonFiniteText(*first_nonfinite, frames)));
+  if (report.first_nonfinite && report.nonfinite_output) {
+    const std::string& name = *report.nonfinite_output;
+    reasons.push_back(fmt::format("{} is not finite, and {}",
+                                  name.empty() ? "an output" : fmt::format("output '{}'", name),
+                                  NonFiniteText(*report.first_nonfinite, report.runs)));
   }
   return Join(reasons, "; ");
 }

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/checked.h"
-#include "report/statistics.h"
+#include "measure/statistics.h"
 #include "text/text.h"
 
 namespace lamina {
@@ -74,7 +74,7 @@ TimeEstimate EstimateTotal(const ProfileReport& report, bool on_core) {
 
 // The larger of the two loops' changes. They say nothing of drift between two kinds of CPU.
 double MachineDrift(const Setting& before, const Setting& after) {
-  if (before.context.machine.cpu != after.context.machine.cpu) return 0;
+  if (before.machine.cpu != after.machine.cpu) return 0;
   double drift = 0;
   for (const auto loop : {&Setting::calibration, &Setting::load_calibration}) {
     const double ratio = Fraction(SteadyTime(after.*loop), SteadyTime(before.*loop));
@@ -209,7 +209,7 @@ DiffGroup MakeGroup(const RowPair& pair, std::optional<size_t> quantised_side) {
   return group;
 }
 
-DiffVerdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const ProfileDiff& diff) {
+DiffVerdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const DiffReport& diff) {
   const double before = group.before.time_us;
   const double after = group.after.time_us;
   if (std::abs(after - before) < kLeastRowShare * diff.before.time_us) return DiffVerdict::kSame;
@@ -236,8 +236,8 @@ DiffVerdict JudgeGroup(const RowPair& pair, const DiffGroup& group, const Profil
   return Judge(ChangeBeyondDrift(before, after, diff.machine_drift), noise);
 }
 
-ProfileDiff::Side SideOf(const ProfileReport& report, const TimeEstimate& total) {
-  return {.model = report.setting.context.model,
+DiffReport::Side SideOf(const ProfileReport& report, const TimeEstimate& total) {
+  return {.model = report.setting.model,
           .time_us = total.time_us,
           .peak_bytes = report.peak_bytes,
           .arena_bytes = report.arena_bytes,
@@ -251,14 +251,14 @@ void WarnOfUnlikeSettings(const ProfileReport& before, const ProfileReport& afte
     warnings.push_back(
         fmt::format("the profiles differ in {}: {} before, {} after", what, old_value, new_value));
   };
-  compare("CPU", before.setting.context.machine.cpu, after.setting.context.machine.cpu);
+  compare("CPU", before.setting.machine.cpu, after.setting.machine.cpu);
   compare("threads", before.setting.threads, after.setting.threads);
   compare("executor", before.executor, after.executor);
   compare("period_ms", before.setting.period_ms, after.setting.period_ms);
   compare("isolation", before.isolated, after.isolated);
 }
 
-void CheckLimit(double limit, ProfileDiff& diff) {
+void CheckLimit(double limit, DiffReport& diff) {
   if (diff.verdict == DiffVerdict::kSlower && diff.change > limit) {
     const auto worst = std::find_if(diff.groups.begin(), diff.groups.end(), [](const auto& group) {
       return group.verdict == DiffVerdict::kSlower;
@@ -282,15 +282,15 @@ void CheckLimit(double limit, ProfileDiff& diff) {
 
 }  // namespace
 
-ProfileDiff DiffProfiles(const ProfileReport& before, const ProfileReport& after,
-                         const DiffOptions& options) {
+DiffReport DiffProfiles(const ProfileReport& before, const ProfileReport& after,
+                        const DiffOptions& options) {
   if (options.fail_above && !(*options.fail_above >= 0)) {
     ThrowInvalid("the limit for a diff must not be negative");
   }
   const bool on_core = before.on_core.p10_us > 0 && after.on_core.p10_us > 0;
   const TimeEstimate old_total = EstimateTotal(before, on_core);
   const TimeEstimate new_total = EstimateTotal(after, on_core);
-  ProfileDiff diff = {.before = SideOf(before, old_total), .after = SideOf(after, new_total)};
+  DiffReport diff = {.before = SideOf(before, old_total), .after = SideOf(after, new_total)};
   diff.fail_above = options.fail_above;
   diff.machine_drift = MachineDrift(before.setting, after.setting);
   diff.change = ChangeBeyondDrift(old_total.time_us, new_total.time_us, diff.machine_drift);

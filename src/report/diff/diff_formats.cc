@@ -2,9 +2,10 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "measure/statistics.h"
 #include "report/diff/diff.h"
+#include "report/diff/diff_json.h"
 #include "report/profile/formats.h"
-#include "report/statistics.h"
 #include "text/text_table.h"
 
 namespace lamina {
@@ -13,16 +14,6 @@ namespace {
 constexpr int kUsualDiffRows = 20;  // In each section of the table.
 
 using GroupKind = DiffGroup::Kind;
-
-std::string_view VerdictName(DiffVerdict verdict) {
-  constexpr std::array kNames = {"same", "slower", "faster"};
-  return kNames[static_cast<size_t>(verdict)];
-}
-
-std::string_view GroupKindName(GroupKind kind) {
-  constexpr std::array kNames = {"matched", "added", "removed", "conversion", "float_fallback"};
-  return kNames[static_cast<size_t>(kind)];
-}
 
 Style VerdictStyle(DiffVerdict verdict) {
   constexpr std::array kStyles = {Style::kPlain, Style::kRed, Style::kGreen};
@@ -73,7 +64,7 @@ std::vector<Cell> DiffTimeCells(std::string label, double before, double after,
 }
 
 // The groups of one section. Those that did not change, and those past `top`, share a line.
-void AddDiffSection(const ProfileDiff& diff, const std::vector<std::string>& labels,
+void AddDiffSection(const DiffReport& diff, const std::vector<std::string>& labels,
                     std::string_view title, std::initializer_list<GroupKind> kinds, int top,
                     TextTable& table) {
   std::vector<size_t> shown;
@@ -123,7 +114,7 @@ void AddDiffSection(const ProfileDiff& diff, const std::vector<std::string>& lab
   table.AddRule();
 }
 
-std::string DiffTimeFact(const ProfileDiff& diff) {
+std::string DiffTimeFact(const DiffReport& diff) {
   std::string text = diff.verdict == DiffVerdict::kSame
                          ? "no change that can be told from noise"
                          : fmt::format("{} {}", FormatPercent(std::abs(diff.change)),
@@ -137,7 +128,7 @@ std::string DiffTimeFact(const ProfileDiff& diff) {
   return text + ")";
 }
 
-std::string DiffMemoryFact(const ProfileDiff& diff) {
+std::string DiffMemoryFact(const DiffReport& diff) {
   const auto describe = [](std::string_view what, int64_t before, int64_t after) {
     if (before == after) return fmt::format("{} still {}", what, FormatBytes(before));
     const std::string change = ChangeText(static_cast<double>(before), static_cast<double>(after));
@@ -150,7 +141,7 @@ std::string DiffMemoryFact(const ProfileDiff& diff) {
               ", ");
 }
 
-std::string DiffTable(const ProfileDiff& diff, const RenderOptions& options) {
+std::string DiffTable(const DiffReport& diff, const RenderOptions& options) {
   std::vector<std::string> labels;
   labels.reserve(diff.groups.size());
   for (const DiffGroup& group : diff.groups) labels.push_back(group.name);
@@ -194,42 +185,7 @@ std::string DiffTable(const ProfileDiff& diff, const RenderOptions& options) {
   return text;
 }
 
-void WriteDiffSide(std::string_view name, const ProfileDiff::Side& side, JsonWriter& json) {
-  json.Key(name).BeginObject(JsonWriter::kOneLine).Field("model", side.model);
-  json.Field("time_us", side.time_us);
-  json.Field("peak_bytes", side.peak_bytes).Field("arena_bytes", side.arena_bytes);
-  json.Field("constant_bytes", side.constant_bytes).End();
-}
-
-void WriteDiffSide(std::string_view name, const DiffGroup::Side& side, JsonWriter& json) {
-  json.Key(name).BeginObject().Field("rows", side.rows).Field("kernels", side.kernels);
-  json.Field("time_us", side.time_us).Field("flops", side.flops);
-  json.Field("live_bytes", side.live_bytes).Field("workspace_bytes", side.workspace_bytes);
-  json.Field("constant_bytes", side.constant_bytes).End();
-}
-
-std::string DiffJson(const ProfileDiff& diff) {
-  JsonWriter json;
-  json.BeginObject().Field("schema", kReportSchema).Field("kind", "diff");
-  WriteDiffSide("before", diff.before, json);
-  WriteDiffSide("after", diff.after, json);
-  json.Field("verdict", VerdictName(diff.verdict)).Field("change_percent", 100 * diff.change);
-  json.Field("noise_percent", 100 * diff.noise);
-  json.Field("machine_drift_percent", 100 * diff.machine_drift);
-  if (diff.fail_above) json.Field("fail_above_percent", 100 * *diff.fail_above);
-  json.Field("failures", diff.failures).Field("warnings", diff.warnings).Key("rows").BeginArray();
-  for (const DiffGroup& group : diff.groups) {
-    json.BeginObject(JsonWriter::kOneLine).Field("name", group.name);
-    json.Field("kind", GroupKindName(group.kind)).Field("verdict", VerdictName(group.verdict));
-    json.Field("layers", group.layers);
-    WriteDiffSide("before", group.before, json);
-    WriteDiffSide("after", group.after, json);
-    json.End();
-  }
-  return json.Finish();
-}
-
-std::string DiffCsv(const ProfileDiff& diff) {
+std::string DiffCsv(const DiffReport& diff) {
   std::string text = "name,kind,verdict";
   for (const char* side : {"before", "after"}) {
     text +=
@@ -248,11 +204,11 @@ std::string DiffCsv(const ProfileDiff& diff) {
 
 }  // namespace
 
-std::string Render(const ProfileDiff& diff, const RenderOptions& options) {
+std::string Render(const DiffReport& diff, const RenderOptions& options) {
   if (options.format == Format::kTable) return DiffTable(diff, options);
   if (options.format == Format::kJson) return DiffJson(diff);
   if (options.format == Format::kCsv) return DiffCsv(diff);
-  ThrowNotTabular("a diff", options.format);
+  ThrowNoSuchFormat("a diff", options.format);
 }
 
 }  // namespace lamina

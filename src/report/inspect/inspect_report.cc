@@ -1,22 +1,14 @@
 #include "report/inspect/inspect_report.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "report/call_facts.h"
-#include "report/documents.h"
 #include "session/program_impl.h"
-#include "text/json_writer.h"
 #include "text/text_table.h"
 
 namespace lamina {
 namespace {
-
-std::string_view BlockerKindName(Blocker::Kind kind) {
-  constexpr std::array kNames = {"unsupported", "open_shape", "control_flow", "run_time_shape"};
-  return kNames[static_cast<size_t>(kind)];
-}
 
 bool AllShapesKnown(const ProgramDef& program, const std::vector<TensorId>& tensors) {
   return std::all_of(tensors.begin(), tensors.end(), [&](TensorId id) {
@@ -120,52 +112,13 @@ std::string BlockersText(const InspectReport& report, const RenderOptions& optio
 std::string InspectTable(const InspectReport& report, const RenderOptions& options) {
   std::string text = Styled(TerminalText(report.model), Style::kBold, options.color);
   if (!report.executor.empty()) {
-    text += fmt::format(": {} in {} ({} removed), for {} and the {}",
-                        Plural(report.layer_count, "layer"),
-                        Plural(report.kernels.size(), "kernel"), report.removed_layers.size(),
-                        report.target, report.executor == "vm" ? "VM" : "graph executor");
+    text += fmt::format(
+        ": {} in {} ({} removed), for {} and the {}", Plural(report.layer_count, "layer"),
+        Plural(report.kernels.size(), "kernel"), report.removed_layers.size(),
+        TerminalText(report.target), report.executor == "vm" ? "VM" : "graph executor");
   }
   return text + "\n\n" + PortsTable(report, options) + KernelsTable(report, options) +
          BlockersText(report, options);
-}
-
-void WriteInspectedPorts(const std::vector<PortInfo>& ports, JsonWriter& json) {
-  json.BeginArray();
-  for (const PortInfo& port : ports) {
-    json.BeginObject(JsonWriter::kOneLine).Field("name", port.name);
-    json.Field("dtype", DTypeName(port.dtype)).Key("shape");
-    port.shape.has_rank() ? json.Value(port.shape) : json.Null();
-    json.Field("dim_names", port.dim_names).End();
-  }
-  json.End();
-}
-
-std::string InspectJson(const InspectReport& report) {
-  JsonWriter json;
-  json.BeginObject().Field("schema", kReportSchema).Field("model", report.model);
-  json.Field("target", report.target).Field("executor", report.executor);
-  WriteInspectedPorts(report.inputs, json.Key("inputs"));
-  WriteInspectedPorts(report.outputs, json.Key("outputs"));
-  json.Key("blockers").BeginArray();
-  for (const Blocker& blocker : report.blockers) {
-    json.BeginObject(JsonWriter::kOneLine).Field("kind", BlockerKindName(blocker.kind));
-    json.Field("reason", blocker.reason).Field("layers", blocker.layers).End();
-  }
-  json.End().Key("kernels").BeginArray();
-  for (const InspectedKernel& kernel : report.kernels) {
-    json.BeginObject(JsonWriter::kOneLine).Field("name", kernel.name).Field("op", kernel.op);
-    json.Field("kernel", kernel.kernel).Field("device", kernel.device);
-    json.Field("function", kernel.function).Field("output_dtype", kernel.output_dtype);
-    json.Field("output_shape", kernel.output_shape).Field("layers", kernel.layers).End();
-  }
-  json.End().Key("removed_layers").BeginArray();
-  for (const RemovedLayer& layer : report.removed_layers) {
-    json.BeginObject(JsonWriter::kOneLine)
-        .Field("name", layer.id)
-        .Field("reason", layer.reason)
-        .End();
-  }
-  return json.Finish();
 }
 
 }  // namespace
@@ -179,7 +132,7 @@ InspectReport InspectProgram(const Program& program) {
                        .target = std::string(program.target()),
                        .executor = std::string(program.executor()),
                        .layer_count = std::ssize(def.layers),
-                       .removed_layers = def.removed_layers};
+                       .removed_layers = AbsentLayers(def)};
   std::vector<bool> is_alias(def.calls.size(), def.executor == ExecutorKind::kGraph);
   if (def.plan) {
     for (const Step& step : def.plan->steps) is_alias[step.call] = false;
@@ -200,7 +153,7 @@ InspectReport InspectProgram(const Program& program) {
 std::string Render(const InspectReport& report, const RenderOptions& options) {
   if (options.format == Format::kTable) return InspectTable(report, options);
   if (options.format == Format::kJson) return InspectJson(report);
-  ThrowNoSuchFormat("an inspection", options.format);
+  ThrowNoSuchFormat("an inspection", options.format, "table or json");
 }
 
 }  // namespace lamina

@@ -3,9 +3,9 @@
 
 #include "base/checked.h"
 #include "report/call_facts.h"
-#include "report/documents.h"
+#include "report/memory/memory_fields.h"
 #include "report/memory/memory_report.h"
-#include "text/json_writer.h"
+#include "report/report.h"
 #include "text/text_table.h"
 
 namespace lamina {
@@ -48,7 +48,7 @@ std::string MemoryRowsTable(const MemoryReport& report, const RenderOptions& opt
     const Style style = is_peak ? Style::kYellow : Style::kPlain;
     table.AddRow({{names[position], style},
                   {row.kernel, Style::kDim},
-                  std::string(report.devices.size() > 1 ? DeviceName(row.device) : ""),
+                  report.devices.size() > 1 ? row.device : "",
                   row.output_shape,
                   row.strip_rows > 0 ? Plural(row.strip_rows, "row") : "",
                   BytesUnlessZero(row.workspace_bytes),
@@ -75,9 +75,9 @@ std::string PeakText(const MemoryReport& report, const RenderOptions& options) {
   const std::set<std::string_view> at_peak(report.peak_tensors.begin(), report.peak_tensors.end());
   TextTable table({{"Size", Align::kRight}, {"Steps", Align::kRight}, {"Holds", Align::kLeft, 30}});
   for (size_t i = 0; i < std::min(report.peak_buffers.size(), kMostBuffers); ++i) {
-    const auto& [buffer, tensors] = report.buffers[report.peak_buffers[i]];
+    const PlannedBuffer& buffer = report.buffers[report.peak_buffers[i]];
     std::vector<std::string> alive;
-    for (const std::string& tensor : tensors) {
+    for (const std::string& tensor : buffer.tensors) {
       if (at_peak.contains(tensor)) alive.push_back(tensor);
     }
     table.AddRow({FormatBytes(buffer.size_bytes),
@@ -146,72 +146,53 @@ std::string MemoryTable(const MemoryReport& report, const RenderOptions& options
   return text;
 }
 
-void WriteByteFields(const MemoryRow& row, JsonWriter& json) {
-  json.Field("device", DeviceName(row.device)).Field("workspace_bytes", row.workspace_bytes);
-  json.Field("io_bytes", row.io_bytes).Field("constant_bytes", row.constant_bytes);
-  json.Field("live_bytes", row.live_bytes);
-}
-
 void WriteTextures(const MemoryReport& report, JsonWriter& json) {
+  const FieldWriter write = {json};
   json.Field("texture_bytes", report.texture_bytes).Key("textures").BeginArray();
-  for (const auto& [texture, tensors, holds_constant] : report.textures) {
-    json.BeginObject().Field("width", texture.width).Field("height", texture.height);
-    json.Field("dtype", texture.half ? "float16" : "float32").Field("scope", texture.scope);
-    json.Key("tensors").BeginArray();
-    for (const TextureTenant& tensor : tensors) {
-      json.BeginObject(JsonWriter::kOneLine).Field("name", tensor.name);
-      json.Field("lower", tensor.lower).Field("upper", tensor.upper);
-      json.Field("width", tensor.width).Field("height", tensor.height).End();
-    }
-    json.End().End();
+  for (const MemoryReport::Texture& texture : report.textures) {
+    json.BeginObject();
+    ForEachTextureField(texture, write);
+    WriteList("tensors", texture.tensors, json,
+              [&](const auto& tenant) { ForEachTenantField(tenant, write); });
+    json.End();
   }
   json.End();
 }
 
 void WriteMemoryFunctions(const MemoryReport& report, JsonWriter& json) {
-  json.Key("devices").BeginArray();
-  for (const MemoryRow& row : report.devices) {
-    WriteByteFields(row, json.BeginObject(JsonWriter::kOneLine));
-    json.End();
-  }
-  json.End().Key("functions").BeginArray();
-  for (const MemoryRow& row : report.calls) {
-    json.BeginObject(JsonWriter::kOneLine).Field("name", row.name).Field("kernel", row.kernel);
-    WriteByteFields(row, json);
-    if (!report.measured) json.Field("step", row.step).Field("strip_rows", row.strip_rows);
-    json.Field("layers", row.layers).End();
-  }
-  json.End();
+  const FieldWriter write = {json};
+  WriteList("devices", report.devices, json,
+            [&](const MemoryRow& row) { ForEachMemoryRowField(row, write); });
+  WriteList("functions", report.calls, json, [&](const MemoryRow& row) {
+    json.Field("name", row.name).Field("kernel", row.kernel);
+    ForEachMemoryRowField(row, write);
+    if (report.measured) {
+      json.Field("ran", row.step >= 0);
+    } else {
+      json.Field("step", row.step).Field("strip_rows", row.strip_rows);
+    }
+    json.Field("layers", row.layers).Field("output_shape", row.output_shape);
+  });
   if (!report.measured) return;
-  json.Key("vm_functions").BeginArray();
-  for (const auto& [name, bytes] : report.function_peaks) {
-    json.BeginObject(JsonWriter::kOneLine).Field("name", name).Field("live_bytes", bytes).End();
-  }
-  json.End();
+  WriteList("vm_functions", report.function_peaks, json,
+            [&](const auto& peak) { ForEachFunctionPeakField(peak, write); });
 }
 
 std::string MemoryJson(const MemoryReport& report) {
   JsonWriter json;
-  json.BeginObject().Field("schema", kReportSchema).Field("model", report.model);
-  json.Field("executor", report.measured ? "vm" : "graph").Field("measured", report.measured);
-  json.Field("threads", report.threads).Field("arena_bytes", report.arena_bytes);
-  json.Field("lower_bound_bytes", report.lower_bound_bytes);
+  const FieldWriter write = {BeginReport(MemoryReport::kKind, json)};
+  json.Field("model", report.model).Field("executor", report.measured ? "vm" : "graph");
+  ForEachMemoryField(report, write);
   json.Field("waste_bytes", report.arena_bytes - report.lower_bound_bytes);
-  if (report.budget_bytes) json.Field("budget_bytes", *report.budget_bytes);
-  json.Field("constant_bytes", report.constant_bytes).Field("io_bytes", report.io_bytes);
   json.Key("peak").BeginObject();
   json.Field("layer", report.peak_call < 0 ? "" : report.calls[report.peak_call].name);
   json.Field("live_bytes", report.lower_bound_bytes).Field("tensors", report.peak_tensors);
   json.Field("buffer_indices", report.peak_buffers).End();
   WriteMemoryFunctions(report, json);
-  json.Key("buffers").BeginArray();
-  for (const auto& [buffer, tensors] : report.buffers) {
-    json.BeginObject(JsonWriter::kOneLine).Field("name", buffer.name);
-    json.Field("lower", buffer.lower).Field("upper", buffer.upper);
-    json.Field("size_bytes", buffer.size_bytes).Field("offset_bytes", buffer.offset_bytes);
-    json.Field("tensors", tensors).End();
-  }
-  json.End();
+  WriteList("buffers", report.buffers, json, [&](const PlannedBuffer& buffer) {
+    ForEachBufferField(buffer, write);
+    write("tensors", buffer.tensors);
+  });
   if (report.devices.size() > 1) WriteTextures(report, json);
   return json.Field("notes", report.notes).Field("warnings", report.warnings).Finish();
 }
@@ -222,11 +203,42 @@ std::string MemoryCsv(const MemoryReport& report) {
   for (const std::vector<MemoryRow>* rows : {&report.calls, &report.devices}) {
     for (const MemoryRow& row : *rows) {
       csv += fmt::format("{},{},{},{},{},{},{},{}\n", CsvText(row.name), CsvText(row.kernel),
-                         DeviceName(row.device), row.workspace_bytes, row.io_bytes,
-                         row.constant_bytes, row.live_bytes, CsvText(Join(row.layers, " ")));
+                         CsvText(row.device), row.workspace_bytes, row.io_bytes, row.constant_bytes,
+                         row.live_bytes, CsvText(Join(row.layers, " ")));
     }
   }
   return csv;
+}
+
+// All that the page can show of a report that was read from a file.
+ProfileReport PageProfileOf(const MemoryReport& report) {
+  ProfileReport page = {.setting = {.model = report.model,
+                                    .notes = report.notes,
+                                    .warnings = report.warnings,
+                                    .threads = report.threads},
+                        .executor = report.measured ? "vm" : "graph",
+                        .arena_bytes = report.arena_bytes,
+                        .peak_bytes = report.lower_bound_bytes,
+                        .constant_bytes = report.constant_bytes,
+                        .io_bytes = report.io_bytes,
+                        .texture_bytes = report.texture_bytes,
+                        .buffers = report.buffers};
+  for (const MemoryRow& row : report.calls) {
+    if (row.kernel == "alias") {  // It is no step of the plan.
+      for (const std::string& layer : row.layers) page.removed_layers.push_back({layer, "alias"});
+      continue;
+    }
+    page.kernels.push_back({.name = row.name,
+                            .kernel = row.kernel,
+                            .device = row.device,
+                            .layers = row.layers,
+                            .calls = row.step < 0 ? 0.0 : 1.0,
+                            .workspace_bytes = row.workspace_bytes,
+                            .io_bytes = row.io_bytes,
+                            .constant_bytes = row.constant_bytes,
+                            .live_bytes = row.live_bytes});
+  }
+  return page;
 }
 
 }  // namespace
@@ -235,7 +247,10 @@ std::string Render(const MemoryReport& report, const RenderOptions& options) {
   if (options.format == Format::kTable) return MemoryTable(report, options);
   if (options.format == Format::kJson) return MemoryJson(report);
   if (options.format == Format::kCsv) return MemoryCsv(report);
-  ThrowNoSuchFormat("a memory report", options.format);
+  if (options.format == Format::kHtml) {
+    return Render(report.profile ? *report.profile : PageProfileOf(report), options);
+  }
+  ThrowNoSuchFormat("a memory report", options.format, "table, json, csv or html");
 }
 
 }  // namespace lamina

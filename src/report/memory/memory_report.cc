@@ -37,18 +37,24 @@ void AddOperandBytes(const ProgramDef& program, const std::set<TensorId>& tensor
   }
 }
 
-// The host keeps every constant, and the GPU has a copy of its own in a texture.
-void SumUpDevices(const ProgramDef& program, MemoryReport& report) {
-  report.devices = {{.name = std::string(kWholeModelName),
-                     .workspace_bytes = report.arena_bytes,
-                     .io_bytes = report.io_bytes,
-                     .constant_bytes = report.constant_bytes,
-                     .live_bytes = report.lower_bound_bytes}};
-  if (program.device == DeviceKind::kCpu) return;
-  MemoryRow gpu{.name = std::string(kWholeModelName), .device = program.device};
-  for (const MemoryTexture& texture : report.textures) {
-    int64_t& bytes = texture.holds_constant ? gpu.constant_bytes : gpu.workspace_bytes;
-    bytes = CheckedAdd(bytes, TextureBytes(texture.texture));
+// The first of the devices. The host keeps every constant, even if the GPU has a copy.
+void SumUpHost(MemoryReport& report) {
+  report.devices.front() = {.name = std::string(kWholeModelName),
+                            .workspace_bytes = report.arena_bytes,
+                            .io_bytes = report.io_bytes,
+                            .constant_bytes = report.constant_bytes,
+                            .live_bytes = report.lower_bound_bytes};
+}
+
+void SumUpGpu(const TexturePlan& plan, const std::vector<bool>& holds_constant,
+              MemoryReport& report) {
+  MemoryRow gpu{.name = std::string(kWholeModelName),
+                .device = std::string(DeviceName(DeviceKind::kOpenCl))};
+  for (size_t i = 0; i < plan.textures.size(); ++i) {
+    const TextureSpec& spec = plan.textures[i];
+    const Texture texture = {spec.extent.width, spec.extent.height, spec.dtype == DType::kFloat16};
+    int64_t& bytes = holds_constant[i] ? gpu.constant_bytes : gpu.workspace_bytes;
+    bytes = CheckedAdd(bytes, TextureBytes(texture));
   }
   gpu.live_bytes = gpu.workspace_bytes;
   report.texture_bytes = CheckedAdd(gpu.workspace_bytes, gpu.constant_bytes);
@@ -61,19 +67,21 @@ void DescribeTextures(const ProgramDef& program, MemoryReport& report) {
   const TextureNeeds needs = FindTextureNeeds(program);
   const TexturePlan plan = TexturePlanOf(program, needs);
   for (const TextureSpec& spec : plan.textures) {
-    report.textures.push_back(
-        {{spec.extent.width, spec.extent.height, spec.dtype == DType::kFloat16,
-          std::string(TextureScopeName(spec.scope))}});
+    report.textures.push_back({spec.extent.width, spec.extent.height,
+                               std::string(DTypeName(spec.dtype)),
+                               std::string(TextureScopeName(spec.scope))});
   }
+  std::vector<bool> holds_constant(plan.textures.size());
   bool sizes_are_known = true;
   for (size_t i = 0; i < needs.tensors.size(); ++i) {
     const TensorDef& tensor = program.tensors[needs.tensors[i]];
     const auto& [lower, upper, spec] = needs.requests[i];
-    MemoryTexture& texture = report.textures[plan.assignment[i]];
+    MemoryReport::Texture& texture = report.textures[plan.assignment[i]];
     texture.tensors.push_back({tensor.name, lower, upper, spec.extent.width, spec.extent.height});
-    texture.holds_constant = tensor.is_constant;
+    holds_constant[plan.assignment[i]] = tensor.is_constant;
     sizes_are_known = sizes_are_known && tensor.shape.is_static();
   }
+  SumUpGpu(plan, holds_constant, report);
   if (!sizes_are_known) {
     report.warnings.emplace_back(
         "Textures are shown with every open dimension as 1, and grow at run time.");
@@ -85,8 +93,8 @@ void CountTextureLivesInSteps(const MemoryAccount& account, int64_t step_count,
   const auto step_of = [&](int64_t call) {
     return call < std::ssize(account.calls) ? account.calls[call].step : step_count;
   };
-  for (MemoryTexture& texture : report.textures) {
-    for (TextureTenant& tensor : texture.tensors) {
+  for (MemoryReport::Texture& texture : report.textures) {
+    for (MemoryReport::Tenant& tensor : texture.tensors) {
       tensor.lower = step_of(tensor.lower);
       tensor.upper = step_of(tensor.upper);
     }
@@ -111,12 +119,12 @@ std::vector<TensorId> TensorsHeldDuring(const ProgramDef& program, CallId call) 
 }  // namespace
 
 MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
-  MemoryReport report{.model = program.model_name};
+  MemoryReport report{.model = program.model_name, .devices = {MemoryRow()}};
   const std::vector<std::string> names = DistinctCallNames(program);
   for (size_t id = 0; id < names.size(); ++id) {
     const Call& call = program.calls[id];
-    MemoryRow row{names[id], KernelLabel(call, false), DeviceOfCall(call), call.provenance.layers,
-                  OutputShapeText(program, call)};
+    MemoryRow row{names[id], KernelLabel(call, false), std::string(DeviceName(DeviceOfCall(call))),
+                  call.provenance.layers, OutputShapeText(program, call)};
     std::set<TensorId> operands(call.inputs.begin(), call.inputs.end());
     operands.insert(call.outputs.begin(), call.outputs.end());
     AddOperandBytes(program, operands, row);
@@ -131,7 +139,7 @@ MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
     }
   }
   DescribeTextures(program, report);
-  SumUpDevices(program, report);
+  SumUpHost(report);
   return report;
 }
 
@@ -153,13 +161,17 @@ MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& pl
     if (memory.chain >= 0) row.strip_rows = plan.chains[memory.chain].strip_rows;
   }
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    report.buffers.push_back({plan.buffers[i], NamesOfTensors(program, account.buffer_tensors[i])});
+    const Buffer& buffer = plan.buffers[i];
+    const std::vector<TensorId>& tensors = account.buffer_tensors[i];
+    report.buffers.push_back({buffer.name, buffer.lower, buffer.upper, buffer.size_bytes,
+                              buffer.offset_bytes, /*workspace=*/tensors.empty(),
+                              NamesOfTensors(program, tensors)});
   }
   report.peak_call = account.peak_call;
   report.peak_tensors = NamesOfTensors(program, account.peak_tensors);
   report.peak_buffers = account.peak_buffers;
   CountTextureLivesInSteps(account, std::ssize(plan.steps), report);
-  SumUpDevices(program, report);
+  SumUpHost(report);
   return report;
 }
 
@@ -192,13 +204,13 @@ MemoryReport ReportMeasuredMemory(const ProgramDef& program, const ProfileSample
   }
   for (const FunctionSamples& function : samples.functions) {
     if (function.function < 0 || function.function >= std::ssize(program.functions)) continue;
-    report.function_peaks.emplace_back(program.functions[function.function].name,
-                                       function.peak_bytes);
+    report.function_peaks.push_back(
+        {program.functions[function.function].name, function.peak_bytes});
   }
   if (report.peak_call >= 0) {
     report.peak_tensors = NamesOfTensors(program, TensorsHeldDuring(program, report.peak_call));
   }
-  SumUpDevices(program, report);
+  SumUpHost(report);
   return report;
 }
 

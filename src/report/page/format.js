@@ -56,7 +56,7 @@ const shapeText = (row) => (row.output_dtype ? row.output_shape.join("×") || "s
 // operator go by the operator.
 const PALETTE = ["#3f72de", "#e08a1e", "#2a9d78", "#b558c4", "#d9566a", "#1fa2c0", "#8d8f24"];
 const OTHER_COLOR = "#8792a6";
-const kindOf = (row) => (row?.kernel?.includes(".") ? row.kernel : row?.op);
+const kindOf = (row) => (row?.kernel?.includes(".") ? row.kernel : row?.op || row?.kernel);
 const kindColors = new Map(
   [...groupBy(ranKernels, kindOf)]
     .map(([kind, rows]) => [kind, sum(rows, (row) => (timed ? row.time_us : row.io_bytes))])

@@ -12,7 +12,9 @@ function drawHeading() {
         `${profile.isolated ? "each kernel alone in" : "mean of"} ${plural(profile.runs, "run")}`,
         `Lamina ${profile.version}`,
       ]
-    : [`The memory plan for ${threads}`, "nothing was run"];
+    : profile.executor === "vm"
+      ? [`Memory measured on the VM with ${threads}`]
+      : [`The memory plan for ${threads}`, "nothing was run"];
   byId("setting").textContent = parts.join(" · ");
   for (const note of profile.notes) {
     addElement(byId("remarks"), "li", { class: "quiet" }, `Note: ${note}`);

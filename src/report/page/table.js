@@ -1,15 +1,25 @@
 // The table: grouping, sorting and searching.
 
+const MERGINGS = {
+  sum: (rows, value) => sum(rows, (row) => value(row) ?? 0),
+  largest: (rows, value) => largest(rows, (row) => value(row) ?? 0),
+  agreed: (rows, value) =>
+    rows.every((row) => value(row) === value(rows[0])) ? value(rows[0]) : undefined,
+  none: () => undefined,
+};
+
+// The fields behind the columns that are drawn here, and then the plain columns.
+const MERGED_FIELDS = [
+  ...["calls", "time_us", "flops", "floor_us"].map((name) => ({ name, merging: "sum" })),
+  ...["op", "kernel"].map((name) => ({ name, merging: "agreed" })),
+  { name: "live_bytes", merging: "largest" },
+  ...view.columns,
+];
+
 function mergeRows(name, rows) {
   const merged = { name, label: name, layers: rows.flatMap((row) => row.layers) };
-  for (const field of ["calls", "time_us", "flops", "constant_bytes", "floor_us"]) {
-    merged[field] = sum(rows, (row) => row[field]);
-  }
-  for (const field of ["workspace_bytes", "live_bytes"]) {
-    merged[field] = largest(rows, (row) => row[field]);
-  }
-  for (const field of ["op", "kernel"]) {
-    if (rows.every((row) => row[field] === rows[0][field])) merged[field] = rows[0][field];
+  for (const { name: field, merging } of MERGED_FIELDS) {
+    merged[field] = MERGINGS[merging](rows, (row) => row[field]);
   }
   merged.counters = {};
   for (const [counter, count] of Object.entries(rows[0].counters ?? {})) {
@@ -60,6 +70,17 @@ const orNothing = (value) => value || undefined;
 const repeats = ranKernels.some((row) => row.calls !== 1);
 const onDevice = ranKernels.some((row) => row.device !== "cpu");
 
+const isTime = (column) => column.name.endsWith("_us");
+
+// One of the profile's titled columns, formatted by the unit in its name.
+function plainColumn({ name, title, spare }) {
+  const words = kernels.some((row) => typeof row[name] === "string");
+  const units = { _us: formatTime, _bytes: formatBytes, _percent: (x) => formatPercent(x / 100) };
+  const unit = Object.keys(units).find((ending) => name.endsWith(ending));
+  const text = units[unit] ?? (words ? String : formatCount);
+  return { title, value: (row) => orNothing(row[name]), text, words, spare };
+}
+
 // A column has the value that it sorts by, and either `text` to format that or `draw` to fill the
 // cell. One without any value is left out, and so is a spare one in a narrow window.
 const COLUMNS = [
@@ -72,7 +93,7 @@ const COLUMNS = [
   },
   { title: "Time", value: (row) => (timed ? row.time_us : undefined), text: formatTime },
   { title: "Share", value: (row) => (timed ? row.time_us : undefined), draw: drawShare },
-  { title: "Inclusive", value: (row) => row.inclusive_us, text: formatTime },
+  ...view.columns.filter(isTime).map(plainColumn),
   { title: "±95%", value: (row) => orNothing(row.ci95_us / row.time_us), text: formatPercent },
   { title: "Median", value: (row) => row.median_us, text: formatTime, spare: true },
   { title: "p90", value: (row) => row.p90_us, text: formatTime },
@@ -87,13 +108,7 @@ const COLUMNS = [
     spare: true,
   },
   { title: "Roofline", value: (row) => orNothing(row.floor_us / row.time_us), text: formatPercent },
-  {
-    title: "Weights",
-    value: (row) => orNothing(row.constant_bytes),
-    text: formatBytes,
-    spare: true,
-  },
-  { title: "Workspace", value: (row) => orNothing(row.workspace_bytes), text: formatBytes },
+  ...view.columns.filter((column) => !isTime(column)).map(plainColumn),
   { title: "Live", value: (row) => orNothing(row.live_bytes), draw: drawLiveBytes },
   ...Object.keys(kernels[0]?.counters ?? {}).map((counter) => ({
     title: counter.replace("_", " "),

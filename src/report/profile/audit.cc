@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/option_spelling.h"
-#include "report/statistics.h"
+#include "measure/statistics.h"
 #include "text/text.h"
 
 namespace lamina {
@@ -66,11 +66,11 @@ void AuditHindrances(const Conditions& conditions, std::vector<std::string>& war
   }
 }
 
-void AuditCores(const MachineInfo& machine, const Conditions& conditions,
+void AuditCores(const Setting::Machine& machine, const Conditions& conditions,
                 std::vector<std::string>& warnings) {
   const std::vector<int32_t>& pinned = conditions.pinned_cores;
-  std::vector<Core> used;
-  for (const Core& core : machine.cores) {
+  std::vector<Setting::Core> used;
+  for (const Setting::Core& core : machine.cores) {
     if (pinned.empty() || std::count(pinned.begin(), pinned.end(), core.id) > 0) {
       used.push_back(core);
     }
@@ -85,9 +85,9 @@ void AuditCores(const MachineInfo& machine, const Conditions& conditions,
   }
 
   int32_t largest = 0;
-  for (const Core& core : used) largest = std::max(largest, core.capacity);
+  for (const Setting::Core& core : used) largest = std::max(largest, core.capacity);
   std::vector<std::string> big;
-  for (const Core& core : used) {
+  for (const Setting::Core& core : used) {
     if (core.capacity <= 0) return;
     if (core.capacity * kUnequalCores >= largest) big.push_back(std::to_string(core.id));
   }
@@ -114,7 +114,7 @@ void AuditReferenceKernels(ProfileReport& report) {
         rows.begin(), rows.end(), [](auto* a, auto* b) { return a->time_us < b->time_us; });
     const std::string others =
         rows.size() == 1 ? "" : " and " + Plural(std::ssize(rows) - 1, "other");
-    report.setting.context.warnings.push_back(
+    report.setting.warnings.push_back(
         fmt::format("{} fell back to its slow reference kernel for {} of the time, in '{}'{}", op,
                     FormatPercent(time_us / all_us), slowest->name, others));
   }
@@ -123,10 +123,10 @@ void AuditReferenceKernels(ProfileReport& report) {
 }  // namespace
 
 void AuditTiming(std::span<const double> times_us, const Conditions& conditions, Setting& setting) {
-  std::vector<std::string>& warnings = setting.context.warnings;
+  std::vector<std::string>& warnings = setting.warnings;
   AuditSpread(times_us, conditions, setting.period_ms > 0, warnings);
   AuditHindrances(conditions, warnings);
-  AuditCores(setting.context.machine, conditions, warnings);
+  AuditCores(setting.machine, conditions, warnings);
 }
 
 void AuditRows(ProfileReport& report) {
@@ -136,7 +136,7 @@ void AuditRows(ProfileReport& report) {
   for (const ProfileRow& row : report.instructions) calls += row.calls / 2;  // One clock read each.
   const double probe_share = Fraction(calls * report.probe_ns_per_call / 1e3, report.total.mean_us);
   if (probe_share > kCostlyProbe) {
-    report.setting.context.warnings.push_back(fmt::format(
+    report.setting.warnings.push_back(fmt::format(
         "the rows are so short that the probe is about {:.0f}% of the total; a run without it "
         "takes {}",
         probe_share * 100, FormatDuration(report.unprofiled.mean_us)));

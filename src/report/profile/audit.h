@@ -2,7 +2,8 @@
 
 #include <span>
 
-#include "report/documents.h"
+#include "lamina/report_data.h"
+#include "measure/samples.h"
 
 namespace lamina {
 

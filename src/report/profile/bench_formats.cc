@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/report.h"
 #include "text/text_table.h"
@@ -36,10 +37,10 @@ std::string BenchTable(const BenchReport& report, const RenderOptions& options) 
 
 std::string BenchJson(const BenchReport& report) {
   JsonWriter json;
-  json.BeginObject();
   WriteSetting("bench", report.setting, json);
-  json.Field("repeat", report.samples_us.size()).Field("number", report.number);
-  json.Field("end_to_end", report.end_to_end).Field("mean_us", report.time.mean_us);
+  json.Field("repeat", report.samples_us.size());
+  ForEachBenchField(report, FieldWriter{json});
+  json.Field("mean_us", report.time.mean_us);
   WriteSummary("", report.time, json);
   return json.Field("samples_us", report.samples_us).Finish();
 }
@@ -58,7 +59,7 @@ std::string Render(const BenchReport& report, const RenderOptions& options) {
   if (options.format == Format::kTable) return BenchTable(report, options);
   if (options.format == Format::kJson) return BenchJson(report);
   if (options.format == Format::kCsv) return BenchCsv(report);
-  ThrowNotTabular("a benchmark", options.format);
+  ThrowNoSuchFormat("a benchmark", options.format);
 }
 
 }  // namespace lamina

@@ -1,19 +1,27 @@
 #pragma once
 
-// The JSON name of each plain field of the documents. Writing, reading and CSV all walk these
-// lists, with `visit(name, field)`, so that they cannot disagree. A released name never changes.
+// The JSON names of the plain fields of benchmarks and profiles. Those of rows are in columns.h.
 
+#include <array>
+
+#include "measure/samples.h"
 #include "report/documents.h"
 
 namespace lamina {
 
-inline constexpr std::array<std::string_view, kCounterCount> kCounterNames = {
+inline constexpr std::array<const char*, kCounterCount> kCounterNames = {
     "cycles", "instructions", "cache_misses", "page_faults", "context_switches"};
 inline constexpr std::array<std::string_view, 5> kSpanKindNames = {"call", "function", "kernel",
                                                                    "upload", "download"};
 
-inline bool HasCounter(const ProfileReport& report, size_t counter) {
-  return ((report.counters_available >> counter) & 1) != 0;
+inline std::optional<double> CountOf(const ProfileRow& row, const std::string& counter) {
+  const auto found = row.counters.find(counter);
+  return found == row.counters.end() ? std::nullopt : std::optional(found->second);
+}
+
+inline bool HasRowOf(const ProfileReport& report, const ProfileReport::Span& span) {
+  const bool is_function = span.kind == ProfileReport::Span::Kind::kFunction;
+  return span.row >= 0 && span.row < std::ssize(is_function ? report.functions : report.kernels);
 }
 
 // The mean goes by another name in each place, so it is left out.
@@ -30,9 +38,9 @@ void ForEachSummaryField(auto& summary, const auto& visit) {
 
 void ForEachSettingField(auto& setting, const auto& visit) {
   visit("version", setting.version);
-  visit("model", setting.context.model);
-  visit("notes", setting.context.notes);
-  visit("warnings", setting.context.warnings);
+  visit("model", setting.model);
+  visit("notes", setting.notes);
+  visit("warnings", setting.warnings);
   visit("threads", setting.threads);
   visit("pinned_cores", setting.pinned_cores);
   visit("period_ms", setting.period_ms);
@@ -48,6 +56,17 @@ void ForEachMachineField(auto& machine, const auto& visit) {
   visit("quota_cores", machine.quota_cores);
   visit("memory_bytes", machine.memory_bytes);
   visit("devices", machine.devices);
+  visit("target", machine.target);
+}
+
+void ForEachCoreField(auto& core, const auto& visit) {
+  visit("id", core.id);
+  visit("capacity", core.capacity);
+}
+
+void ForEachBenchField(auto& report, const auto& visit) {
+  visit("number", report.number);
+  visit("end_to_end", report.end_to_end);
 }
 
 void ForEachProfileField(auto& report, const auto& visit) {
@@ -70,45 +89,8 @@ void ForEachProfileField(auto& report, const auto& visit) {
   visit("timeline_truncated", report.timeline_truncated);
 }
 
-void ForEachRowField(auto& row, const auto& visit) {
-  visit("name", row.name);
-  visit("op", row.op);
-  visit("kernel", row.kernel);
-  visit("device", row.device);
-  visit("compute_dtype", row.compute_dtype);
-  visit("function", row.function);
-  visit("layers", row.layers);
-  visit("shared_layers", row.shared_layers);
-  visit("cause", row.cause);
-  visit("output_shape", row.output_shape);
-  visit("output_dtype", row.output_dtype);
-  visit("calls", row.calls);
-  visit("time_us", row.time_us);
-  visit("inclusive_us", row.inclusive_us);
-  visit("device_time_us", row.device_time_us);
-  visit("queued_us", row.queued_us);
-  visit("workspace_bytes", row.workspace_bytes);
-  visit("io_bytes", row.io_bytes);
-  visit("constant_bytes", row.constant_bytes);
-  visit("live_bytes", row.live_bytes);
-  visit("flops", row.flops);
-  visit("moved_bytes", row.moved_bytes);
-  visit("compute_floor_us", row.compute_floor_us);
-  visit("memory_floor_us", row.memory_floor_us);
-  visit("floor_us", row.floor_us);
-}
-
-void ForEachBufferField(auto& buffer, const auto& visit) {
-  visit("name", buffer.name);
-  visit("lower", buffer.lower);
-  visit("upper", buffer.upper);
-  visit("size_bytes", buffer.size_bytes);
-  visit("offset_bytes", buffer.offset_bytes);
-  visit("workspace", buffer.workspace);
-}
-
 void ForEachSpanField(auto& span, const auto& visit) {
-  visit("row", span.id);
+  visit("row", span.row);
   visit("start_us", span.start_us);
   visit("duration_us", span.duration_us);
   visit("live_bytes", span.live_bytes);

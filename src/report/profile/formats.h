@@ -27,10 +27,8 @@ std::string TableFact(std::string_view label, std::string_view text, const Rende
 std::string TableRemarks(const Setting& setting, const Summary& time, int64_t runs,
                          const RenderOptions& options);
 
-// The fields that open every measurement's document.
+// Opens the object, with the fields that start every measurement's document.
 void WriteSetting(std::string_view kind, const Setting& setting, JsonWriter& json);
 void WriteSummary(std::string_view prefix, const Summary& summary, JsonWriter& json);
-
-[[noreturn]] void ThrowNotTabular(std::string_view report, Format format);
 
 }  // namespace lamina

@@ -4,42 +4,43 @@
 #include <map>
 
 #include "base/checked.h"
+#include "measure/statistics.h"
+#include "report/profile/columns.h"
 #include "report/profile/layer_names.h"
-#include "report/statistics.h"
 #include "text/text.h"
 
 namespace lamina {
 namespace {
 
-void KeepIfAgreed(std::string& merged, const std::string& text) {
-  if (merged != text) merged.clear();
-}
+void AddField(double& sum, double value) { sum += value; }
+void AddField(int64_t& sum, int64_t value) { sum = CheckedAdd(sum, value); }
 
-void AddIfPresent(std::optional<double>& sum, const std::optional<double>& value) {
+void AddField(std::optional<double>& sum, const std::optional<double>& value) {
   if (value) sum = sum.value_or(0) + *value;
 }
 
+template <typename Sequence>
+void AddField(Sequence& sum, const Sequence& items) {
+  sum.insert(sum.end(), items.begin(), items.end());
+}
+
+template <typename Field>
+void MergeField(Merging merging, Field& merged, const Field& value) {
+  if (merging == Merging::kSum) {
+    AddField(merged, value);
+  } else if (merging == Merging::kLargest) {
+    merged = std::max(merged, value);
+  } else if (merged != value) {
+    merged = Field();
+  }
+}
+
 void AddRowTo(ProfileRow& sum, const ProfileRow& row) {
-  KeepIfAgreed(sum.op, row.op);
-  KeepIfAgreed(sum.kernel, row.kernel);
-  KeepIfAgreed(sum.device, row.device);
-  KeepIfAgreed(sum.compute_dtype, row.compute_dtype);
-  KeepIfAgreed(sum.function, row.function);
-  sum.layers.insert(sum.layers.end(), row.layers.begin(), row.layers.end());
-  sum.calls += row.calls;
-  sum.time_us += row.time_us;
-  AddIfPresent(sum.device_time_us, row.device_time_us);
-  AddIfPresent(sum.queued_us, row.queued_us);
-  sum.workspace_bytes = std::max(sum.workspace_bytes, row.workspace_bytes);
-  sum.live_bytes = std::max(sum.live_bytes, row.live_bytes);
-  sum.io_bytes = CheckedAdd(sum.io_bytes, row.io_bytes);
-  sum.constant_bytes = CheckedAdd(sum.constant_bytes, row.constant_bytes);
-  sum.flops += row.flops;
-  sum.moved_bytes += row.moved_bytes;
-  sum.compute_floor_us += row.compute_floor_us;
-  sum.memory_floor_us += row.memory_floor_us;
-  sum.floor_us += row.floor_us;
-  for (size_t i = 0; i < kCounterCount; ++i) sum.counters[i] += row.counters[i];
+  for (const ProfileColumn& column : ProfileColumns()) {
+    std::visit([&](auto field) { MergeField(column.merging, sum.*field, row.*field); },
+               column.field);
+  }
+  for (const auto& [counter, count] : row.counters) sum.counters[counter] += count;
   sum.samples_us.resize(std::max(sum.samples_us.size(), row.samples_us.size()));
   for (size_t run = 0; run < row.samples_us.size(); ++run) {
     sum.samples_us[run] += row.samples_us[run];
@@ -109,12 +110,11 @@ ProfileRow MergeRows(std::string name, std::span<const ProfileRow* const> rows) 
     sum = *rows[0];
     for (const ProfileRow* row : rows.subspan(1)) AddRowTo(sum, *row);
   }
+  for (const ProfileColumn& column : ProfileColumns()) {
+    if (column.merging != Merging::kNone) continue;
+    std::visit([&sum](auto field) { sum.*field = {}; }, column.field);
+  }
   sum.name = std::move(name);
-  sum.shared_layers.clear();
-  sum.cause.clear();
-  sum.output_shape.clear();
-  sum.output_dtype.clear();
-  sum.inclusive_us.reset();
   if (rows.size() > 1) sum.time.reset();
   if (!sum.samples_us.empty()) sum.time = Summarize(sum.samples_us);
   return sum;

@@ -3,13 +3,11 @@
 #include <span>
 #include <vector>
 
-#include "lamina/render_options.h"
-#include "report/documents.h"
+#include "lamina/report.h"
 
 namespace lamina {
 
-// Times, work and stored bytes add up; workspace and live bytes are the largest. Text that the
-// rows do not agree on is left empty.
+// One row for a group, with each column merged in its own way.
 ProfileRow MergeRows(std::string name, std::span<const ProfileRow* const> rows);
 
 // ShortenNames, among the kernels that ran.
@@ -17,9 +15,6 @@ std::vector<std::string> ShortKernelNames(const std::vector<ProfileRow>& kernels
 
 // The module of each row. `depth` is RenderOptions::module_depth.
 std::vector<std::string> RowModules(const std::vector<ProfileRow>& kernels, int depth);
-
-// The rows that `options.by` and `options.top` ask for. Their times have the same sum either way.
-std::vector<ProfileRow> SelectRows(const ProfileReport& report, const RenderOptions& options);
 
 // What `rows` leave of the total.
 double OverheadUs(const ProfileReport& report, const std::vector<ProfileRow>& rows);

@@ -4,12 +4,13 @@
 #include "base/error.h"
 #include "lamina/version.h"
 #include "measure/ceilings.h"
+#include "measure/statistics.h"
 #include "program/plan/plan_arena.h"
 #include "report/profile/audit.h"
+#include "report/profile/fields.h"
 #include "report/profile/grouping.h"
 #include "report/profile/program_rows.h"
 #include "report/report.h"
-#include "report/statistics.h"
 
 namespace lamina {
 namespace {
@@ -28,6 +29,33 @@ void CheckSampleId(int32_t id, size_t count, std::string_view what) {
   RequireOfSamples(id >= 0 && static_cast<size_t>(id) < count, what);
 }
 
+Setting::Machine ReportedMachine(const MachineInfo& info) {
+  Setting::Machine machine = {.cpu = info.cpu,
+                              .system = info.system,
+                              .target = std::string(TargetName(info.target)),
+                              .quota_cores = info.quota_cores,
+                              .memory_bytes = info.memory_bytes,
+                              .devices = info.devices};
+  for (const auto& core : info.cores) machine.cores.push_back({core.id, core.capacity});
+  return machine;
+}
+
+ProfileReport::Ceilings ReportedCeilings(const Ceilings& measured) {
+  ProfileReport::Ceilings ceilings = {measured.float_ops_per_us, measured.int8_ops_per_us};
+  for (const BandwidthCeiling& level : measured.bandwidth) {
+    ceilings.bandwidth.push_back({level.working_set_bytes, level.bytes_per_us});
+  }
+  return ceilings;
+}
+
+// Those that the machine has. A row with nothing counted has 0 of each.
+void AddCounters(const ProfileSamples& all, const std::array<double, kCounterCount>& counts,
+                 ProfileRow& row) {
+  for (size_t i = 0; i < kCounterCount; ++i) {
+    if (((all.counters_available >> i) & 1) != 0) row.counters[kCounterNames[i]] += counts[i];
+  }
+}
+
 Setting MakeSetting(ReportContext context, const Conditions& conditions, double period_ms,
                     const std::vector<double>& times_us) {
   RequireOfSamples(!times_us.empty(), "run count");
@@ -37,7 +65,10 @@ Setting MakeSetting(ReportContext context, const Conditions& conditions, double 
   }
   RequireOfSamples(conditions.threads >= 1 && conditions.threads <= kMaxThreads, "thread count");
   Setting setting = {
-      .context = std::move(context),
+      .model = std::move(context.model),
+      .machine = ReportedMachine(context.machine),
+      .notes = std::move(context.notes),
+      .warnings = std::move(context.warnings),
       .version = std::string(Version()),
       .threads = conditions.threads,
       .pinned_cores = conditions.pinned_cores,
@@ -65,7 +96,7 @@ void AddCallSamples(const ProgramDef& program, const ProfileSamples& all,
   SetRowTimes(samples.time_us, samples.calls, std::ssize(all.total_us), row);
   row.flops = samples.flops;
   row.moved_bytes = samples.moved_bytes;
-  row.counters = samples.counters;
+  AddCounters(all, samples.counters, row);
   if (all.executor == ExecutorKind::kVm) {
     if (call.def != nullptr) SetRowOutput(program, call, samples.output_shape, row);
     row.workspace_bytes = samples.workspace_bytes;
@@ -133,9 +164,9 @@ void AddTimeline(const ProfileSamples& samples, const std::vector<int32_t>& row_
       RequireOfSamples(span.id >= 0, "span");
     }
     const double end_us = to_nanoseconds(span.start_us + span.duration_us);
-    span.start_us = to_nanoseconds(span.start_us);
-    span.duration_us = to_nanoseconds(end_us - span.start_us);
-    report.timeline.push_back(span);
+    const double start_us = to_nanoseconds(span.start_us);
+    report.timeline.push_back({static_cast<ProfileReport::Span::Kind>(span.kind), span.id, start_us,
+                               to_nanoseconds(end_us - start_us), span.live_bytes});
   }
   report.timeline_us = to_nanoseconds(samples.timeline_us);
   report.timeline_truncated = samples.timeline_truncated;
@@ -191,8 +222,7 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
   report.probe_slowdown_percent = ProbeSlowdownPercent(samples);
   report.device_build_us = samples.device_build_us;
   report.has_counters = options.counters;
-  report.counters_available = samples.counters_available;
-  report.ceilings = samples.ceilings;
+  report.ceilings = ReportedCeilings(samples.ceilings);
   report.arena_bytes = samples.reserved_bytes;
   report.peak_bytes = samples.peak_bytes;
 
@@ -207,8 +237,21 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
   if (!report.isolated) report.overhead_p10_us = OverheadOfFastRuns(samples);
   AddFunctionRows(program, samples, row_of_call, report);
   AddInstructionRows(samples, report);
+  for (auto* rows : {&report.kernels, &report.functions, &report.instructions}) {
+    for (ProfileRow& row : *rows) AddCounters(samples, {}, row);
+  }
   AddTimeline(samples, row_of_call, report);
   AuditRows(report);
+  return report;
+}
+
+ProfileReport MakePlanProfile(const ProgramDef& program) {
+  ProfileReport report;
+  report.setting.model = program.model_name;
+  report.setting.threads = program.plan->threads;
+  report.executor = ExecutorName(ExecutorKind::kGraph);
+  DescribeProgram(program, &*program.plan, report);
+  for (ProfileRow& row : report.kernels) row.calls = 1;
   return report;
 }
 

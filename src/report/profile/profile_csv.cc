@@ -1,8 +1,9 @@
 #include "base/format.h"
+#include "measure/statistics.h"
+#include "report/profile/columns.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
-#include "report/statistics.h"
 
 namespace lamina {
 namespace {
@@ -39,8 +40,9 @@ std::string CsvLine(const ProfileReport& report, const ProfileRow& row, bool tit
   const std::optional<double> roofline = RooflineFraction(row);
   add("roofline_percent", roofline ? std::optional(100 * *roofline) : std::nullopt);
   add("bound", std::string(RooflineBound(row)));
-  for (size_t i = 0; report.has_counters && i < kCounterCount; ++i) {
-    add(kCounterNames[i], HasCounter(report, i) ? CsvCell(row.counters[i]) : "unavailable");
+  for (const char* counter : kCounterNames) {
+    const std::optional<double> count = CountOf(row, counter);
+    if (report.has_counters) add(counter, count ? CsvCell(*count) : "unavailable");
   }
   return Join(cells, ",") + '\n';
 }

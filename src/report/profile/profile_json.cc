@@ -1,3 +1,4 @@
+#include "report/profile/columns.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
@@ -11,7 +12,6 @@ class ProfileJsonWriter {
 
   std::string Write(const RenderOptions& options) {
     const std::vector<ProfileRow> rows = SelectRows(report_, options);
-    json_.BeginObject();
     WriteSetting("profile", report_.setting, json_);
     ForEachProfileField(report_, field_);
     json_.Field("overhead_us", OverheadUs(report_, rows));
@@ -21,17 +21,17 @@ class ProfileJsonWriter {
     WriteCeilings();
     json_.Field("by", GroupByName(options.by));
     WriteRows("rows", rows);
-    WriteList("removed_layers", report_.removed_layers, [this](const RemovedLayer& layer) {
-      json_.Field("name", layer.id).Field("reason", layer.reason);
-    });
+    WriteRemovedLayers(report_.removed_layers, json_);
 
     // The rest makes the document whole, whichever rows were asked for.
     if (options.by != GroupBy::kKernel || options.top != 0) WriteRows("kernels", report_.kernels);
     WriteRows("functions", report_.functions);
     WriteRows("instructions", report_.instructions);
-    WriteList("buffers", report_.buffers,
-              [this](const PlannedBuffer& buffer) { ForEachBufferField(buffer, field_); });
-    WriteList("timeline", report_.timeline, [this](const TimelineSpan& span) {
+    WriteList("buffers", report_.buffers, json_, [this](const PlannedBuffer& buffer) {
+      ForEachBufferField(buffer, field_);
+      field_("workspace", buffer.workspace);
+    });
+    WriteList("timeline", report_.timeline, json_, [this](const ProfileReport::Span& span) {
       json_.Field("kind", kSpanKindNames[static_cast<size_t>(span.kind)]);
       ForEachSpanField(span, field_);
     });
@@ -39,31 +39,16 @@ class ProfileJsonWriter {
   }
 
  private:
-  struct FieldWriter {
-    JsonWriter& json;
-    void operator()(std::string_view name, const auto& value) const { json.Field(name, value); }
-  };
-
-  void WriteList(std::string_view name, const auto& items, const auto& write_fields) {
-    json_.Key(name).BeginArray();
-    for (const auto& item : items) {
-      json_.BeginObject(JsonWriter::kOneLine);
-      write_fields(item);
-      json_.End();
-    }
-    json_.End();
-  }
-
   void WriteCeilings() {
     json_.Key("ceilings").BeginObject();
     ForEachCeilingField(report_.ceilings, field_);
-    WriteList("bandwidth", report_.ceilings.bandwidth,
-              [this](const BandwidthCeiling& level) { ForEachBandwidthField(level, field_); });
+    WriteList("bandwidth", report_.ceilings.bandwidth, json_,
+              [this](const auto& level) { ForEachBandwidthField(level, field_); });
     json_.End();
   }
 
   void WriteRows(std::string_view name, const std::vector<ProfileRow>& rows) {
-    WriteList(name, rows, [this](const ProfileRow& row) {
+    WriteList(name, rows, json_, [this](const ProfileRow& row) {
       ForEachRowField(row, field_);
       if (row.time) WriteSummary("", *row.time, json_);
       if (const std::optional<double> fraction = RooflineFraction(row)) {
@@ -75,12 +60,9 @@ class ProfileJsonWriter {
 
   void WriteCounters(const ProfileRow& row) {
     json_.Key("counters").BeginObject();
-    for (size_t i = 0; i < kCounterCount; ++i) {
-      if (HasCounter(report_, i)) {
-        json_.Field(kCounterNames[i], row.counters[i]);
-      } else {
-        json_.Field(kCounterNames[i], "unavailable");
-      }
+    for (const char* counter : kCounterNames) {
+      const std::optional<double> count = CountOf(row, counter);
+      count ? json_.Field(counter, *count) : json_.Field(counter, "unavailable");
     }
     json_.End();
   }

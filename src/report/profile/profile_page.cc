@@ -1,8 +1,8 @@
-#include "base/error.h"
+#include <array>
+
+#include "report/profile/columns.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
-#include "report/profile/program_rows.h"
-#include "report/report.h"
 
 namespace lamina {
 namespace {
@@ -11,12 +11,22 @@ constexpr char kPageSource[] =
 #include "report/page.inc"
     ;
 
+// The columns that a table drops first are also those that a narrow window hides.
+constexpr int kLastSpareDropOrder = 3;
+
 // What the page shows beside the profile, so that it names things as the table does.
 std::string PageViewJson(const ProfileReport& report, const RenderOptions& options) {
   JsonWriter json;
   json.BeginObject(JsonWriter::kOneLine).Field("by", GroupByName(options.by));
   json.Field("labels", ShortKernelNames(report.kernels));
-  return json.Field("modules", RowModules(report.kernels, options.module_depth)).Finish();
+  json.Field("modules", RowModules(report.kernels, options.module_depth));
+  WriteList("columns", TitledProfileColumns(), json, [&json](const ProfileColumn& column) {
+    constexpr std::array kMergings = {"sum", "largest", "agreed", "none"};
+    json.Field("name", column.name).Field("title", column.title);
+    json.Field("merging", kMergings[static_cast<size_t>(column.merging)]);
+    json.Field("spare", column.drop_order > 0 && column.drop_order <= kLastSpareDropOrder);
+  });
+  return json.Finish();
 }
 
 }  // namespace
@@ -24,7 +34,7 @@ std::string PageViewJson(const ProfileReport& report, const RenderOptions& optio
 std::string ProfilePage(const ProfileReport& report, const RenderOptions& options) {
   // Filled in the order of the page, and never searched again: a name may look like a slot.
   const std::array<std::pair<std::string_view, std::string>, 3> slots = {{
-      {"{{title}}", HtmlText(report.setting.context.model)},
+      {"{{title}}", HtmlText(report.setting.model)},
       {"{{profile}}", ProfileJson(report, {})},
       {"{{view}}", PageViewJson(report, options)},
   }};
@@ -36,19 +46,6 @@ std::string ProfilePage(const ProfileReport& report, const RenderOptions& option
     source.remove_prefix(at + slot.size());
   }
   return page.append(source);
-}
-
-std::string RenderMemoryPage(const ProgramDef& program) {
-  if (!program.plan) {
-    ThrowInvalid("only a static model has a memory plan to draw; profile this one instead");
-  }
-  ProfileReport report;
-  report.setting.context.model = program.model_name;
-  report.setting.threads = program.plan->threads;
-  report.executor = ExecutorName(ExecutorKind::kGraph);
-  DescribeProgram(program, &*program.plan, report);
-  for (ProfileRow& row : report.kernels) row.calls = 1;
-  return ProfilePage(report, {});
 }
 
 }  // namespace lamina

@@ -3,10 +3,11 @@
 #include <map>
 
 #include "base/format.h"
+#include "measure/statistics.h"
+#include "report/profile/columns.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
-#include "report/statistics.h"
 #include "text/text_table.h"
 
 namespace lamina {
@@ -49,6 +50,31 @@ Cell BytesCell(int64_t bytes) {
   return bytes > 0 ? Cell(FormatBytes(bytes)) : Cell("-", Style::kDim);
 }
 
+Cell PlainCell(std::string_view /*name*/, const std::string& text) { return text; }
+
+Cell PlainCell(std::string_view name, double number) {
+  if (name.ends_with("_us")) return FormatDuration(number);
+  if (name.ends_with("_bytes")) return BytesCell(std::llround(number));
+  return name.ends_with("_percent") ? FormatPercent(number / 100) : FormatCount(number);
+}
+
+Cell PlainCell(std::string_view name, int64_t number) {
+  return name.ends_with("_bytes") ? BytesCell(number)
+                                  : PlainCell(name, static_cast<double>(number));
+}
+
+Cell PlainCell(std::string_view name, const std::optional<double>& number) {
+  return number ? PlainCell(name, *number) : Cell();
+}
+
+template <typename Item>
+Cell PlainCell(std::string_view name, const std::vector<Item>& items) {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const Item& item : items) texts.push_back(PlainCell(name, item).text);
+  return Join(texts, " ");
+}
+
 class ProfileTableWriter {
  public:
   ProfileTableWriter(const ProfileReport& report, const RenderOptions& options)
@@ -89,7 +115,7 @@ class ProfileTableWriter {
   }
 
  private:
-  // In the order of the columns.
+  // The columns that are drawn here, in their order. WithTitled adds the plain ones.
   enum ColumnId : uint8_t {
     kName,
     kCalls,
@@ -97,7 +123,6 @@ class ProfileTableWriter {
     kInterval,
     kMedian,
     kP90,
-    kInclusive,
     kShare,
     kBar,
     kOutput,
@@ -105,8 +130,6 @@ class ProfileTableWriter {
     kDevice,
     kRate,
     kRoofline,
-    kWeights,
-    kWorkspace,
     kLive,
     kPeak,
     kColumnCount
@@ -123,7 +146,39 @@ class ProfileTableWriter {
             std::clamp(options_.width / 4 + 4, 12, 60)};
   }
 
+  // `drawn` has a title or a cell for each ColumnId. Adds what `make` gives for each titled column.
+  template <typename Item>
+  std::vector<Item> WithTitled(std::vector<Item> drawn, const auto& make) const {
+    int64_t times = 0;
+    int64_t all = 0;
+    for (const ProfileColumn& column : titled_) {
+      const int64_t place = column.is_time() ? kShare + times++ : kLive + all;
+      drawn.insert(drawn.begin() + place, make(column));
+      ++all;
+    }
+    return drawn;
+  }
+
   std::vector<Column> Columns() const {
+    return WithTitled(DrawnColumns(), [](const ProfileColumn& column) {
+      const bool is_text = std::holds_alternative<std::string ProfileRow::*>(column.field);
+      return Column{std::string(column.title), is_text ? Align::kLeft : Align::kRight, 0,
+                    column.drop_order};
+    });
+  }
+
+  // `row` is null for the lines below the rows.
+  std::vector<Cell> AllCells(std::vector<Cell> drawn, const ProfileRow* row = nullptr) const {
+    return WithTitled(std::move(drawn), [&](const ProfileColumn& column) {
+      // Instructions have only times.
+      if (row == nullptr || (options_.by == GroupBy::kInstruction && !column.is_time()))
+        return Cell();
+      return std::visit([&](auto field) { return PlainCell(column.name, row->*field); },
+                        column.field);
+    });
+  }
+
+  std::vector<Column> DrawnColumns() const {
     constexpr Align kLeft = Align::kLeft;
     constexpr Align kRight = Align::kRight;
     return {NameColumn(),
@@ -132,7 +187,6 @@ class ProfileTableWriter {
             {"±", kRight, 0, 5},
             {"Median", kRight, 0, 3},
             {"p90", kRight, 0, 4},
-            {"Inclusive", kRight},
             {"Share", kRight},
             {"", kLeft, 0, 6},
             {"Output", kLeft, 14, 10},
@@ -140,8 +194,6 @@ class ProfileTableWriter {
             {"Device", kLeft, 0, 8},
             {"GFLOP/s", kRight, 0, 2},
             {"Roof", kRight, 0, 7},
-            {"Weights", kRight, 0, 1},
-            {"Workspace", kRight, 0, 9},
             {"Live", kRight},
             {"", kLeft}};
   }
@@ -165,7 +217,6 @@ class ProfileTableWriter {
       cells[kName].style = cells[kTime].style = cells[kShare].style = Style::kBold;
     }
     if (repeats_ || options_.by != GroupBy::kKernel) cells[kCalls] = FormatCount(row.calls);
-    if (row.inclusive_us) cells[kInclusive] = FormatDuration(*row.inclusive_us);
     cells[kBar] = {ShareBar(Fraction(row.time_us, slowest_us_)), Style::kCyan};
     if (options_.by == GroupBy::kInstruction) return cells;
 
@@ -176,8 +227,6 @@ class ProfileTableWriter {
     if (on_device_) cells[kDevice] = row.device;
     if (row.flops > 0) cells[kRate] = fmt::format("{:.1f}", Fraction(row.flops, row.time_us) / 1e3);
     cells[kRoofline] = RooflineText(row);
-    cells[kWeights] = BytesCell(row.constant_bytes);
-    cells[kWorkspace] = BytesCell(row.workspace_bytes);
     cells[kLive] = BytesCell(row.live_bytes);
     if (is_peak) {
       cells[kLive].style = Style::kRed;
@@ -192,15 +241,15 @@ class ProfileTableWriter {
     for (size_t i = 0; i < rows_.size(); ++i) {
       std::vector<Cell> cells = RowCells(rows_[i], labels_[i], &rows_[i] == peak);
       if (IsRest(i)) cells[kBar] = {};
-      table.AddRow(std::move(cells));
+      table.AddRow(AllCells(std::move(cells), &rows_[i]));
     }
     table.AddRule();
-    table.AddRow(report_.isolated ? TimeCells("Sum of rows", rows_us_, std::nullopt)
-                                  : TimeCells("Overhead", overhead_us_, std::nullopt));
+    table.AddRow(AllCells(report_.isolated ? TimeCells("Sum of rows", rows_us_, std::nullopt)
+                                           : TimeCells("Overhead", overhead_us_, std::nullopt)));
     std::vector<Cell> total = TimeCells(report_.isolated ? "Total, in place" : "Total",
                                         report_.total.mean_us, report_.total);
     total[kName].style = total[kTime].style = Style::kBold;
-    table.AddRow(std::move(total));
+    table.AddRow(AllCells(std::move(total)));
     return table.Render(options_.width, options_.color);
   }
 
@@ -213,9 +262,9 @@ class ProfileTableWriter {
     TextTable table(std::move(columns));
     for (size_t row = 0; row < rows_.size(); ++row) {
       std::vector<Cell> cells = {labels_[row]};
-      for (size_t i = 0; i < kCounterCount; ++i) {
-        cells.push_back(HasCounter(report_, i) ? Cell(FormatCount(rows_[row].counters[i]))
-                                               : Cell("unavailable", Style::kDim));
+      for (const char* counter : kCounterNames) {
+        const std::optional<double> count = CountOf(rows_[row], counter);
+        cells.push_back(count ? Cell(FormatCount(*count)) : Cell("unavailable", Style::kDim));
       }
       table.AddRow(std::move(cells));
     }
@@ -248,9 +297,10 @@ class ProfileTableWriter {
 
   std::string DeviceFact() const {
     if (!on_device_ || report_.isolated) return "";
-    std::vector<SpanKind> kinds(report_.kernels.size(), SpanKind::kDeviceKernel);
-    for (const TimelineSpan& span : report_.timeline) {
-      if (span.kind > SpanKind::kDeviceKernel) kinds[span.id] = span.kind;
+    using Kind = ProfileReport::Span::Kind;
+    std::vector<Kind> kinds(report_.kernels.size(), Kind::kDeviceKernel);
+    for (const ProfileReport::Span& span : report_.timeline) {
+      if (span.kind > Kind::kDeviceKernel) kinds[span.row] = span.kind;
     }
     std::array<double, kSpanKindNames.size()> sums{};
     double queueing_us = 0;
@@ -262,18 +312,15 @@ class ProfileTableWriter {
       queueing_us += std::max(row.time_us - *row.device_time_us, 0.0);
       longest_wait_us = std::max(longest_wait_us, Fraction(row.queued_us.value_or(0), row.calls));
     }
-    const auto sum = [&sums](SpanKind kind) {
-      return FormatDuration(sums[static_cast<size_t>(kind)]);
-    };
-    const std::string name = Join(report_.setting.context.machine.devices, ", ");
+    const auto sum = [&sums](Kind kind) { return FormatDuration(sums[static_cast<size_t>(kind)]); };
+    const std::string name = Join(report_.setting.machine.devices, ", ");
     return TableFact(
         "Device",
         fmt::format("{}{}upload {}, execution {}, download {}; queueing while it stood idle {}, "
                     "longest wait in the queue {}; program build {}, once",
-                    name, name.empty() ? "" : ": ", sum(SpanKind::kUpload),
-                    sum(SpanKind::kDeviceKernel), sum(SpanKind::kDownload),
-                    FormatDuration(queueing_us), FormatDuration(longest_wait_us),
-                    FormatDuration(report_.device_build_us)),
+                    name, name.empty() ? "" : ": ", sum(Kind::kUpload), sum(Kind::kDeviceKernel),
+                    sum(Kind::kDownload), FormatDuration(queueing_us),
+                    FormatDuration(longest_wait_us), FormatDuration(report_.device_build_us)),
         options_);
   }
 
@@ -310,7 +357,7 @@ class ProfileTableWriter {
   }
 
   std::string RooflineFact() const {
-    const Ceilings& ceilings = report_.ceilings;
+    const ProfileReport::Ceilings& ceilings = report_.ceilings;
     const bool shown = std::any_of(rows_.begin(), rows_.end(),
                                    [](const ProfileRow& row) { return row.floor_us > 0; });
     if (!shown || ceilings.bandwidth.empty()) return "";
@@ -333,6 +380,7 @@ class ProfileTableWriter {
 
   const ProfileReport& report_;
   const RenderOptions& options_;
+  const std::vector<ProfileColumn> titled_ = TitledProfileColumns();
   std::vector<ProfileRow> rows_;
   std::vector<std::string> labels_;
   std::map<std::string, std::string> kernel_labels_;  // With the number of further fused layers.

@@ -25,11 +25,14 @@ void WriteLiveBytes(JsonWriter& json, double time_us, int64_t bytes) {
   json.Key("args").BeginObject().Field("bytes", bytes).End().End();
 }
 
-bool IsOnDevice(const TimelineSpan& span) { return span.kind >= SpanKind::kDeviceKernel; }
+bool IsOnDevice(const ProfileReport::Span& span) {
+  return span.kind >= ProfileReport::Span::Kind::kDeviceKernel;
+}
 
-void WriteTraceSpan(JsonWriter& json, const ProfileReport& report, const TimelineSpan& span) {
-  const bool is_function = span.kind == SpanKind::kFunction;
-  const ProfileRow& row = is_function ? report.functions[span.id] : report.kernels[span.id];
+void WriteTraceSpan(JsonWriter& json, const ProfileReport& report,
+                    const ProfileReport::Span& span) {
+  const bool is_function = span.kind == ProfileReport::Span::Kind::kFunction;
+  const ProfileRow& row = is_function ? report.functions[span.row] : report.kernels[span.row];
   BeginTraceEvent(json, "X", row.name, IsOnDevice(span) ? kDeviceLane : kHostLane);
   json.Field("cat", kSpanKindNames[static_cast<size_t>(span.kind)]);
   json.Field("ts", span.start_us).Field("dur", span.duration_us);
@@ -49,19 +52,19 @@ std::string ProfileTrace(const ProfileReport& report) {
   JsonWriter json;
   json.BeginObject().Field("schema", kReportSchema).Field("displayTimeUnit", "ns");
   json.Key("otherData").BeginObject(JsonWriter::kOneLine);
-  json.Field("cpu", report.setting.context.machine.cpu).Field("threads", report.setting.threads);
+  json.Field("cpu", report.setting.machine.cpu).Field("threads", report.setting.threads);
   json.Field("truncated", report.timeline_truncated).End();
 
   json.Key("traceEvents").BeginArray();
-  NameTraceLane(json, "process_name", kHostLane, report.setting.context.model);
+  NameTraceLane(json, "process_name", kHostLane, report.setting.model);
   NameTraceLane(json, "thread_name", kHostLane, DeviceName(DeviceKind::kCpu));
   if (std::any_of(report.timeline.begin(), report.timeline.end(), IsOnDevice)) {
     NameTraceLane(json, "thread_name", kDeviceLane, DeviceName(DeviceKind::kOpenCl));
   }
   int64_t live_bytes = -1;
-  for (const TimelineSpan& span : report.timeline) {
+  for (const ProfileReport::Span& span : report.timeline) {
     WriteTraceSpan(json, report, span);
-    if (span.kind != SpanKind::kCall || span.live_bytes == live_bytes) continue;
+    if (span.kind != ProfileReport::Span::Kind::kCall || span.live_bytes == live_bytes) continue;
     live_bytes = span.live_bytes;
     WriteLiveBytes(json, span.start_us, live_bytes);
   }

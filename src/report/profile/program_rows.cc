@@ -99,7 +99,7 @@ std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan
   for (const Layer& layer : program.layers) op_types[layer.id] = layer.op_type;
   const MemoryAccount account = plan != nullptr ? AccountMemory(program, *plan) : MemoryAccount();
 
-  report.removed_layers = program.removed_layers;
+  report.removed_layers = AbsentLayers(program);
   const std::vector<std::string> names = DistinctCallNames(program);
   std::vector<int32_t> row_of_call(program.calls.size(), -1);
   for (size_t id = 0; id < program.calls.size(); ++id) {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "lamina/report_data.h"
 #include "program/program.h"
-#include "report/documents.h"
 
 namespace lamina {
 

@@ -21,18 +21,14 @@ std::string Render(const ProfileReport& report, const RenderOptions& options) {
   return ProfileTable(report, options);
 }
 
-void ThrowNotTabular(std::string_view report, Format format) {
-  ThrowInvalid("{} has no {} format: choose table, json or csv", report, FormatName(format));
-}
-
 std::string TableHeading(const Setting& setting, std::string_view rest,
                          const RenderOptions& options) {
-  const MachineInfo& machine = setting.context.machine;
-  std::vector<std::string> parts = {fmt::format("{} on {} ({})", Plural(setting.threads, "thread"),
-                                                machine.cpu, TargetName(machine.target))};
+  const Setting::Machine& machine = setting.machine;
+  std::vector<std::string> parts = {
+      fmt::format("{} on {} ({})", Plural(setting.threads, "thread"), machine.cpu, machine.target)};
   if (!setting.pinned_cores.empty()) parts.emplace_back("pinned");
   parts.emplace_back(rest);
-  const std::string model = Elide(TerminalText(setting.context.model), options.width / 2) + ":";
+  const std::string model = Elide(TerminalText(setting.model), options.width / 2) + ":";
   const std::string text = WrapText(model + " ", Join(parts, ", "), options.width);
   return Styled(model, Style::kBold, options.color) + text.substr(model.size()) + "\n";
 }
@@ -54,27 +50,26 @@ std::string TableRemarks(const Setting& setting, const Summary& time, int64_t ru
                               setting.missed_deadlines, Plural(runs, "deadline")),
                   options, setting.missed_deadlines > 0 ? Style::kRed : Style::kBold);
   }
-  for (const std::string& note : setting.context.notes) text += TableFact("Note", note, options);
-  for (const std::string& warning : setting.context.warnings) {
+  for (const std::string& note : setting.notes) text += TableFact("Note", note, options);
+  for (const std::string& warning : setting.warnings) {
     text += TableFact("Warning", warning, options, Style::kYellow);
   }
   return text;
 }
 
 void WriteSetting(std::string_view kind, const Setting& setting, JsonWriter& json) {
-  const auto write = [&json](std::string_view name, const auto& value) { json.Field(name, value); };
-  json.Field("schema", kReportSchema).Field("kind", kind);
+  const FieldWriter write = {BeginReport(kind, json)};
   ForEachSettingField(setting, write);
   WriteSummary("calibration_", setting.calibration, json);
   WriteSummary("load_calibration_", setting.load_calibration, json);
 
-  const MachineInfo& machine = setting.context.machine;
   json.Key("machine").BeginObject();
-  ForEachMachineField(machine, write);
-  json.Field("target", TargetName(machine.target));
+  ForEachMachineField(setting.machine, write);
   json.Key("cores").BeginArray(JsonWriter::kOneLine);
-  for (const Core& core : machine.cores) {
-    json.BeginObject().Field("id", core.id).Field("capacity", core.capacity).End();
+  for (const Setting::Core& core : setting.machine.cores) {
+    json.BeginObject();
+    ForEachCoreField(core, write);
+    json.End();
   }
   json.End().End();
 }

@@ -14,7 +14,9 @@ namespace lamina {
 namespace {
 
 // DLPack's codes.
-int TvmDeviceType(DeviceKind device) { return device == DeviceKind::kOpenCl ? 4 : 1; }
+int TvmDeviceType(std::string_view device) {
+  return device == DeviceName(DeviceKind::kOpenCl) ? 4 : 1;
+}
 
 // Entries that share memory have the same storage id. Each of the plan's buffers is one.
 struct TvmStorage {
@@ -138,7 +140,7 @@ class TvmGraphWriter {
         const Placement& place = program_.plan->placements[id];
         shapes.push_back(ShapeOf(id));
         types.push_back(DTypeName(program_.tensors[id].dtype));
-        devices.push_back(TvmDeviceType(program_.tensors[id].device));
+        devices.push_back(TvmDeviceType(DeviceName(program_.tensors[id].device)));
         scopes.push_back(place.region == Region::kTexture
                              ? program_.plan->textures[place.index].scope
                              : "global");

@@ -4,7 +4,6 @@
 #include "lamina/debug.h"
 #include "session/model_inputs.h"
 #include "session/program_impl.h"
-#include "text/json_value.h"
 
 namespace lamina {
 namespace {
@@ -51,10 +50,9 @@ class FaultyKernel final : public Kernel {
 };
 
 std::vector<std::string> DepartingLayers(const Report& report) {
-  const JsonValue json = ParseJsonObject(report.Render({.format = Format::kJson}));
   std::vector<std::string> names;
-  for (const JsonValue& row : json.Find("rows")->items) {
-    if (row.Find("departs")->number != 0) names.push_back(row.Find("name")->text);
+  for (const CompareRow& row : report.data<CompareReport>().rows) {
+    if (row.departs) names.push_back(row.name);
   }
   return names;
 }

@@ -31,7 +31,7 @@ TEST(PackCsvTest, ReadsTablesAsPeopleSaveThem) {
 }
 
 TEST(PackCsvTest, HonoursAlignmentPinsAndGaps) {
-  const PackedCsv packed = PackCsv(
+  const PlanReport packed = PackCsv(
       "id,lower,upper,size,alignment,offset,gaps\n"
       "\"a,1\",0,9,10,,0,3-6\nb,3,6,10,,,\nc,0,9,4,8,,\n",
       20);
@@ -40,7 +40,16 @@ TEST(PackCsvTest, HonoursAlignmentPinsAndGaps) {
             "\"a,1\",0,9,10,1,3-6,0\nb,3,6,10,1,,0\nc,0,9,4,8,,16\n");
   EXPECT_EQ(packed.summary,
             "capacity 20 fits: packed 3 buffers in 20 bytes, 6 over the lower bound of 14");
-  EXPECT_EQ(PackCsv("id,lower,upper,size\na,0,1,8\nb,0,1,8\n", 15).verdict, Verdict::kImpossible);
+  EXPECT_EQ(packed.buffers.at(2).offset_bytes, 16);
+  const PlanReport impossible = PackCsv("id,lower,upper,size\na,0,1,8\nb,0,1,8\n", 15);
+  EXPECT_FALSE(impossible.fits);
+  EXPECT_TRUE(impossible.summary.starts_with("capacity 15 is proved impossible"));
+}
+
+TEST(PackCsvTest, AnIdIsNoFormula) {
+  const PlanReport packed = PackCsv("id,lower,upper,size\n=1+1,0,1,8\n", std::nullopt);
+  EXPECT_EQ(packed.csv, "id,lower,upper,size,offset\n'=1+1,0,1,8,0\n");
+  EXPECT_EQ(packed.buffers.at(0).name, "=1+1");
 }
 
 TEST(PackCsvTest, ErrorsNameTheLineAndTheCause) {

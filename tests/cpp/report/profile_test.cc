@@ -1,13 +1,17 @@
 #include <gtest/gtest.h>
 
+#include "measure/statistics.h"
 #include "report/diff/diff.h"
 #include "report/profile/audit.h"
 #include "report/profile/grouping.h"
 #include "report/report.h"
-#include "report/statistics.h"
 
 namespace lamina {
 namespace {
+
+ProfileReport ProfileOfJson(const std::string& json) {
+  return ReadProfileReport(JsonReader::Parse(json));
+}
 
 ProfileRow SyntheticRow(const std::string& op, std::vector<std::string> layers, double time_us,
                         const std::string& dtype = "float32") {
@@ -58,12 +62,12 @@ TEST(Grouping, EveryViewKeepsEachLayerAndTheSum) {
 TEST(StoredProfile, RendersLikeTheOriginalWhicheverRowsItShowed) {
   ProfileReport report = ThreeLayerProfile(1.0 / 3);
   report.has_counters = true;
-  report.counters_available = 8;
-  report.kernels[1].counters[3] = 2.5;
+  report.kernels[1].counters["page_faults"] = 2.5;
   report.buffers = {{"a", 0, 2, 4096, 64}};
-  report.timeline = {{SpanKind::kCall, 2, 0.5, 7, 4096}, {SpanKind::kUpload, 1, 1, 2}};
+  using Kind = ProfileReport::Span::Kind;
+  report.timeline = {{Kind::kCall, 2, 0.5, 7, 4096}, {Kind::kUpload, 1, 1, 2}};
   const ProfileReport stored =
-      ReadProfileReport(Render(report, {.format = Format::kJson, .by = GroupBy::kOp, .top = 1}));
+      ProfileOfJson(Render(report, {.format = Format::kJson, .by = GroupBy::kOp, .top = 1}));
   for (const Format format :
        {Format::kTable, Format::kJson, Format::kCsv, Format::kTrace, Format::kHtml}) {
     EXPECT_EQ(Render(stored, {.format = format}), Render(report, {.format = format}));
@@ -71,9 +75,9 @@ TEST(StoredProfile, RendersLikeTheOriginalWhicheverRowsItShowed) {
 }
 
 TEST(StoredProfile, NeedsOnlyNamesAndMeans) {
-  const ProfileReport before = ReadProfileReport(R"({"total_us": "100", "rows": []})");
+  const ProfileReport before = ProfileOfJson(R"({"total_us": "100", "rows": []})");
   const ProfileReport after =
-      ReadProfileReport(R"({"total_us": 125, "rows": [{"name": "a", "time_us": 120}]})");
+      ProfileOfJson(R"({"total_us": 125, "rows": [{"name": "a", "time_us": 120}]})");
   EXPECT_EQ(DiffProfiles(before, after, {}).change, 0.25);
 }
 
@@ -87,7 +91,7 @@ TEST(StoredProfile, FaultsAreNamed) {
       {R"({"total_us": 1, "rows": [], "peak_bytes": 1e19})", "out of range"}};
   for (const auto& [text, cause] : cases) {
     try {
-      ReadProfileReport(text);
+      ProfileOfJson(text);
       ADD_FAILURE() << text;
     } catch (const Error& error) {
       EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
@@ -117,10 +121,10 @@ TEST(Audit, WarnsOfEachHindranceAndOfNothingElse) {
   struct Case {
     std::string warning;
     Conditions conditions;
-    MachineInfo machine;
+    Setting::Machine machine;
     std::vector<double> times_us = std::vector<double>(9, 100);
   };
-  const MachineInfo mixed = {.cores = {{0, 400}, {1, 1024}, {2, 1000}}};
+  const Setting::Machine mixed = {.cores = {{0, 400}, {1, 1024}, {2, 1000}}};
   const std::vector<Case> cases = {
       {"", {.elapsed_us = 1000}},
       {"", {.threads = 2, .pinned_cores = {1, 2}}, mixed},
@@ -133,10 +137,10 @@ TEST(Audit, WarnsOfEachHindranceAndOfNothingElse) {
       {"noisy", {}, {}, {100, 100, 100, 100, 300, 100, 100, 100, 100}},
       {"20% slower", {}, {}, {100, 100, 100, 110, 110, 110, 120, 120, 120}}};
   for (const Case& test : cases) {
-    Setting setting = {.context = {.machine = test.machine}};
+    Setting setting = {.machine = test.machine};
     AuditTiming(test.times_us, test.conditions, setting);
-    ASSERT_EQ(setting.context.warnings.size(), test.warning.empty() ? 0U : 1U) << test.warning;
-    for (const std::string& warning : setting.context.warnings) {
+    ASSERT_EQ(setting.warnings.size(), test.warning.empty() ? 0U : 1U) << test.warning;
+    for (const std::string& warning : setting.warnings) {
       EXPECT_NE(warning.find(test.warning), std::string::npos) << warning;
     }
   }
@@ -150,8 +154,8 @@ TEST(Audit, NamesOnlyTheReferenceKernelsThatMatter) {
     row.moved_bytes = 1e6;
   }
   AuditRows(report);
-  ASSERT_EQ(report.setting.context.warnings.size(), 1U);
-  EXPECT_NE(report.setting.context.warnings[0].find("'slow'"), std::string::npos);
+  ASSERT_EQ(report.setting.warnings.size(), 1U);
+  EXPECT_NE(report.setting.warnings[0].find("'slow'"), std::string::npos);
 }
 
 TEST(Diff, FailsOnGrowthButNotOnDriftOrNoise) {
@@ -180,7 +184,7 @@ TEST(Diff, MatchesRowsThroughChangedFusion) {
   const ProfileReport after = SyntheticProfile({SyntheticRow("Conv", {"/a/Conv"}, 390),
                                                 SyntheticRow("Relu", {"/a/Relu", "/a/Pool"}, 110),
                                                 SyntheticRow("Conv", {"/b/Conv"}, 1000)});
-  const ProfileDiff diff = DiffProfiles(ThreeLayerProfile(), after, {});
+  const DiffReport diff = DiffProfiles(ThreeLayerProfile(), after, {});
   ASSERT_EQ(diff.groups.size(), 2U);
   EXPECT_EQ(diff.groups[0].name, "/b/Conv");
   EXPECT_EQ(diff.groups[0].verdict, DiffVerdict::kSlower);

@@ -3,9 +3,10 @@
 #include <random>
 
 #include "lamina/error.h"
+#include "measure/statistics.h"
 #include "report/profile/layer_names.h"
-#include "report/statistics.h"
-#include "text/json_value.h"
+#include "text/decode.h"
+#include "text/json_reader.h"
 #include "text/json_writer.h"
 #include "text/text_table.h"
 
@@ -36,7 +37,7 @@ TEST(Text, AnyBytesSurviveJsonAndFitTheirColumn) {
     JsonWriter json;
     const std::string text = json.BeginObject().Field("name", name).Finish();
     EXPECT_EQ(text.find('<'), std::string::npos);
-    EXPECT_EQ(ParseJsonObject(text).Find("name")->text, ValidUtf8(name));
+    EXPECT_EQ(JsonReader::Parse(text).Get<std::string>("name"), ValidUtf8(name));
     const auto width = static_cast<int>(random() % 30);
     EXPECT_LE(DisplayWidth(Elide(TerminalText(name), width)), width);
   }
@@ -92,13 +93,36 @@ TEST(Json, IsReadAsPeopleSaveIt) {
   for (const std::string& text :
        {plain, "\xEF\xBB\xBF" + plain, "My profile\r\n\r\n" + plain + "\r\nnote: done\r\n",
         std::string("{\"A\": [ // Names\n\"é😀,]\",],}"),
+        std::string("{\"a\": [\"é😀,]\", /* \"} */ ], // a \" and a ]\n}"),
         std::string(reinterpret_cast<const char*>(wide.data()), 2 * wide.size())}) {
-    EXPECT_EQ(ParseJsonObject(text).Find("a")->items.at(0).text, "é😀,]");
+    EXPECT_EQ(JsonReader::Parse(text).Get<TextList>("a").at(0), "é😀,]");
   }
   for (const std::string& text : {std::string(), std::string("[1]"), plain.substr(0, 9),
                                   "{\"a\":" + std::string(9999, '[')}) {
-    EXPECT_THROW(ParseJsonObject(text), Error);
+    EXPECT_THROW(JsonReader::Parse(text), Error);
   }
+}
+
+TEST(Json, KeepsEveryDigitOfASize) {
+  const JsonReader read = JsonReader::Parse(
+      R"({"largest": 9223372036854775807, "larger": 9223372036854775808, "step": -1})");
+  EXPECT_EQ(read.Get<int64_t>("largest"), INT64_MAX);
+  EXPECT_THROW(read.Get<int64_t>("larger"), Error);
+  EXPECT_THROW(read.Get<int32_t>("largest"), Error);
+  EXPECT_THROW(read.Get<int64_t>("step"), Error);
+  EXPECT_EQ(read.AnyNumber().Get<int64_t>("step"), -1);
+}
+
+TEST(Text, HalfASurrogatePairIsRefusedAndSwallowsNothing) {
+  using namespace std::string_literals;
+  EXPECT_EQ(DecodeText("\xFF\xFE\x3D\xD8\x00\xDE,\0"s), "😀,");
+  EXPECT_EQ(DecodeText("\xFE\xFF\xD8\x3D\xDE\x00\0,"s), "😀,");
+  EXPECT_THROW(DecodeText("\xFF\xFE\x3D\xD8,\0"s), Error);
+}
+
+TEST(Text, WidthsAreThoseOfATerminal) {
+  EXPECT_EQ(DisplayWidth("a層e\u0301😀◀"), 7);
+  EXPECT_EQ(DisplayWidth("\u2705\u05D1\u05B0"), 3);  // A wide tick, and a Hebrew letter and vowel.
 }
 
 TEST(Statistics, MatchTheTextbook) {

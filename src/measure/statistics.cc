@@ -1,8 +1,10 @@
-#include "report/statistics.h"
+#include "measure/statistics.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 namespace lamina {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "report/documents.h"
+#include "lamina/summary.h"
 
 namespace lamina {
 
