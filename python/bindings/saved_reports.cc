@@ -25,11 +25,12 @@ void BindSavedReports(nb::module_& core) {
   core.def("save_report", [](const Report& report, const nb::bytes& path) {
     WithoutGil([&report, file = StringOfBytes(path)] { report.Save(file); });
   });
-  core.def("diff", [](const nb::bytes& before, const nb::bytes& after, std::optional<double> limit) {
-    return WithoutGil([limit, old_json = FileContents(before), new_json = FileContents(after)] {
-      return Diff(old_json, new_json, limit);
-    });
-  });
+  core.def(
+      "diff", [](const nb::bytes& before, const nb::bytes& after, std::optional<double> limit) {
+        return WithoutGil([limit, old_json = FileContents(before), new_json = FileContents(after)] {
+          return Diff(old_json, new_json, limit);
+        });
+      });
 }
 
 }  // namespace lamina::python

@@ -39,7 +39,9 @@ class Report:
         """For a report that checks something: what failed, or None."""
         return self._report.failure() or None
 
-    def table(self, *, top: int | None = None, width: int = _TABLE_WIDTH, color: bool = False) -> str:
+    def table(
+        self, *, top: int | None = None, width: int = _TABLE_WIDTH, color: bool = False
+    ) -> str:
         """`top` keeps only that many rows of a memory report, a comparison or a diff."""
         return self._report.render("table", "kernel", top or 0, width, color)
 

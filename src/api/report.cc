@@ -60,7 +60,8 @@ void RefuseOtherJson(const JsonReader& document) {
   if (document.Has("traceevents")) {
     ThrowInvalid(
         "it is a trace, which Perfetto or chrome://tracing shows. For other views, write the "
-        "profile with {}", SpellOption("profile_json"));
+        "profile with {}",
+        SpellOption("profile_json"));
   }
   if (document.Has("arg_nodes")) ThrowInvalid("it is TVM's graph JSON, not a report");
   if (document.Has("modules")) ThrowInvalid("it is TVM's metadata.json, not a report");

@@ -221,7 +221,8 @@ std::vector<Command> AllCommands() {
           {MemorySpec(), MemoryCommand},   {InferenceSpec(), InferenceCommand},
           {CompileSpec(), CompileCommand}, {InspectSpec(), InspectCommand},
           {CompareSpec(), CompareCommand}, {DiffSpec(), DiffCommand},
-          {ShowSpec(), ShowCommand}, {PlanSpec(), PlanCommand},       {KeygenSpec(), KeygenCommand}};
+          {ShowSpec(), ShowCommand},       {PlanSpec(), PlanCommand},
+          {KeygenSpec(), KeygenCommand}};
 }
 
 }  // namespace lamina::cli

@@ -6,9 +6,9 @@
 
 namespace lamina {
 
-TickClock::TickClock(bool steady) {
+TickClock::TickClock(bool steady, const int64_t* simulated_ns) : simulated_ns_(simulated_ns) {
   // ARM's counter is no cheaper than the steady clock, which reads it without a system call.
-  use_counter_ = !steady && platform::KernelKeepsTimeWithTsc();
+  use_counter_ = !steady && simulated_ns == nullptr && platform::KernelKeepsTimeWithTsc();
   origin_ = ReadBoth();
 }
 

@@ -13,10 +13,14 @@ inline int64_t SteadyNanoseconds() {
 // too, which shows that it is steady and the same on all cores; otherwise the steady clock.
 class TickClock {
  public:
-  // With `steady`, ticks are the steady clock's nanoseconds, as devices report them.
-  explicit TickClock(bool steady);
+  // With `steady`, ticks are the steady clock's nanoseconds, as devices report them. With
+  // `simulated_ns`, they are whatever that holds.
+  explicit TickClock(bool steady, const int64_t* simulated_ns = nullptr);
 
-  int64_t Now() const { return use_counter_ ? ReadCounter() : SteadyNanoseconds(); }
+  int64_t Now() const {
+    if (use_counter_) return ReadCounter();
+    return simulated_ns_ != nullptr ? *simulated_ns_ : SteadyNanoseconds();
+  }
 
   // Compared with the steady clock since construction, so the later it is asked the better.
   double MicrosecondsPerTick() const;
@@ -37,6 +41,7 @@ class TickClock {
 
   Reading ReadBoth() const;
 
+  const int64_t* simulated_ns_;
   bool use_counter_ = false;
   Reading origin_;
 };

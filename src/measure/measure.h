@@ -23,6 +23,8 @@ struct Workload {
   ProgressCallback progress;  // May be empty.
   // The cores that the pool was pinned to, if any. The caller is held on the first meanwhile.
   std::vector<int> cores;
+  // For tests: a profile reads its times here, and kernels of known duration move it on.
+  const int64_t* simulated_ns = nullptr;
 };
 
 // Both check their options first, so those may come from anywhere.

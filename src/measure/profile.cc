@@ -79,7 +79,7 @@ class Profiler {
         options_(options),
         program_(workload.executor.program()),
         stage_(workload, options.period_ms),
-        clock_(program_.device != DeviceKind::kCpu),
+        clock_(program_.device != DeviceKind::kCpu, workload.simulated_ns),
         survey_(program_, options.instructions),
         ledger_(program_) {
     samples_.executor = workload.executor.kind();

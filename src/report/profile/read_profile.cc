@@ -28,7 +28,8 @@ void CheckIsProfile(const JsonReader& document) {
   if (!document.Has("rows") || !document.Has("total_us")) {
     ThrowInvalid("it is {}: write one with {}",
                  document.Has("samples_us") ? "a benchmark, not a profile"
-                                            : "not a profile, which has 'rows' and 'total_us'", SpellOption("profile_json"));
+                                            : "not a profile, which has 'rows' and 'total_us'",
+                 SpellOption("profile_json"));
   }
 }
 

@@ -38,7 +38,8 @@ TEST(ReportValues, AProfileIsReadEditedAndCombined) {
 TEST(ReportValues, AnotherKindAndBrokenDataAreRefused) {
   const Report plan = PlanBuffers("id,lower,upper,size\na,0,2,8\nb,1,3,4\n");
   EXPECT_EQ(plan.data<PlanReport>().height_bytes, 12);
-  EXPECT_EQ(ErrorOf([&] { Diff(plan, plan); }), "this is a report of the kind 'plan', not 'profile'");
+  EXPECT_EQ(ErrorOf([&] { Diff(plan, plan); }),
+            "this is a report of the kind 'plan', not 'profile'");
   EXPECT_EQ(ErrorOf([] { Report::Of(ProfileReport{.timeline = {{.row = 3}}}); }),
             "the timeline names row 3, which is missing");
 }

@@ -1,0 +1,2 @@
+target_link_libraries(report_test PRIVATE lamina_compiler)
+target_sources(report_test PRIVATE compiler/memory_testing.cc)
