@@ -16,6 +16,7 @@ namespace lamina {
 
 class Graph;
 class Node;
+struct Composite;
 
 // The nodes that hold subgraphs. They have no OpDef, and ONNX's inputs, outputs and attributes.
 inline constexpr std::string_view kIfOp = "If";  // Subgraphs: then, else.
@@ -65,6 +66,7 @@ class Value : public ValueFacts {
 struct NodeFacts {
   std::string op;  // As OpDef::name. Empty for a sink.
   const OpDef* def = nullptr;
+  const Composite* composite = nullptr;  // In place of `def`, until Simplify expands the node.
   int opset = kNewestOpset;
   Attributes attrs;
   Provenance provenance;

@@ -11,10 +11,10 @@ import lamina
 
 @dataclass
 class Case:
-    op: str
+    op: str  # With its domain in front, if it has one.
     opset: int
     inputs: tuple
-    outputs: int
+    outputs: int | list  # How many, or the positions of those that are not left out.
     attributes: dict
 
     def __str__(self):
@@ -24,7 +24,9 @@ class Case:
         """The node alone, and its feed. Inputs past the first `runtime_inputs` are constants."""
         names = ["" if value is None else f"x{index}" for index, value in enumerate(self.inputs)]
         given = [(name, value) for name, value in zip(names, self.inputs, strict=True) if name]
-        results = [f"y{index}" for index in range(self.outputs)]
+        wanted = range(self.outputs) if isinstance(self.outputs, int) else self.outputs
+        results = [f"y{index}" if index in wanted else "" for index in range(max(wanted) + 1)]
+        domain, _, op_type = self.op.rpartition(".")
         ports = [
             helper.make_tensor_value_info(
                 name,
@@ -34,13 +36,14 @@ class Case:
             for name, value in given[:runtime_inputs]
         ]
         graph = helper.make_graph(
-            [helper.make_node(self.op, names, results, **self.attributes)],
+            [helper.make_node(op_type, names, results, domain=domain, **self.attributes)],
             self.op,
             ports,
-            [helper.make_empty_tensor_value_info(name) for name in results],
+            [helper.make_empty_tensor_value_info(name) for name in results if name],
             [numpy_helper.from_array(value, name) for name, value in given[runtime_inputs:]],
         )
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(domain, 1)] if domain else []
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return model, dict(given[:runtime_inputs])
 
@@ -49,7 +52,7 @@ class Case:
         return [self.model(len(self.inputs), sized=False), self.model(1), self.model(0)]
 
 
-def case(op, opset, *inputs, outputs=1, **attributes):
+def case(op, opset, /, *inputs, outputs=1, **attributes):
     return Case(op, opset, inputs, outputs, attributes)
 
 
@@ -58,7 +61,8 @@ def run_oracle(node):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    model, feed = node.model(len(node.inputs), sized=False)
+    # Some of its own operators must be told the sizes of their weights.
+    model, feed = node.model(len(node.inputs), sized="." in node.op)
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 

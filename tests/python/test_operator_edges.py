@@ -303,3 +303,33 @@ def test_bad_values_are_named(node, words):
     for model, feed in node.forms():
         with pytest.raises(lamina.InvalidError, match=words):
             lamina.backend.run_model(model, feed)
+
+
+@pytest.mark.parametrize("target", ["n, rest", "rest, n", "n, n", "n, three, rest", "m, n"])
+@pytest.mark.parametrize("source", ["x", "kept"])
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_size_that_is_zero_at_run_time_copies_a_dimension(source, target, count):
+    model = parser.parse_model(
+        f"""<ir_version: 9, opset_import: ["": 18]>
+        g (float[4, 6] x, bool[6] keep) => (y, size)
+        <int64[1] rest = {{-1}}, int64[1] three = {{3}}> {{
+            kept = Compress<axis = 1>(x, keep)
+            m = Shape<end = 1>({source})
+            n = Shape<start = 1>(kept)
+            target = Concat<axis = 0>({target})
+            shaped = Reshape({source}, target)
+            y = Neg(shaped)
+            size = Shape(shaped)
+        }}"""
+    )
+    feed = {"x": floats(4, 6), "keep": np.arange(6) < count}
+    x = feed["x"] if source == "x" else feed["x"][:, :count]
+    sizes = [{"n": count, "m": 4, "three": 3, "rest": -1}[name] for name in target.split(", ")]
+    sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+    try:
+        expected = -x.reshape(sizes)
+    except ValueError:
+        return  # The model is not valid for these inputs.
+    y, size = lamina.backend.run_model(model, feed)
+    np.testing.assert_array_equal(y, expected, strict=True)
+    assert tuple(size) == expected.shape

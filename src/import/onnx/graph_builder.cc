@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "import/onnx/microsoft/composites.h"
+#include "import/onnx/microsoft/spellings.h"
 #include "import/onnx/node_order.h"
 #include "import/onnx/old_forms.h"
 
@@ -209,8 +211,11 @@ void GraphBuilder::BuildOperator(const NodeProto& proto, Node& node, Scope& scop
       ThrowUnsupported("with opset 8's sequence_lens");
     }
     BuildSubgraph(proto, "body", "body", node, scope);
+  } else if (proto.domain == "com.microsoft.nchwc") {
+    ThrowUnsupported("its layout suits one processor; optimise with ORT_ENABLE_EXTENDED instead");
   } else if (node.def == nullptr && node.op != "Constant") {
-    ThrowUnsupported("");
+    node.composite = FindComposite(node.op);
+    if (node.composite == nullptr) ThrowUnsupported("");
   } else if (node.def != nullptr && node.opset < node.def->since_opset) {
     ThrowUnsupported("it is not in opset {}", node.opset);
   }
@@ -220,6 +225,7 @@ void GraphBuilder::BuildOperator(const NodeProto& proto, Node& node, Scope& scop
     node.attrs.Set(attribute.name, ReadAttribute(*bound));
   }
   if (node.opset < kOldestOpset && proto.domain.empty()) RaiseToOldestOpset(node);
+  RespellMicrosoftAttributes(node);
 }
 
 void GraphBuilder::BuildSubgraph(const NodeProto& proto, std::string_view attribute,

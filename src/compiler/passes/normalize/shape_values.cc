@@ -79,16 +79,31 @@ int64_t RemainingDim(const Shape& input, const Shape& output, int open_axis) {
   return symbols.size() == 1 && number == 1 ? symbols[0] : kUnknownDim;
 }
 
+// Whether a symbol in a Reshape's target gives the size of its axis. If it turns out to be 0, it
+// copies the input's size instead, which the rest of the target may be able to make up for.
+bool SymbolGivesSize(const Shape& input, std::span<const int64_t> target, int axis) {
+  const int64_t symbol = DimOfEntry(target[axis]);
+  if (input.has_rank() && (axis >= input.rank() || input[axis] == symbol)) return true;
+  if (std::count(target.begin(), target.end(), -1) > 0) return false;
+  const bool others_are_fixed = std::count_if(target.begin(), target.end(), IsNumber) + 1 ==
+                                std::ssize(target);
+  const bool empties_another = std::count(target.begin(), target.end(), target[axis]) > 1 ||
+                               std::count(input.begin(), input.end(), symbol) > 0;
+  return others_are_fixed || !empties_another;
+}
+
 Shape ReshapedShape(const Node& reshape, std::span<const int64_t> target) {
   const Shape& input = reshape.input(0)->shape;
   const bool zero_copies = !reshape.attrs.Flag("allowzero");
   Shape output;
   for (const int64_t entry : target) {
     const int axis = output.rank();
+    const int64_t dim = DimOfEntry(entry);
     if (entry == 0 && zero_copies) {
       output.push_back(axis < input.rank() ? input[axis] : kUnknownDim);
     } else {
-      output.push_back(DimOfEntry(entry));
+      const bool may_copy = zero_copies && IsSymbol(dim) && !SymbolGivesSize(input, target, axis);
+      output.push_back(may_copy ? kUnknownDim : dim);
     }
   }
   const auto open = std::find(target.begin(), target.end(), -1);

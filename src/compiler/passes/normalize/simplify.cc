@@ -5,6 +5,7 @@
 #include "compiler/passes/normalize/shape_values.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
+#include "graph/composite.h"
 
 namespace lamina {
 namespace {
@@ -48,10 +49,17 @@ class Simplifier {
  private:
   void Visit(Node& node) {
     if (!node.subgraphs.empty()) return VisitControlFlow(node);
+    if (node.composite != nullptr) return VisitComposite(node);
     InferNode(node);
     WithContext(node, [&] { shape_values_.Propagate(node); });
     for (Value* output : node.outputs()) NameUnknownDims(*output);
     if (!guessing_) Rewrite(node);
+  }
+
+  void VisitComposite(Node& node) {
+    std::vector<Node*> parts;
+    WithContext(node, [&] { parts = Expansion::Expand(model_, node); });
+    for (Node* part : parts) Visit(*part);
   }
 
   void Rewrite(Node& node) {

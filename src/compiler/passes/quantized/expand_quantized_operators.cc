@@ -2,6 +2,7 @@
 // one with QuantizeLinear and DequantizeLinear, so that only that one needs to be recognised.
 #include <algorithm>
 
+#include "compiler/passes/layout/channels_last.h"
 #include "compiler/passes/quantized/quantized_values.h"
 
 namespace lamina {
@@ -62,12 +63,13 @@ class QLinearExpander {
       if (zero_points != count && zero_points != 1) return false;
     }
     const Value* output_scale = node_.input(form_.output_scale);
-    return !node_.attrs.Flag("channels_last") &&
+    return (!node_.attrs.Flag("channels_last") || node_.input(0)->shape.rank() > 2) &&
            (output_scale == nullptr || IsConstantScale(output_scale)) &&
            (Bias() == nullptr || (Bias()->is_constant() && BiasFitsScales()));
   }
 
   void Expand() {
+    if (node_.attrs.Flag("channels_last")) MakeChannelsFirst();
     std::vector<Value*> inputs;
     if (form_.first_operand == 1) inputs.push_back(node_.input(0));
     for (int operand = 0; operand < operands_; ++operand) inputs.push_back(Decode(operand));
@@ -86,6 +88,15 @@ class QLinearExpander {
  private:
   int First(int operand) const { return form_.first_operand + 3 * operand; }
   Value* Bias() const { return form_.bias != 0 ? node_.input(form_.bias) : nullptr; }
+
+  // The transposes cancel against those that take the float operator channels-last again.
+  void MakeChannelsFirst() {
+    const int rank = node_.input(0)->shape.rank();
+    node_.SetInput(0, Emit(model_, node_, node_.provenance.name + ":channels_first", "Transpose",
+                           {node_.input(0)}, {{"perm", ToChannelsFirst(rank)}}));
+    AppendStage(model_, node_, "Transpose", {}).attrs.SetInts("perm", ToChannelsLast(rank));
+    node_.output()->shape = Permuted(node_.output()->shape, ToChannelsFirst(rank));
+  }
 
   bool BiasFitsScales() const {
     const int64_t scales = node_.input(First(1) + 1)->shape.element_count();

@@ -1,0 +1,146 @@
+#include "graph/composite.h"
+
+#include <algorithm>
+
+namespace lamina {
+namespace {
+
+// Has the node that computes `result` write `output` instead, which keeps the user's name for it.
+void WriteInto(Value* result, Value* output) {
+  Node& producer = *result->producer();
+  std::vector<Value*> outputs = producer.outputs();
+  std::replace(outputs.begin(), outputs.end(), result, output);
+  producer.SetOutputs(outputs);
+  result->ReplaceAllUsesWith(output);
+}
+
+}  // namespace
+
+std::vector<Node*> Expansion::Expand(Model& model, Node& node) {
+  Expansion expansion(model, node);
+  expansion.CheckSignature();
+  node.composite->expand(expansion);
+
+  const std::vector<Value*> outputs = node.outputs();
+  for (int index = 0; index < std::ssize(outputs); ++index) {
+    if (expansion.Wants(index) && !expansion.results_.contains(index)) {
+      ThrowUnsupported("output {} is not supported", index);
+    }
+  }
+  for (const auto& [index, result] : expansion.results_) WriteInto(result, outputs[index]);
+  Node* main = expansion.main_ != nullptr ? expansion.main_ : expansion.nodes_.back();
+  main->provenance = node.provenance;
+  node.graph().Remove(&node);
+  return std::move(expansion.nodes_);
+}
+
+// By the rules for any operator, with a shape rule that accepts everything.
+void Expansion::CheckSignature() {
+  const Composite& composite = *node_.composite;
+  const OpDef signature{.name = composite.name,
+                        .inputs = composite.inputs,
+                        .outputs = composite.outputs,
+                        .attributes = composite.attributes,
+                        .infer = [](const Operation& op) {
+                          for (TensorView& output : op.outputs) output.dtype = DType::kFloat32;
+                        }};
+  Operation op = operation();
+  op.def = &signature;
+  InferOutputs(op);
+}
+
+Value* Expansion::RequiredInput(int index) const {
+  if (input(index) == nullptr) ThrowInvalid("input {} is required", index);
+  return input(index);
+}
+
+Attributes Expansion::AttributesAmong(std::initializer_list<std::string_view> names) const {
+  Attributes chosen;
+  for (const std::string_view name : names) {
+    if (const AttributeValue* value = attrs().Find(name)) chosen.Set(name, *value);
+  }
+  return chosen;
+}
+
+std::string Expansion::NameFor(std::string_view role) {
+  const std::string name =
+      fmt::format("{}:{}", node_.provenance.name, role.substr(role.rfind('.') + 1));
+  const int count = ++role_counts_[name];
+  return count == 1 ? name : fmt::format("{}#{}", name, count);
+}
+
+Value* Expansion::Add(std::string_view op, const std::vector<Value*>& inputs,
+                      Attributes attributes) {
+  return AddWithOutputs(1, op, inputs, std::move(attributes))[0];
+}
+
+std::vector<Value*> Expansion::AddWithOutputs(int count, std::string_view op,
+                                              std::vector<Value*> inputs, Attributes attributes) {
+  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
+  const std::string name = NameFor(op);
+  std::vector<Value*> outputs;
+  outputs.reserve(count);
+  for (int index = 0; index < count; ++index) {
+    outputs.push_back(model_.NewValue(index == 0 ? name : fmt::format("{}:{}", name, index)));
+  }
+  Node* node = node_.graph().Insert(&node_, op, inputs, outputs, std::move(attributes));
+  node->provenance = {.name = name, .shared_layers = node_.provenance.layers};
+  nodes_.push_back(node);
+  InferNode(*node);
+  return outputs;
+}
+
+Value* Expansion::Main(Value* value) {
+  main_ = value->producer();
+  return value;
+}
+
+Value* Expansion::Ints(const std::vector<int64_t>& values) {
+  return model_.NewConstant(NameFor("constant"),
+                            Tensor::Copy(DType::kInt64, {std::ssize(values)}, values.data()));
+}
+
+Value* Expansion::Scalar(DType dtype, double value) {
+  Tensor scalar = Tensor::Uninitialized(dtype, {});
+  StoreFromDouble(dtype, scalar.data(), 0, value);
+  return model_.NewConstant(NameFor("constant"), std::move(scalar));
+}
+
+Value* Expansion::Dims(Value* tensor, int begin, int end) {
+  return Add("Shape", {tensor}, {{"start", int64_t{begin}}, {"end", int64_t{end}}});
+}
+
+Value* Expansion::Dim(Value* tensor, int axis) {
+  return Add("Gather", {Add("Shape", {tensor}), Scalar(DType::kInt64, axis)});
+}
+
+Value* Expansion::CountUpTo(Value* limit) {
+  return Add("Range", {Scalar(limit->dtype, 0), limit, Scalar(limit->dtype, 1)});
+}
+
+Value* Expansion::Cast(Value* tensor, DType dtype) {
+  if (tensor->dtype == dtype) return tensor;
+  return Add("Cast", {tensor}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
+Value* Expansion::Transpose(Value* tensor, const std::vector<int64_t>& permutation) {
+  return Add("Transpose", {tensor}, {{"perm", permutation}});
+}
+
+Value* Expansion::Plus(Value* tensor, Value* addend) {
+  return addend != nullptr ? Add("Add", {tensor, addend}) : tensor;
+}
+
+bool Expansion::Wants(int output) const {
+  return output < std::ssize(node_.outputs()) && !node_.output(output)->uses().empty();
+}
+
+void Expansion::SetOutput(int output, Value* value) {
+  if (output >= std::ssize(node_.outputs())) return;
+  const bool is_new = std::count(nodes_.begin(), nodes_.end(), value->producer()) > 0;
+  const bool is_taken = std::any_of(results_.begin(), results_.end(),
+                                    [value](const auto& entry) { return entry.second == value; });
+  results_[output] = is_new && !is_taken ? value : Add("Identity", {value});
+}
+
+}  // namespace lamina
