@@ -19,6 +19,7 @@ struct FeedSpec {
   // The inputs whose tensor has an extra first axis, of which each run gets one slice.
   std::vector<int32_t> sequences;
   std::vector<Carry> carries;
+  uint64_t first_run = 0;  // The number of the first run on this feed, for random operators.
 };
 
 // The inputs of one run after another. It never writes to the tensors that it was given, and

@@ -32,6 +32,13 @@ class InputSet {
   uint64_t bits_ = 0;
 };
 
+// What sets one execution of an operator that is not pure apart from all others.
+struct Draw {
+  std::string_view layer;
+  uint64_t run = 0;
+  uint64_t use = 0;  // How often the layer has already run in this run.
+};
+
 // One use of an operator. Shape rules, cost rules and kernels all see it in this form.
 struct Operation {
   const OpDef* def = nullptr;
@@ -42,6 +49,7 @@ struct Operation {
   // like any other and must be written.
   std::span<TensorView> outputs;
   InputSet constant_inputs;  // Those with the same value in every run.
+  Draw draw;                 // Set by the executor, unless the operator is pure.
 
   int input_count() const { return static_cast<int>(inputs.size()); }
   int output_count() const { return static_cast<int>(outputs.size()); }

@@ -51,7 +51,7 @@ auto FieldsOf(TableOf<LoadJob> auto& x) {
 }
 auto FieldsOf(TableOf<Carry> auto& x) { return std::tie(x.output, x.input); }
 auto FieldsOf(TableOf<FeedJob> auto& x) {
-  return std::tie(x.job, x.inputs, x.sequences, x.carries);
+  return std::tie(x.job, x.inputs, x.sequences, x.carries, x.first_run);
 }
 auto FieldsOf(TableOf<CaptureOptions> auto& x) { return std::tie(x.calls, x.advance); }
 auto FieldsOf(TableOf<RunJob> auto& x) { return std::tie(x.job, x.capture, x.options); }

@@ -87,6 +87,7 @@ struct FeedJob {
   std::vector<TensorHeader> inputs;
   std::vector<int32_t> sequences;
   std::vector<Carry> carries;
+  uint64_t first_run = 0;
 };
 
 struct RunJob {

@@ -79,6 +79,7 @@ class DeviceExecutor final : public Executor {
   ExecutorKind kind() const override { return host_->kind(); }
   const ProgramDef& program() const override { return host_->program(); }
   std::span<const TensorView> outputs() const override { return host_->outputs(); }
+  void SetNextRun(uint64_t number) override { host_->SetNextRun(number); }
   double device_build_us() const override { return queue_.build_us(); }
 
   MemoryUse memory_use() const override {
@@ -97,6 +98,7 @@ class DeviceExecutor final : public Executor {
       throw;
     }
     const std::span<const CommandTimes> commands = queue_.Finish();
+    stop.Check();
     if (probe == nullptr) return;
     for (const CommandTimes& command : commands) {
       probe->OnDeviceSpan({command.label, SpanKindOf(command.kind), command.queued_ns,

@@ -37,6 +37,9 @@ class Executor {
 
   virtual MemoryUse memory_use() const = 0;
 
+  // Random operators draw by the number of the run, which otherwise counts up from 0.
+  virtual void SetNextRun(uint64_t number) = 0;
+
   // The time that building a device's programs took, before any run.
   virtual double device_build_us() const { return 0; }
 };

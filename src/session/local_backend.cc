@@ -52,19 +52,24 @@ class LocalSession final : public Session {
   void SetFeed(FeedSpec spec, const Control& /*control*/) override {
     feed_.reset();
     advance_pending_ = false;
+    next_run_ = spec.first_run;
     for (Tensor& input : spec.inputs) input = WithValidBools(input);
     feed_.emplace(executor_->program(), std::move(spec));
   }
 
   std::span<const TensorView> Run(const Control& control) override {
+    executor_->SetNextRun(next_run_);
     executor_->Run(CurrentFeed().inputs(), nullptr, StopSignalFor(control));
+    ++next_run_;
     advance_pending_ = true;
     return executor_->outputs();
   }
 
   std::span<const TensorView> Capture(const CaptureOptions& options, CaptureSink sink,
                                       const Control& control) override {
+    executor_->SetNextRun(next_run_);
     RunAndCapture(*executor_, CurrentFeed().inputs(), options, sink, StopSignalFor(control));
+    if (options.advance) ++next_run_;
     advance_pending_ = options.advance;
     return executor_->outputs();
   }
@@ -102,6 +107,7 @@ class LocalSession final : public Session {
   std::unique_ptr<Executor> executor_;
   std::optional<Feed> feed_;
   bool advance_pending_ = false;
+  uint64_t next_run_ = 0;  // Measurements and failed runs do not count.
 };
 
 class LocalBackend final : public Backend {

@@ -19,6 +19,11 @@ int ChooseThreads(const ProgramDef& program, const ModuleOptions& options) {
   return has_budget ? std::min(available, program.plan->threads) : available;
 }
 
+bool HasImpureCalls(const ProgramDef& program) {
+  return std::any_of(program.calls.begin(), program.calls.end(),
+                     [](const Call& call) { return call.def != nullptr && !call.def->pure; });
+}
+
 BenchResult SummarizeBench(BenchSamples samples) {
   if (samples.samples_us.empty()) ThrowDevice("the benchmark returned no samples");
   const Summary time = Summarize(samples.samples_us);
@@ -67,6 +72,7 @@ Module Module::Impl::Clone(const Program& twin) {
   if (!twin.is_static()) options.executor.clear();
   Module clone(twin, options);
   clone.impl().inputs_ = inputs_;
+  clone.impl().finished_runs_ = finished_runs_ - frame();
   if (runs_ > 0 && feed_is_current_ && has_outputs_) clone.impl().inputs_.KeepState(outputs_);
   return clone;
 }
@@ -93,7 +99,10 @@ auto Module::Impl::NamingSeededInputs(const Work& work) const {
 Session& Module::Impl::FedSession() {
   if (!feed_is_current_) {
     inputs_.Complete(/*seed=*/false, {});
-    session_->SetFeed(inputs_.feed(), control());
+    FeedSpec feed = inputs_.feed();
+    // Left unset for other programs, since agents that lack random operators do not know it.
+    if (HasImpureCalls(def())) feed.first_run = finished_runs_;
+    session_->SetFeed(std::move(feed), control());
     feed_is_current_ = true;
     runs_ = 0;
   }
@@ -115,6 +124,7 @@ void Module::Impl::FinishRun(std::span<const TensorView> outputs) {
   outputs_ = outputs;
   has_outputs_ = true;
   ++runs_;
+  ++finished_runs_;
 }
 
 void Module::Impl::Run() {

@@ -35,6 +35,8 @@ class Module::Impl {
   std::span<const TensorView> outputs() const;
   // The position in the input sequences that the next run will take.
   int64_t frame() const { return feed_is_current_ ? runs_ % inputs_.sequence_length() : 0; }
+  // Random operators draw by this count.
+  uint64_t finished_runs() const { return finished_runs_; }
 
  private:
   // Calls `work`. If a layer refuses its operands, the error says which inputs were made up.
@@ -52,6 +54,7 @@ class Module::Impl {
   ModelInputs inputs_;
   bool feed_is_current_ = false;
   int64_t runs_ = 0;  // Since the feed was set.
+  uint64_t finished_runs_ = 0;
 
   bool has_outputs_ = false;
   std::span<const TensorView> outputs_;  // The session's, or else views of `detached_`.

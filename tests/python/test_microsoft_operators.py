@@ -184,9 +184,28 @@ def quantized_layers():
     yield ms("NhwcMaxPool", codes(np.uint8, 1, 7, 6, 4), kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1)
 
 
-@pytest.mark.parametrize(
-    "node", [*fused_layers(), *norms(), *attention(), *decoders(), *quantized_layers()], ids=str
-)
+def block_quantized():
+    for bits in [2, 4, 8]:
+        # Three blocks, of which the last is not full.
+        weights, factors = codes(np.uint8, 7, 3, 2 * bits), noise(7, 3, scale=0.1)
+        packed = codes(np.uint8, 7, -(-3 * bits // 8))
+        form = {"K": 40, "N": 7, "bits": bits, "block_size": 16}
+        yield ms("MatMulNBits", tokens(width=40), weights, factors, **form)
+        yield ms("MatMulNBits", tokens(width=40), weights, factors, packed, None, noise(7), **form)
+    weights, form = codes(np.uint8, 7, 3, 8), form | {"bits": 4}
+    yield ms("MatMulNBits", noise(1, 40), weights, factors, noise(7, 3) + 8, **form)
+
+    indices = np.array([[0, -1, 3], [5, 5, -7]])
+    for bits in [4, 8]:
+        table, factors = codes(np.uint8, 7, 4 * bits), noise(7, 2)
+        for zero_points in [None, codes(np.uint8, 7, bits // 4)]:
+            yield ms("GatherBlockQuantized", table, indices, factors, zero_points, bits=bits, block_size=16)
+
+
+FAMILIES = [fused_layers, norms, attention, decoders, quantized_layers, block_quantized]
+
+
+@pytest.mark.parametrize("node", [node for family in FAMILIES for node in family()], ids=str)
 def test_results_are_onnx_runtimes(node):
     check(node, run_oracle(node))
 

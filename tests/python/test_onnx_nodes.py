@@ -13,7 +13,12 @@ import lamina
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 CASES = DATA / "node"
 TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "efd?bhiqBHIQ"}
-LEFT_OUT = ("bernoulli", "image_decoder", "optional", "tfidf", "training")
+LEFT_OUT = ("image_decoder", "optional", "tfidf")
+
+
+def holds_numpys_draws(name):
+    """No other generator gives such a case's results."""
+    return "bernoulli" in name or ("training_dropout" in name and "zero_ratio" not in name)
 
 
 @functools.cache
@@ -26,7 +31,7 @@ def in_scope(name):
     )
 
 
-ALL_NAMES = sorted(folder.name for folder in CASES.iterdir())
+ALL_NAMES = sorted(folder.name for folder in CASES.iterdir() if not holds_numpys_draws(folder.name))
 IN_SCOPE = [name for name in ALL_NAMES if in_scope(name)]
 OUT_OF_SCOPE = [name for name in ALL_NAMES if not in_scope(name)]
 
@@ -61,7 +66,7 @@ def check_library(case, lib):
 
 def test_the_scope_is_complete():
     assert onnx.__version__ == "1.22.0"
-    assert len(IN_SCOPE) == 1481
+    assert len(IN_SCOPE) == 1485
 
 
 @pytest.mark.parametrize("name", IN_SCOPE)

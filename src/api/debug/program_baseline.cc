@@ -71,7 +71,8 @@ Tensor AsStoredIn(const RealTensor& value, const TensorDef& tensor,
 class ProgramBaseline final : public Baseline, private Probe {
  public:
   ProgramBaseline(Module& module, const Program& program, bool is_twin)
-      : model_(module.impl().def()),
+      : module_(module.impl()),
+        model_(module_.def()),
         control_(module.control()),
         pool_(DefaultThreadCount()),
         // The VM never works in place, so overwriting one tensor spoils no other.
@@ -113,6 +114,7 @@ class ProgramBaseline final : public Baseline, private Probe {
       replaced[i] = Visit(program_.inputs[i].tensor, slots_[program_.inputs[i].tensor], inputs[i]);
       if (replaced[i].defined()) inputs[i] = ViewOf(replaced[i]);
     }
+    executor_->SetNextRun(module_.finished_runs() - 1);  // To draw what the model has just drawn.
     executor_->Run(inputs, this, StopSignal(control_.timeout_seconds, control_.interrupted));
     for (size_t i = 0; i < output_slots_.size(); ++i) {
       const int output = CounterpartPort(model_.outputs, i, program_.outputs);
@@ -162,6 +164,7 @@ class ProgramBaseline final : public Baseline, private Probe {
     return AsStoredIn(observed, tensor, quantizations_[id]);
   }
 
+  const Module::Impl& module_;
   const ProgramDef& model_;
   const Control& control_;
   ThreadPool pool_;

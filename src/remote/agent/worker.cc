@@ -83,7 +83,7 @@ class SessionServer {
   }
 
   void SetFeed(const FeedJob& feed) {
-    FeedSpec spec{AllocateTensors(feed.inputs), feed.sequences, feed.carries};
+    FeedSpec spec{AllocateTensors(feed.inputs), feed.sequences, feed.carries, feed.first_run};
     parent_.Send(Ready{});
     ReceiveElements([this] { return parent_.Receive(); }, spec.inputs);
     session_->SetFeed(std::move(spec), ControlFor(feed.job));

@@ -128,7 +128,7 @@ class RemoteSession final : public Session {
   void SendFeedIfChanged(Exchange& exchange, const FeedSpec& feed, const Control& control) {
     if (sent_feed_ && Streams()) return;
     std::vector<size_t> hashes;
-    FeedJob job{JobFor(control), {}, feed.sequences, feed.carries};
+    FeedJob job{JobFor(control), {}, feed.sequences, feed.carries, feed.first_run};
     int64_t total = 0;
     for (const Tensor& input : feed.inputs) {
       const std::span<const std::byte> bytes = ElementBytes(input);

@@ -42,9 +42,12 @@ class GraphExecutor final : public Executor {
   const ProgramDef& program() const override { return program_; }
   std::span<const TensorView> outputs() const override { return outputs_; }
   MemoryUse memory_use() const override { return {plan_.arena_bytes, peak_bytes_, {peak_bytes_}}; }
+  void SetNextRun(uint64_t number) override { next_run_ = number; }
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
     BindInputs(inputs);
+    for (Draw* draw : draws_) draw->run = next_run_;
+    ++next_run_;
     const platform::FlushDenormals flush;
     for (const Task& task : tasks_) {
       stop.Check();
@@ -61,6 +64,7 @@ class GraphExecutor final : public Executor {
         RethrowWithContext(error, fmt::format("layer '{}'", name));
       }
     }
+    stop.Check();  // The time may have run out in the last kernel.
     for (const OutputCopy& copy : output_copies_) {
       const TensorView& output = outputs_[copy.output];
       std::memcpy(output.data, copy.source.data, output.size_bytes());
@@ -139,6 +143,10 @@ class GraphExecutor final : public Executor {
     calls_.push_back({.id = step.call, .operands = CallOperands(program_, call)});
     PreparedCall& prepared = calls_.back();
     prepared.op = prepared.operands.operation();
+    if (!call.def->pure) {
+      prepared.op.draw.layer = call.provenance.name;
+      draws_.push_back(&prepared.op.draw);
+    }
     prepared.live_bytes = memory.live_bytes;
     prepared.pool = step.single_threaded ? &calling_thread_ : &pool_;
     if (step.workspace_buffer >= 0) {
@@ -292,6 +300,8 @@ class GraphExecutor final : public Executor {
   std::vector<InputUse> input_uses_;
   std::vector<OutputCopy> output_copies_;
   std::vector<TensorView> outputs_;
+  std::vector<Draw*> draws_;  // Of the calls that are not pure.
+  uint64_t next_run_ = 0;
 };
 
 }  // namespace

@@ -30,6 +30,8 @@ class VirtualMachine final : public Executor {
   const ProgramDef& program() const override { return program_; }
   std::span<const TensorView> outputs() const override { return outputs_; }
 
+  void SetNextRun(uint64_t number) override { next_run_ = number; }
+
   MemoryUse memory_use() const override {
     return {registers_.pool().reserved_bytes(), function_peaks_[0], function_peaks_};
   }
@@ -37,6 +39,8 @@ class VirtualMachine final : public Executor {
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
     const platform::FlushDenormals flush;
     registers_.SetInputs(inputs);
+    for (Draw* draw : draws_) *draw = {draw->layer, next_run_};
+    ++next_run_;
     outputs_.clear();
     results_.clear();
     registers_.pool().BeginRun();
@@ -45,6 +49,7 @@ class VirtualMachine final : public Executor {
     stop_ = &stop;
     try {
       Interpret();
+      stop.Check();  // The time may have run out in the last kernel.
       CopyBorrowedResults();
     } catch (const Error& error) {
       const Call* call = CallAtFault();
@@ -66,6 +71,7 @@ class VirtualMachine final : public Executor {
     ControlKind control = ControlKind::kNone;
     std::unique_ptr<CallSite> kernel;
     std::unique_ptr<LoopState> loop;
+    Draw next_draw;
   };
 
   struct Frame {
@@ -87,6 +93,8 @@ class VirtualMachine final : public Executor {
       site.control = ControlKindOf(call.op);
       if (site.control == ControlKind::kNone) {
         site.kernel = std::make_unique<CallSite>(program_, call, in_loop);
+        site.next_draw.layer = call.provenance.name;
+        if (!call.def->pure) draws_.push_back(&site.next_draw);
         continue;
       }
       const FunctionId callee = instruction.operands[1];
@@ -193,6 +201,10 @@ class VirtualMachine final : public Executor {
     const Call& call = program_.calls[id];
     PreparedCall& prepared = *prepared_;
     PointAtInputs(call);
+    if (!call.def->pure) {
+      prepared.op.draw = sites_[id].next_draw;
+      ++sites_[id].next_draw.use;
+    }
     const RunContext context{threads_, workspace_};
     Report(id, &prepared.op, [&] {
       for (size_t index = 0; index < prepared.bounds.size(); ++index) {
@@ -306,6 +318,8 @@ class VirtualMachine final : public Executor {
   std::vector<FunctionId> owners_;  // The function that sets each tensor.
   std::vector<int64_t> function_peaks_;
   std::vector<TensorView> outputs_;
+  std::vector<Draw*> draws_;  // Of the sites that are not pure.
+  uint64_t next_run_ = 0;
 
   // The run in progress.
   Probe* probe_ = nullptr;

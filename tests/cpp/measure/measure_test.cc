@@ -38,6 +38,7 @@ class ScriptedExecutor final : public Executor {
   ExecutorKind kind() const override { return ExecutorKind::kVm; }
   const ProgramDef& program() const override { return definition; }
   std::span<const TensorView> outputs() const override { return views_; }
+  void SetNextRun(uint64_t /*number*/) override {}
   MemoryUse memory_use() const override { return {}; }
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& /*stop*/) override {

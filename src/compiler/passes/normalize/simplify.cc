@@ -34,6 +34,10 @@ bool PassesInputThrough(const Node& node) {
   return false;
 }
 
+bool MayDropOut(const Node& node) {
+  return node.op == "Dropout" && node.input(2) != nullptr && ScalarOf(node.input(2)) != 0;
+}
+
 // Walks the graph once, in order, since a folded value can make a later shape known, and a known
 // shape can make a later value constant.
 class Simplifier {
@@ -50,6 +54,7 @@ class Simplifier {
   void Visit(Node& node) {
     if (!node.subgraphs.empty()) return VisitControlFlow(node);
     if (node.composite != nullptr) return VisitComposite(node);
+    if (MayDropOut(node)) node.SetOp("lamina.TrainingDropout", node.attrs);
     InferNode(node);
     WithContext(node, [&] { shape_values_.Propagate(node); });
     for (Value* output : node.outputs()) NameUnknownDims(*output);

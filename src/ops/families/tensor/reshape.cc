@@ -115,7 +115,7 @@ void InferDropout(const Operation& op) {
   RequireOneElement(op, 1);
   const bool may_train = op.has_input(2) && ReadInt(op, 2) != 0;
   if (may_train && !(IsReadable(op, 1) && op.input(1).DoubleAt(0) == 0)) {
-    ThrowUnsupported("training mode is not supported, so training_mode must be the constant false");
+    ThrowInvalid("training mode needs lamina.TrainingDropout, which the compiler puts here");
   }
   InferLikeInput(op);
   SetOutput(op, 1, op.opset >= 10 ? DType::kBool : op.input(0).dtype, op.input(0).shape);
