@@ -88,7 +88,9 @@ def fused_layers():
 def norms():
     gamma, beta, bias = noise(WIDTH), noise(WIDTH), noise(WIDTH)
     yield case("SimplifiedLayerNormalization", 14, tokens(), gamma)
-    yield case("SimplifiedLayerNormalization", 18, tokens(), noise(LENGTH, WIDTH), axis=1, outputs=2)
+    yield case(
+        "SimplifiedLayerNormalization", 18, tokens(), noise(LENGTH, WIDTH), axis=1, outputs=2
+    )
     yield case("SimplifiedLayerNormalization", 18, tokens(), gamma, epsilon=0.5, outputs=2)
     yield ms("SkipLayerNormalization", tokens() * 1e-3, tokens() * 1e-3, gamma)
     yield ms("SkipLayerNormalization", tokens(), noise(LENGTH, WIDTH), gamma, beta, epsilon=0.5)
@@ -117,7 +119,12 @@ def attention():
         form = {"num_heads": HEADS, "unidirectional": causal}
         past = noise(2, BATCH, HEADS, past_length, DEPTH) if past_length else None
         halves = (None, None) if past is None else past
-        masks = [None, ints(keys, 2), ints(keys, 4, 0, 1), flags(BATCH, keys) | (np.arange(keys) == 0)]
+        masks = [
+            None,
+            ints(keys, 2),
+            ints(keys, 4, 0, 1),
+            flags(BATCH, keys) | (np.arange(keys) == 0),
+        ]
         for mask in [*masks, flags(BATCH, LENGTH, keys) | (np.arange(keys) == 0)]:
             yield ms("Attention", tokens(), weights, bias, mask, past, outputs=2, **form)
         for mask in [None, masks[1], masks[3]]:
@@ -127,7 +134,9 @@ def attention():
     form = {"num_heads": HEADS}
     score_bias = noise(1, HEADS, LENGTH, LENGTH)
     yield ms("Attention", tokens(), weights, bias, ints(3, 4), None, score_bias, scale=0.7, **form)
-    yield ms("Attention", tokens(), weights, bias, flags(BATCH, LENGTH), mask_filter_value=-2.0, **form)
+    yield ms(
+        "Attention", tokens(), weights, bias, flags(BATCH, LENGTH), mask_filter_value=-2.0, **form
+    )
     yield ms("Attention", tokens(), weights, bias, ints(3, 4, 0, 3, 7, 0, 3, 7), **form)
     yield ms("Attention", tokens(), weights, bias, qkv_hidden_sizes=[15, 15, 6], **form)
     yield ms("Attention", tokens(width=7), weights[:7], bias, **form)
@@ -135,14 +144,27 @@ def attention():
     yield ms("MultiHeadAttention", tokens(), tokens(), tokens(), None, None, score_bias, **form)
     cached = noise(2, BATCH, HEADS, 7, DEPTH)
     yield ms("MultiHeadAttention", tokens(), *cached, bias, **form)
-    yield ms("MultiHeadAttention", tokens(1), tokens(1), tokens(1), None, None, None, *cached, outputs=3, **form)
+    yield ms(
+        "MultiHeadAttention",
+        tokens(1),
+        tokens(1),
+        tokens(1),
+        None,
+        None,
+        None,
+        *cached,
+        outputs=3,
+        **form,
+    )
 
     for dtype, columns in [(np.int8, ()), (np.uint8, ()), (np.int8, (3 * WIDTH,))]:
         operands = codes(np.uint8, BATCH, LENGTH, WIDTH), codes(dtype, WIDTH, 3 * WIDTH), bias
         operands += scales(), scales(*columns, size=0.003)
         zero_points = codes(np.uint8), codes(dtype, *columns)
         yield ms("QAttention", *operands, ints(5, 3), *zero_points, **form)
-        yield ms("QAttention", *operands, None, None, None, cached, outputs=2, unidirectional=1, **form)
+        yield ms(
+            "QAttention", *operands, None, None, None, cached, outputs=2, unidirectional=1, **form
+        )
 
 
 def rotation(pairs):
@@ -155,7 +177,9 @@ def decoders():
     by_head = noise(BATCH, HEADS, LENGTH, DEPTH)
     for x, places in itertools.product([tokens(), by_head], [positions, np.array([4])]):
         yield ms("RotaryEmbedding", x, places, *rotation(2), interleaved=int(places.ndim == 1))
-        yield ms("RotaryEmbedding", x, places, *rotation(1), num_heads=HEADS, rotary_embedding_dim=2)
+        yield ms(
+            "RotaryEmbedding", x, places, *rotation(1), num_heads=HEADS, rotary_embedding_dim=2
+        )
 
     def grouped(length, capacity, totals, *tables, packed=False, **form):
         parts = [noise(len(totals), length, heads * 16) for heads in (4, 2, 2)]
@@ -179,9 +203,15 @@ def quantized_layers():
         yield ms("DynamicQuantizeMatMul", tokens(), weights, scale, zero, noise(7))
         x = codes(np.uint8, BATCH, LENGTH, WIDTH)
         yield ms("MatMulIntegerToFloat", x, weights, scales(), scale)
-        yield ms("MatMulIntegerToFloat", x, weights, scales(), scale, codes(np.uint8), zero, noise(7))
-    yield ms("DynamicQuantizeMatMul", tokens(), codes(np.int8, BATCH, WIDTH, 7), scales(BATCH, 1, 7))
-    yield ms("NhwcMaxPool", codes(np.uint8, 1, 7, 6, 4), kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1)
+        yield ms(
+            "MatMulIntegerToFloat", x, weights, scales(), scale, codes(np.uint8), zero, noise(7)
+        )
+    yield ms(
+        "DynamicQuantizeMatMul", tokens(), codes(np.int8, BATCH, WIDTH, 7), scales(BATCH, 1, 7)
+    )
+    yield ms(
+        "NhwcMaxPool", codes(np.uint8, 1, 7, 6, 4), kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1
+    )
 
 
 def block_quantized():
@@ -199,7 +229,15 @@ def block_quantized():
     for bits in [4, 8]:
         table, factors = codes(np.uint8, 7, 4 * bits), noise(7, 2)
         for zero_points in [None, codes(np.uint8, 7, bits // 4)]:
-            yield ms("GatherBlockQuantized", table, indices, factors, zero_points, bits=bits, block_size=16)
+            yield ms(
+                "GatherBlockQuantized",
+                table,
+                indices,
+                factors,
+                zero_points,
+                bits=bits,
+                block_size=16,
+            )
 
 
 FAMILIES = [fused_layers, norms, attention, decoders, quantized_layers, block_quantized]
@@ -243,7 +281,9 @@ def coded_layers():
     for last in [0, 1]:
         weights = codes(np.uint8, 6, 5, 3, 3), np.float32(0.001), np.uint8(128)
         operands = codes(np.uint8, 1, 5, 5, 5), x_scale, x_zero, *weights, y_scale, y_zero
-        yield ms("QLinearConv", *operands, ints(*range(6)) * 999, channels_last=last, pads=[1, 0, 1, 0])
+        yield ms(
+            "QLinearConv", *operands, ints(*range(6)) * 999, channels_last=last, pads=[1, 0, 1, 0]
+        )
 
 
 @pytest.mark.parametrize("node", list(coded_layers()), ids=str)
@@ -287,6 +327,21 @@ def test_half_precision():
         check_within(node, [expected], 0.01 * np.abs(expected).max())
 
 
+@pytest.mark.filterwarnings("ignore::lamina.Note")
+def test_a_layers_output_is_that_of_its_last_step():
+    for node in [
+        ms("FusedGemm", noise(4, 3), noise(3, 5), activation="Softsign"),
+        ms(
+            "Attention", tokens(), noise(WIDTH, 3 * WIDTH), noise(3 * WIDTH), num_heads=2, outputs=2
+        ),
+    ]:
+        model, feed = node.model(1)
+        model.graph.node[0].name = "layer"
+        module = lamina.GraphModule(lamina.build(model))
+        module.run(**feed)
+        np.testing.assert_allclose(module.debug_get_output("layer"), module.get_output(0), 0, 1e-5)
+
+
 def test_operands_of_unknown_rank():
     node = ms("FusedMatMul", noise(5, 2, 4), noise(2, 6, 5), transA=1, transBatchA=1, transB=1)
     model, feed = node.model(2)
@@ -298,8 +353,17 @@ def test_operands_of_unknown_rank():
 
 def test_inside_a_loop_whose_cache_grows():
     """The node is expanded while the loop's shapes are still those of its first trip."""
-    step = ms("MultiHeadAttention", *[tokens(2)] * 3, None, None, None, *noise(2, BATCH, HEADS, 1, DEPTH),
-              outputs=3, num_heads=HEADS, unidirectional=1)
+    step = ms(
+        "MultiHeadAttention",
+        *[tokens(2)] * 3,
+        None,
+        None,
+        None,
+        *noise(2, BATCH, HEADS, 1, DEPTH),
+        outputs=3,
+        num_heads=HEADS,
+        unidirectional=1,
+    )
     model, feed = step.model(len(step.inputs))
     attend = model.graph.node.pop()
     attend.input[6:] = ["keys", "values"]
@@ -309,7 +373,9 @@ def test_inside_a_loop_whose_cache_grows():
     outputs = [port(name) for name in ("go", "more_keys", "more_values", "out")]
     body = helper.make_graph([attend], "body", inputs, outputs)
     model.graph.node.append(helper.make_node("Constant", [], ["trips"], value_int=3))
-    model.graph.node.append(helper.make_node("Loop", ["trips", "", "x6", "x7"], ["y1", "y2", "y0"], body=body))
+    model.graph.node.append(
+        helper.make_node("Loop", ["trips", "", "x6", "x7"], ["y1", "y2", "y0"], body=body)
+    )
 
     results = []
     for _ in range(3):
@@ -327,11 +393,27 @@ def test_inside_a_loop_whose_cache_grows():
         (ms("BiasGelu", tokens()), lamina.InvalidError, "needs at least 2"),
         (ms("BiasGelu", tokens(), noise(5)), lamina.InvalidError, "BiasGelu.*broadcast"),
         (ms("Gelu", tokens(), approximate=1), lamina.UnsupportedError, "'approximate'"),
-        (ms("FusedGemm", noise(2, 2), noise(2, 2), activation="Erf"), lamina.UnsupportedError, "'Erf'"),
-        (ms("Attention", tokens(), noise(WIDTH, 36), num_heads=0), lamina.InvalidError, "num_heads is 0"),
+        (
+            ms("FusedGemm", noise(2, 2), noise(2, 2), activation="Erf"),
+            lamina.UnsupportedError,
+            "'Erf'",
+        ),
+        (
+            ms("Attention", tokens(), noise(WIDTH, 36), num_heads=0),
+            lamina.InvalidError,
+            "num_heads is 0",
+        ),
         (ms("Attention", tokens(), noise(WIDTH, 36), num_heads=5), lamina.InvalidError, "reshaped"),
-        (ms("MultiHeadAttention", *[tokens()] * 3, num_heads=2, outputs=4), lamina.UnsupportedError, "output 3"),
-        (ms("nchwc.ReorderInput", noise(1, 8, 2, 2)), lamina.UnsupportedError, "ORT_ENABLE_EXTENDED"),
+        (
+            ms("MultiHeadAttention", *[tokens()] * 3, num_heads=2, outputs=4),
+            lamina.UnsupportedError,
+            "output 3",
+        ),
+        (
+            ms("nchwc.ReorderInput", noise(1, 8, 2, 2)),
+            lamina.UnsupportedError,
+            "ORT_ENABLE_EXTENDED",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -55,7 +55,12 @@ def save_encoder(path, dims, fused):
 
     if fused:
         nodes = [
-            ms("EmbedLayerNormalization", "ids segments words places kinds gamma beta mask", "x lengths", "embed"),
+            ms(
+                "EmbedLayerNormalization",
+                "ids segments words places kinds gamma beta mask",
+                "x lengths",
+                "embed",
+            ),
             ms("Attention", "x qkv qkv_bias lengths", "mixed", "attend", num_heads=HEADS),
             node("MatMul", "mixed out", "projected", "project"),
             ms("SkipLayerNormalization", "projected x gamma beta out_bias", "middle", "norm1"),
@@ -122,7 +127,9 @@ def test_a_statically_quantized_network_in_channels_last(tmp_path):
 
     source, path = save_convnet(tmp_path / "model.onnx"), tmp_path / "int8.onnx"
     unsigned = dict.fromkeys(["activation_type", "weight_type"], quantization.QuantType.QUInt8)
-    quantization.quantize_static(source, path, Samples(), quantization.QuantFormat.QOperator, **unsigned)
+    quantization.quantize_static(
+        source, path, Samples(), quantization.QuantFormat.QOperator, **unsigned
+    )
     path = optimized(path, LEVELS.ORT_ENABLE_ALL)
     assert {"QLinearConv", "NhwcMaxPool"} <= microsoft_operators(path)
     profile = check_model(path, tmp_path, {"x": random_array(1, 3, 16, 16)}, tolerance=0.02)

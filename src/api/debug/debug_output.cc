@@ -42,6 +42,23 @@ const Call* CallOfLayer(const ProgramDef& program, std::string_view layer) {
   return nullptr;
 }
 
+// The call of an unfused program that gives a layer's output. A layer that was expanded into
+// several calls may finish in one that only shares it.
+const Call* FinishingCall(const ProgramDef& program, std::string_view layer) {
+  const Call* own = CallOfLayer(program, layer);
+  const auto gives_source_tensor = [&program](const Call& call) {
+    return !call.outputs.empty() && program.tensors[call.outputs[0]].in_source;
+  };
+  if (own == nullptr || gives_source_tensor(*own)) return own;
+  for (const Call& call : std::span(program.calls).subspan(own - program.calls.data())) {
+    const std::vector<std::string>& shared = call.provenance.shared_layers;
+    if (gives_source_tensor(call) && std::count(shared.begin(), shared.end(), layer) > 0) {
+      return &call;
+    }
+  }
+  return own;
+}
+
 // Whether `layer` comes after the call's other layers in the model, and so gives its output.
 bool EndsCall(const ProgramDef& program, const Call& call, std::string_view layer) {
   const std::vector<std::string>& layers = call.provenance.layers;
@@ -134,7 +151,7 @@ Tensor DebugGetOutput(Module& module, std::string_view name) {
   const Program& unfused = impl.unfused_program();
   const ProgramDef& unfused_def = unfused.impl().def();
   std::string tensor(name);
-  if (const Call* call = CallOfLayer(unfused_def, name);
+  if (const Call* call = FinishingCall(unfused_def, name);
       call != nullptr && SitesOfTensor(unfused_def, name).empty()) {
     tensor = unfused_def.tensors[call->outputs[0]].name;
     if (std::optional<Tensor> value = CaptureByName(impl, tensor)) return *value;

@@ -85,8 +85,8 @@ bool SymbolGivesSize(const Shape& input, std::span<const int64_t> target, int ax
   const int64_t symbol = DimOfEntry(target[axis]);
   if (input.has_rank() && (axis >= input.rank() || input[axis] == symbol)) return true;
   if (std::count(target.begin(), target.end(), -1) > 0) return false;
-  const bool others_are_fixed = std::count_if(target.begin(), target.end(), IsNumber) + 1 ==
-                                std::ssize(target);
+  const bool others_are_fixed =
+      std::count_if(target.begin(), target.end(), IsNumber) + 1 == std::ssize(target);
   const bool empties_another = std::count(target.begin(), target.end(), target[axis]) > 1 ||
                                std::count(input.begin(), input.end(), symbol) > 0;
   return others_are_fixed || !empties_another;

@@ -138,13 +138,17 @@ class AttentionExpander {
     e_.SetOutput(1, e_.Add("Concat", present, {{"axis", int64_t{0}}}));
   }
 
-  Value* LengthOf(int part) { return e_.Dim(operands_[part].tensor, operands_[part].length_axis()); }
+  Value* LengthOf(int part) {
+    return e_.Dim(operands_[part].tensor, operands_[part].length_axis());
+  }
 
   // [batch, keys], from a vector that starts with each row's end. Where it is twice as long as the
   // batch, each row's start follows.
   Value* KeysWithinBounds(Value* bounds) {
     Value* keys = e_.Cast(e_.CountUpTo(LengthOf(1)), bounds->dtype);
-    const auto column = [this](Value* vector) { return e_.Add("Unsqueeze", {vector, e_.Ints({1})}); };
+    const auto column = [this](Value* vector) {
+      return e_.Add("Unsqueeze", {vector, e_.Ints({1})});
+    };
     if (ProvablyEqual(bounds->shape[0], DimOf(e_.input(0)->shape, 0))) {
       return e_.Add("Less", {keys, column(bounds)});
     }
@@ -166,8 +170,8 @@ class AttentionExpander {
     Value* visible =
         rank == 1 ? KeysWithinBounds(mask) : e_.Add("Greater", {mask, e_.Scalar(mask->dtype, 0)});
     const float hidden = std::max(e_.attrs().Float("mask_filter_value", -10000), kLowestScore);
-    Value* scores =
-        e_.Add("Where", {visible, e_.Scalar(DType::kFloat32, 0), e_.Scalar(DType::kFloat32, hidden)});
+    Value* scores = e_.Add(
+        "Where", {visible, e_.Scalar(DType::kFloat32, 0), e_.Scalar(DType::kFloat32, hidden)});
     return e_.Add("Unsqueeze", {scores, rank == 3 ? e_.Ints({1}) : e_.Ints({1, 2})});
   }
 
@@ -175,10 +179,10 @@ class AttentionExpander {
   Value* CausalScores() {
     Value* queries = e_.CountUpTo(LengthOf(0));
     if (past_ != nullptr) queries = e_.Plus(queries, e_.Dim(past_, 2));
-    Value* later = e_.Add("Greater", {e_.CountUpTo(LengthOf(1)),
-                                      e_.Add("Unsqueeze", {queries, e_.Ints({1})})});
-    return e_.Add("Where", {later, e_.Scalar(DType::kFloat32, kLowestScore),
-                            e_.Scalar(DType::kFloat32, 0)});
+    Value* later = e_.Add(
+        "Greater", {e_.CountUpTo(LengthOf(1)), e_.Add("Unsqueeze", {queries, e_.Ints({1})})});
+    return e_.Add("Where",
+                  {later, e_.Scalar(DType::kFloat32, kLowestScore), e_.Scalar(DType::kFloat32, 0)});
   }
 
   Value* AddedScores(Value* mask, Value* score_bias) {
@@ -196,7 +200,8 @@ class AttentionExpander {
     std::vector<Value*> inputs;
     for (int part = 0; part < 3; ++part) {
       inputs.push_back(e_.Cast(operands_[part].tensor, DType::kFloat32));
-      if (operands_[part].length_first) attributes.Set(kPermutations[part], HeadsAndLengthSwapped());
+      if (operands_[part].length_first)
+        attributes.Set(kPermutations[part], HeadsAndLengthSwapped());
     }
     attributes.Set("scale", ScoreScale(e_, inputs[0]));
     inputs.push_back(AddedScores(mask, score_bias));

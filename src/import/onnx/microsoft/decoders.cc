@@ -66,8 +66,10 @@ class GroupedAttentionExpander {
   explicit GroupedAttentionExpander(Expansion& e)
       : e_(e), heads_(HeadCount(e, "num_heads")), groups_(HeadCount(e, "kv_num_heads")) {
     if (heads_ % groups_ != 0) ThrowInvalid("num_heads is not a multiple of kv_num_heads");
-    if (e.operation().input_count() > kFirstUnsupportedInput || e.attrs().Int("smooth_softmax", 0) == 1) {
-      ThrowUnsupported("attention_bias, head_sink, smooth_softmax and quantised caches are not supported");
+    if (e.operation().input_count() > kFirstUnsupportedInput ||
+        e.attrs().Int("smooth_softmax", 0) == 1) {
+      ThrowUnsupported(
+          "attention_bias, head_sink, smooth_softmax and quantised caches are not supported");
     }
     RequireRank(e.operation(), kGroupedQuery, 3);
     RequireOneElement(e.operation(), kTotalLength);
@@ -98,10 +100,12 @@ class GroupedAttentionExpander {
       return e_.Transpose(AddHeadAxis(e_, e_.RequiredInput(input), count), HeadsAndLengthSwapped());
     };
     if (e_.input(kGroupedKey) != nullptr) {
-      return {split(kGroupedQuery, heads_), split(kGroupedKey, groups_), split(kGroupedValue, groups_)};
+      return {split(kGroupedQuery, heads_), split(kGroupedKey, groups_),
+              split(kGroupedValue, groups_)};
     }
     return e_.AddWithOutputs(
-        3, "Split", {split(kGroupedQuery, heads_ + 2 * groups_), e_.Ints({heads_, groups_, groups_})},
+        3, "Split",
+        {split(kGroupedQuery, heads_ + 2 * groups_), e_.Ints({heads_, groups_, groups_})},
         {{"axis", int64_t{1}}});
   }
 
@@ -109,9 +113,11 @@ class GroupedAttentionExpander {
   // row's last position.
   void FindPositions() {
     Value* length = e_.Dim(e_.input(kGroupedQuery), 1);
-    total_ = e_.Add("Reshape", {e_.Cast(e_.RequiredInput(kTotalLength), DType::kInt64), e_.Ints({1})});
+    total_ =
+        e_.Add("Reshape", {e_.Cast(e_.RequiredInput(kTotalLength), DType::kInt64), e_.Ints({1})});
     Value* last = e_.Cast(e_.RequiredInput(kLastPositions), DType::kInt64);
-    last = e_.Add("Reshape", {last, e_.Dims(e_.input(kGroupedQuery), 0, 1)}, {{"allowzero", int64_t{1}}});
+    last = e_.Add("Reshape", {last, e_.Dims(e_.input(kGroupedQuery), 0, 1)},
+                  {{"allowzero", int64_t{1}}});
     Value* start = e_.Add("Sub", {e_.Plus(last, Integer(1)), length});
     starts_ = e_.Add("Where", {e_.Add("Equal", {total_, length}), Integer(0), start});
     positions_ = e_.Plus(Unsqueezed(starts_, {1}), e_.CountUpTo(length));
@@ -120,10 +126,11 @@ class GroupedAttentionExpander {
   Value* Rotated(Value* heads) {
     Value* cosines = e_.RequiredInput(kGroupedCosines);
     Value* given = e_.input(kGroupedPositions);
-    return e_.Add("RotaryEmbedding",
-                  {heads, cosines, e_.RequiredInput(kGroupedSines), given != nullptr ? given : positions_},
-                  {{"interleaved", e_.attrs().Int("rotary_interleaved", 0)},
-                   {"rotary_embedding_dim", RotatedSize(cosines)}});
+    return e_.Add(
+        "RotaryEmbedding",
+        {heads, cosines, e_.RequiredInput(kGroupedSines), given != nullptr ? given : positions_},
+        {{"interleaved", e_.attrs().Int("rotary_interleaved", 0)},
+         {"rotary_embedding_dim", RotatedSize(cosines)}});
   }
 
   // The valid rows of the past, then the new ones, then zeros. It is as long as the longer of the
@@ -133,8 +140,8 @@ class GroupedAttentionExpander {
     Value* missing = e_.Add("Max", {e_.Add("Sub", {total_, e_.Dims(rows, 2, 3)}), Integer(0)});
     Value* pads = e_.Add("Concat", {e_.Ints({0}), missing}, {{"axis", int64_t{0}}});
     Value* grown = e_.Add("Pad", {rows, pads, nullptr, e_.Ints({2})});
-    Value* valid = e_.Add("Less", {Unsqueezed(e_.CountUpTo(e_.Dim(grown, 2)), {1}),
-                                   Unsqueezed(starts_, {1, 2, 3})});
+    Value* valid = e_.Add(
+        "Less", {Unsqueezed(e_.CountUpTo(e_.Dim(grown, 2)), {1}), Unsqueezed(starts_, {1, 2, 3})});
     Value* kept = e_.Add("Where", {valid, grown, e_.Scalar(grown->dtype, 0)});
     return e_.Add("TensorScatter", {kept, fresh, starts_}, {{"axis", int64_t{2}}});
   }
@@ -147,7 +154,8 @@ class GroupedAttentionExpander {
     if (const int64_t window = e_.attrs().Int("local_window_size", -1); window > 0) {
       visible = e_.Add("And", {visible, e_.Add("Less", {distance, Integer(window)})});
     }
-    return e_.Add("Where", {visible, e_.Scalar(DType::kFloat32, 0), e_.Scalar(DType::kFloat32, -HUGE_VAL)});
+    return e_.Add("Where",
+                  {visible, e_.Scalar(DType::kFloat32, 0), e_.Scalar(DType::kFloat32, -HUGE_VAL)});
   }
 
   // The heads of a group read the same keys, so their queries are taken as those of one head.
@@ -157,10 +165,10 @@ class GroupedAttentionExpander {
     const float cap = e_.attrs().Float("softcap", 0);
     if (cap > 0) attributes.Set("softcap", cap);
     Value* grouped = e_.Add("Reshape", {queries, e_.Ints({0, groups_, -1, 0})});
-    Value* result = e_.Main(e_.Add(
-        cap > 0 ? "Attention" : fused::kAttention,
-        {grouped, e_.Cast(keys, DType::kFloat32), e_.Cast(values, DType::kFloat32), AddedScores(keys)},
-        attributes));
+    Value* result = e_.Main(e_.Add(cap > 0 ? "Attention" : fused::kAttention,
+                                   {grouped, e_.Cast(keys, DType::kFloat32),
+                                    e_.Cast(values, DType::kFloat32), AddedScores(keys)},
+                                   attributes));
     Value* by_head =
         e_.Add("Reshape", {result, e_.Add("Shape", {queries})}, {{"allowzero", int64_t{1}}});
     return RemoveHeadAxis(e_, e_.Transpose(by_head, HeadsAndLengthSwapped()));
@@ -182,8 +190,9 @@ constexpr Composite kDecoderComposites[] = {
     {.name = "com.microsoft.GroupQueryAttention",
      .inputs = {1, 14},
      .outputs = {1, 4},
-     .attributes = "do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
-                   "num_heads qk_output rotary_interleaved scale smooth_softmax softcap v_quant_type",
+     .attributes =
+         "do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
+         "num_heads qk_output rotary_interleaved scale smooth_softmax softcap v_quant_type",
      .expand = [](Expansion& e) { GroupedAttentionExpander(e).Expand(); }},
 };
 

@@ -60,7 +60,8 @@ Value* AddFusedActivation(Expansion& e, Value* x) {
   };
   if (op == "Clip") return e.Add(op, {x, scalar("min"), scalar("max")});
   if (op == "ScaledTanh" || op == "ParametricSoftplus") {
-    Value* inner = e.Add(op == "ScaledTanh" ? "Tanh" : "Softplus", {e.Add("Mul", {x, scalar("beta")})});
+    Value* inner =
+        e.Add(op == "ScaledTanh" ? "Tanh" : "Softplus", {e.Add("Mul", {x, scalar("beta")})});
     return e.Add("Mul", {inner, scalar("alpha")});
   }
   return e.Add(op, {x}, parameters);
@@ -91,7 +92,8 @@ Value* AddOperandTranspose(Expansion& e, Value* operand, bool batch_is_inside, b
   if (rank < 2) return operand;
   std::vector<int64_t> permutation(rank);
   std::iota(permutation.begin(), permutation.end(), 0);
-  if (batch_is_inside) std::rotate(permutation.begin(), permutation.begin() + 1, permutation.end() - 1);
+  if (batch_is_inside)
+    std::rotate(permutation.begin(), permutation.begin() + 1, permutation.end() - 1);
   if (transposed) std::swap(permutation[rank - 2], permutation[rank - 1]);
   return e.Transpose(operand, permutation);
 }
@@ -121,7 +123,8 @@ void ExpandQuickGelu(Expansion& e) {
 constexpr Composite kFusedLayerComposites[] = {
     {.name = "com.microsoft.FusedConv",
      .inputs = {2, 4},
-     .attributes = "activation activation_params auto_pad dilations group kernel_shape pads strides",
+     .attributes =
+         "activation activation_params auto_pad dilations group kernel_shape pads strides",
      .expand = ExpandFusedConv},
     {.name = "com.microsoft.FusedGemm",
      .inputs = {2, 3},

@@ -39,8 +39,8 @@ Value* AddSkipSum(Expansion& e, Value* bias) {
 void ExpandSkipNorm(Expansion& e) {
   const int count = e.Wants(1) || e.Wants(2) ? 3 : 1;
   const std::vector<Value*> results =
-      e.AddWithOutputs(count, "LayerNormalization", {AddSkipSum(e, e.input(4)), e.input(2), e.input(3)},
-                       TransformerEpsilon(e));
+      e.AddWithOutputs(count, "LayerNormalization",
+                       {AddSkipSum(e, e.input(4)), e.input(2), e.input(3)}, TransformerEpsilon(e));
   e.Main(results[0]);
   for (int index = 0; index < count; ++index) e.SetOutput(index, results[index]);
 }
@@ -82,7 +82,8 @@ class EmbeddingExpander {
     }
     Value* gamma = Decoded(kEmbeddingGamma, e_.RequiredInput(kEmbeddingGamma));
     Value* beta = Decoded(kEmbeddingBeta, e_.RequiredInput(kEmbeddingBeta));
-    e_.SetOutput(0, e_.Main(e_.Add("LayerNormalization", {sum, gamma, beta}, TransformerEpsilon(e_))));
+    e_.SetOutput(0,
+                 e_.Main(e_.Add("LayerNormalization", {sum, gamma, beta}, TransformerEpsilon(e_))));
     if (e_.Wants(1)) e_.SetOutput(1, Lengths());
     if (e_.Wants(2)) e_.SetOutput(2, sum);
   }

@@ -120,8 +120,7 @@ constexpr Composite kQuantizedComposites[] = {
 
 Value* AddCodedProduct(Expansion& e, const CodedMatrix& a, const CodedMatrix& b) {
   Value* sums = e.Main(e.Add("MatMulInteger", {a.codes, b.codes, a.zero_point, b.zero_point}));
-  Value* scale =
-      e.Add("Mul", {e.Cast(a.scale, DType::kFloat32), e.Cast(b.scale, DType::kFloat32)});
+  Value* scale = e.Add("Mul", {e.Cast(a.scale, DType::kFloat32), e.Cast(b.scale, DType::kFloat32)});
   return e.Cast(e.Add("Mul", {e.Cast(sums, DType::kFloat32), scale}), a.scale->dtype);
 }
 
