@@ -28,7 +28,7 @@ std::string DecodeText(std::string_view bytes) {
   const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0');
   const bool little_endian = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == 0);
   std::string text =
-      big_endian || little_endian ? Utf16ToUtf8(bytes, big_endian) : ValidUtf8(bytes);
+      big_endian || little_endian ? Utf16ToUtf8(bytes, big_endian) : std::string(bytes);
   size_t marks = 0;  // Converting a file that has a mark can add a second.
   while (utf8::starts_with_bom(std::string_view(text).substr(marks))) marks += 3;
   return text.erase(0, marks);

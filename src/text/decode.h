@@ -5,8 +5,8 @@
 
 namespace lamina {
 
-// A text file's bytes as valid UTF-8, without a byte-order mark. The file may also be in UTF-16,
-// which PowerShell and spreadsheets write; throws if that is broken. Every reader of text calls it.
+// A text file's contents, without a byte-order mark. UTF-16, which PowerShell and spreadsheets
+// write, becomes UTF-8, and throws if it is broken. Other bytes stay as they are.
 std::string DecodeText(std::string_view bytes);
 
 // Replaces each byte that is not part of valid UTF-8 with U+FFFD.

@@ -82,6 +82,19 @@ const Json* FindMember(const void* untyped_object, std::string_view name) {
   ThrowInvalid("'{}' is {}, but should be {}", name, found, wanted);
 }
 
+// A long double holds every 64-bit integer exactly, on x86-64 and on ARM64.
+std::optional<long double> NumberOf(const Json& value) {
+  if (value.is_number()) return value.get<long double>();
+  if (!value.is_string()) return std::nullopt;
+  // Spreadsheets and some converters put numbers in quotes.
+  const auto& text = value.get_ref<const std::string&>();
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result parsed = std::from_chars(text.data(), end, number);
+  if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
 struct JsonConverter {
   std::string_view name;
   bool any_number;
@@ -105,8 +118,9 @@ struct JsonConverter {
 
   template <typename Number>
   void Convert(const Json& value, Number& number) const {
-    // A long double holds every 64-bit integer exactly, on x86-64 and on ARM64.
-    const long double given = NumberOf(value);
+    const std::optional<long double> parsed = NumberOf(value);
+    if (!parsed) ThrowWrongType(value, name, "a number");
+    const long double given = *parsed;
     long double most = std::numeric_limits<Number>::max();
     if (!any_number) most = std::min<long double>(most, kLargestQuantity);
     const long double least =
@@ -116,18 +130,6 @@ struct JsonConverter {
     }
     number = static_cast<Number>(given);
   }
-
-  long double NumberOf(const Json& value) const {
-    if (value.is_number()) return value.get<long double>();
-    if (value.is_string()) {  // Spreadsheets and some converters put numbers in quotes.
-      const auto& text = value.get_ref<const std::string&>();
-      double number = 0;
-      const char* end = text.data() + text.size();
-      const std::from_chars_result parsed = std::from_chars(text.data(), end, number);
-      if (parsed.ec == std::errc() && parsed.ptr == end && std::isfinite(number)) return number;
-    }
-    ThrowWrongType(value, name, "a number");
-  }
 };
 
 }  // namespace
@@ -136,7 +138,7 @@ JsonReader JsonReader::Parse(std::string_view bytes) {
   if (bytes.size() > kLongestJsonBytes) {
     ThrowOverLimit("it is longer than {}", FormatBytes(kLongestJsonBytes));
   }
-  std::string text = DecodeText(bytes);
+  std::string text = ValidUtf8(DecodeText(bytes));
   IsolateObject(text);
   try {
     return JsonReader(std::make_shared<const Json>(
@@ -155,7 +157,7 @@ bool JsonReader::Has(std::string_view name) const {
 
 bool JsonReader::HasNumber(std::string_view name) const {
   const Json* value = FindMember(object_.get(), name);
-  return value != nullptr && value->is_number();
+  return value != nullptr && NumberOf(*value).has_value();
 }
 
 bool JsonReader::HasNull(std::string_view name) const {

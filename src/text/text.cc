@@ -106,9 +106,14 @@ std::string TerminalText(std::string_view text) {
   return safe;
 }
 
-std::string CsvText(std::string_view text) {
+std::string CsvText(std::string_view text, bool keep_encoding) {
   // CSV is often printed to a terminal, so control characters are spelled out here too.
-  std::string field = TerminalText(text);
+  std::string field;
+  for (size_t bad = 0; keep_encoding && (bad = utf8::find_invalid(text)) != std::string::npos;) {
+    field += TerminalText(text.substr(0, bad)) + text[bad];
+    text.remove_prefix(bad + 1);
+  }
+  field += TerminalText(text);
   const size_t first = field.find_first_not_of(' ');
   if (first != std::string::npos && field.find_first_of("=+-@", first) == first) {
     field.insert(0, 1, '\'');

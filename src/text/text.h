@@ -14,7 +14,8 @@ std::string LowerCaseAscii(std::string_view text);
 // Valid UTF-8, with control and direction-changing characters spelled out, as in "\x1b".
 std::string TerminalText(std::string_view text);
 // Quoted where needed, and with an apostrophe in front of what a spreadsheet would evaluate.
-std::string CsvText(std::string_view text);
+// With `keep_encoding`, bytes that are not UTF-8 stay, for cells that go back to their own table.
+std::string CsvText(std::string_view text, bool keep_encoding = false);
 std::string HtmlText(std::string_view text);
 
 // The terminal columns that text takes up: 2 for East Asian characters, 0 for marks.

@@ -101,3 +101,12 @@ def test_the_memory_page_has_no_times(visit, tmp_path):
     assert (seen["timeline"], seen["roofline"]) == (0, 0)
     assert seen["memory"] == len(embedded(page, "profile")["buffers"]) > 0
     assert "Live" in seen["titles"] and "Time" not in seen["titles"]
+
+
+@pytest.mark.parametrize("name", ["memory_planned", "memory_measured"])
+def test_a_saved_memory_report_has_a_page(name, visit, repository):
+    path = repository / f"tests/fixtures/reports-0.1.0/{name}.json"
+    seen = visit(lamina("show", path, "--format", "html").stdout)
+    calls = json.loads(path.read_text())["functions"]
+    assert len(seen["names"]) == sum(call["kernel"] != "alias" for call in calls)
+    assert seen["memory"] > 0 and "Weights" in seen["titles"] and "Time" not in seen["titles"]

@@ -46,6 +46,11 @@ TEST(PackCsvTest, HonoursAlignmentPinsAndGaps) {
   EXPECT_TRUE(impossible.summary.starts_with("capacity 15 is proved impossible"));
 }
 
+TEST(PackCsvTest, AnIdInAnotherEncodingComesBackAsItWas) {
+  EXPECT_EQ(PackCsv("id,lower,upper,size\ncaf\xE9,0,1,8\n", std::nullopt).csv,
+            "id,lower,upper,size,offset\ncaf\xE9,0,1,8,0\n");
+}
+
 TEST(PackCsvTest, AnIdIsNoFormula) {
   const PlanReport packed = PackCsv("id,lower,upper,size\n=1+1,0,1,8\n", std::nullopt);
   EXPECT_EQ(packed.csv, "id,lower,upper,size,offset\n'=1+1,0,1,8,0\n");

@@ -81,6 +81,12 @@ TEST(StoredProfile, NeedsOnlyNamesAndMeans) {
   EXPECT_EQ(DiffProfiles(before, after, {}).change, 0.25);
 }
 
+TEST(StoredProfile, CountersMayBeInQuotesToo) {
+  const ProfileReport report = ProfileOfJson(R"({"total_us": 1, "rows": [
+      {"name": "a", "time_us": 1, "counters": {"cycles": "unavailable", "page_faults": "2"}}]})");
+  EXPECT_EQ(report.kernels.at(0).counters, (std::map<std::string, double>{{"page_faults", 2}}));
+}
+
 TEST(StoredProfile, FaultsAreNamed) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"schema": 2})", "schema 2"},
