@@ -67,7 +67,8 @@ class BufferTable {
                     columns_[kGaps] ? "gaps," : "");
     for (size_t index = 0; index < blocks_.size(); ++index) {
       const Block& block = blocks_[index];
-      csv += fmt::format("{},{},{},{},", CsvText(Id(index), /*keep_encoding=*/true), block.lower, block.upper, block.size);
+      csv += fmt::format("{},{},{},{},", CsvText(Id(index), /*keep_encoding=*/true), block.lower,
+                         block.upper, block.size);
       if (columns_[kAlign]) csv += fmt::format("{},", block.alignment);
       if (columns_[kGaps]) {
         std::vector<std::string> gaps;

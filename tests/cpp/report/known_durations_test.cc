@@ -58,6 +58,7 @@ class ExecutorWithOverhead final : public Executor {
   const ProgramDef& program() const override { return real_->program(); }
   std::span<const TensorView> outputs() const override { return real_->outputs(); }
   MemoryUse memory_use() const override { return real_->memory_use(); }
+  void SetNextRun(uint64_t number) override { real_->SetNextRun(number); }
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
     simulated_ns += static_cast<int64_t>(1000 * kExecutorUs);
