@@ -16,7 +16,27 @@ function(lamina_header_library name folder header package)
   target_include_directories(deps::${name} INTERFACE ${exposed})
 endfunction()
 
+# Sets `result` to the number that one of the headers after `macro` defines it as.
+function(lamina_header_number result folder macro)
+  foreach(header IN LISTS ARGN)
+    if(EXISTS ${folder}/${header})
+      file(STRINGS ${folder}/${header} line REGEX "^#define ${macro} +[0-9]+")
+      if(line MATCHES " ([0-9]+)")
+        set(${result} ${CMAKE_MATCH_1} PARENT_SCOPE)
+      endif()
+    endif()
+  endforeach()
+endfunction()
+
 lamina_header_library(fmt fmt core.h libfmt-dev)
+# base/format.cc compiles fmt once, through internals that changed in version 10. Later versions are
+# used header-only, which builds more slowly. Their core.h may lack fmt::format.
+lamina_header_number(fmt_version ${LAMINA_fmt_INCLUDE}/fmt FMT_VERSION core.h base.h)
+if(fmt_version GREATER_EQUAL 100000)
+  target_compile_definitions(deps::fmt INTERFACE FMT_HEADER_ONLY)
+  target_compile_options(deps::fmt INTERFACE "SHELL:-include fmt/format.h")
+endif()
+lamina_header_library(fast_float fast_float fast_float.h libfast-float-dev)
 lamina_header_library(highway hwy highway.h libhwy-dev)
 lamina_header_library(flatbuffers flatbuffers flatbuffers.h libflatbuffers-dev)
 lamina_header_library(opencl CL cl.h opencl-c-headers)

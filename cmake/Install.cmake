@@ -42,7 +42,7 @@ endfunction()
 lamina_install_archives(deps::utf8proc lamina_text)
 if(TARGET deps::mbedtls)
   lamina_install_archives(deps::mbedtls lamina_remote)
-  install(TARGETS lamina-agent)
+  install(TARGETS ${lamina_agents})
 endif()
 
 install(TARGETS lamina)

@@ -18,7 +18,7 @@ set_target_properties(lamina_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_
 
 # Only a wheel asks for this component. The agent goes where ssh:// and adb:// look for it.
 add_dependencies(lamina_python lamina-agent)
-install(TARGETS lamina_python lamina-agent DESTINATION lamina COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS lamina_python ${lamina_agents} DESTINATION lamina COMPONENT python EXCLUDE_FROM_ALL)
 
 # With links to the sources beside the extension, this build folder works as a PYTHONPATH.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lamina
@@ -27,4 +27,6 @@ file(MAKE_DIRECTORY ${package})
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lamina/${source} ${package}/${source} SYMBOLIC)
 endforeach()
-file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/lamina-agent ${package}/lamina-agent SYMBOLIC)
+foreach(agent IN LISTS lamina_agents)
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${agent} ${package}/${agent} SYMBOLIC)
+endforeach()

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds build/aarch64/bin/lamina-agent, installing the cross tools if need be.
 # With --test, also runs the kernel tests under qemu-aarch64, which is how NEON is tested.
+#   UBUNTU_PORTS_MIRROR  on Ubuntu, where its arm64 packages come from
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,6 +24,13 @@ unpack_arm64() {
              -o Dir::State::Status=/dev/null)
   echo "Unpacking Debian's arm64 packages into $libraries: $*" >&2
   mkdir -p "$lists/partial" "$downloads"
+  # Ubuntu keeps arm64 on a mirror of its own, which an x86 system's sources do not list.
+  if [ "$(. /etc/os-release && echo "$ID")" = ubuntu ]; then
+    echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg]" \
+      "${UBUNTU_PORTS_MIRROR:-http://ports.ubuntu.com/ubuntu-ports}" \
+      "$(. /etc/os-release && echo "$VERSION_CODENAME") main universe" >"$downloads/sources.list"
+    apt+=(-o "Dir::Etc::SourceList=$downloads/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+  fi
   "${apt[@]}" update
   (cd "$downloads" && "${apt[@]}" download "$@")
   for package in "$downloads"/*.deb; do dpkg-deb --extract "$package" "$libraries"; done
@@ -30,7 +38,7 @@ unpack_arm64() {
 }
 
 packages=(g++-aarch64-linux-gnu cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev
-          libhwy-dev libcli11-dev opencl-c-headers)
+          libfast-float-dev libhwy-dev libcli11-dev opencl-c-headers)
 [ $tests = OFF ] || packages+=(qemu-user)
 scripts/install-packages.sh "${packages[@]}"
 [ -f "$libraries/usr/lib/aarch64-linux-gnu/libmbedtls.a" ] ||

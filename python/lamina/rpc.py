@@ -91,9 +91,11 @@ def connect(
     """Connect to an agent.
 
     Give a host and a port for TCP, or one address: `tcp://HOST:PORT`, `ssh://[USER@]HOST[:PORT]`,
-    `adb://[SERIAL]` or `exec:COMMAND`. `key_file` is the file that the agent was started with, and
-    `key` is that file's text. `timeout` is the seconds that connecting may take, and
-    `session_timeout` is the default `timeout` of the modules on the agent's devices.
+    `adb://[SERIAL]` or `exec:COMMAND`. Those of ssh and adb may end in `/FOLDER`, for the agent.
+
+    `key_file` is the file that the agent was started with, and `key` is that file's text. `timeout`
+    is the seconds that connecting may take, and `session_timeout` is the default `timeout` of the
+    modules on the agent's devices.
     """
     if key and key_file:
         raise InvalidError("give either key or key_file, not both")

@@ -1,4 +1,4 @@
-lamina_library(base DEPENDS platform)
+lamina_library(base DEPENDS platform USES deps::fast_float)
 target_link_libraries(lamina_base PUBLIC $<BUILD_INTERFACE:deps::fmt>)
 set_source_files_properties(version.cc PROPERTIES
                             COMPILE_DEFINITIONS LAMINA_VERSION="${PROJECT_VERSION}")

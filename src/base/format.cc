@@ -1,12 +1,14 @@
 #include "base/format.h"
 
-// Compiling fmt here, rather than linking libfmt, keeps the agent and the wheel self-contained.
-#include <fmt/format-inl.h>
-
 #include <array>
+
+// Compiling fmt here, rather than linking libfmt, keeps the agent and the wheel self-contained.
+#ifndef FMT_HEADER_ONLY
+#include <fmt/format-inl.h>
 
 template char fmt::detail::decimal_point_impl(locale_ref);
 template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
+#endif
 
 namespace lamina {
 

@@ -1,5 +1,7 @@
 #include "base/parse.h"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -8,12 +10,24 @@
 namespace lamina {
 namespace {
 
+// The libc++ of Android's NDK has std::from_chars only for integers.
+auto FromChars(const char* first, const char* last, double& number) {
+  fast_float::from_chars_result result = fast_float::from_chars(first, last, number);
+  // Older versions let a number that is too large pass as infinity.
+  const bool has_digits = std::any_of(first, last, [](char c) { return c >= '0' && c <= '9'; });
+  if (std::isinf(number) && has_digits) result.ec = std::errc::result_out_of_range;
+  return result;
+}
+auto FromChars(const char* first, const char* last, int64_t& number) {
+  return std::from_chars(first, last, number);
+}
+
 template <typename Number>
 std::optional<Number> ParseWhole(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
   Number number{};
   const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number);
+  const auto parsed = FromChars(text.data(), end, number);
   if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
   return number;
 }

@@ -1,1 +1,1 @@
-lamina_library(import DEPENDS platform base kernels graph USES deps::protozero)
+lamina_library(import DEPENDS platform base ops kernels graph USES deps::protozero)

@@ -72,6 +72,8 @@ class TlsStream final : public Stream {
         config, role == TlsRole::kAgent ? MBEDTLS_SSL_IS_SERVER : MBEDTLS_SSL_IS_CLIENT,
         MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT));
     mbedtls_ssl_conf_min_version(config, MBEDTLS_SSL_MAJOR_VERSION_3, MBEDTLS_SSL_MINOR_VERSION_3);
+    // Mbed TLS 3.6 would agree on TLS 1.3, which has no such suite.
+    mbedtls_ssl_conf_max_version(config, MBEDTLS_SSL_MAJOR_VERSION_3, MBEDTLS_SSL_MINOR_VERSION_3);
     mbedtls_ssl_conf_ciphersuites(config, kSuites.data());
     mbedtls_ssl_conf_curves(config, kCurves.data());
     mbedtls_ssl_conf_rng(config, mbedtls_ctr_drbg_random, random_.generator());

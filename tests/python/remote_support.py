@@ -41,6 +41,13 @@ def save_convolutional_model(folder, seed=0):
     return folder / f"convolutions_{seed}.onnx"
 
 
+def compile_cpp(path, source, *flags):
+    """Builds a program, or with -shared a library, that stands in for a part of a device."""
+    command = ["c++", "-xc++", "-", "-fPIC", "-o", path, *flags]
+    subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from remote_support import Client, wait_until
+from remote_support import Client, compile_cpp, wait_until
 
 # Follows adb's manual: `adb [-s SERIAL] shell [-T] COMMAND...` joins the words with spaces and
 # gives them to the device's shell. Here the device's /data/local/tmp is a folder of the test's.
@@ -116,6 +116,62 @@ def test_adb(client, adb, tmp_path):
     client.check_run("--remote", "adb://")
     missing = client.call("run", *client.looping, "--remote", "adb://other", status=4).stderr
     assert "device 'other' not found" in missing
+
+
+def test_a_phone_whose_head_cannot_count_bytes(client, adb, tmp_path):
+    """As on Android 7 and 8. The real agent would take seconds to copy a byte at a time."""
+    put_on_path(client, "head", '#!/bin/sh\necho "head: Unknown option c" >&2; exit 1\n')
+    source = f'#include <unistd.h>\nint main(int, char** v) {{ execv("{client.agent_bin}", v); }}'
+    client.environment["LAMINA_AGENT"] = str(compile_cpp(tmp_path / "small-agent", source))
+    assert "copying" in client.check_run("--remote", "adb://", job=client.looping)
+
+
+def test_an_installed_agent_is_preferred_if_it_can_talk(client, adb, tmp_path):
+    def install(version):
+        script = f"""#!/bin/sh
+            [ "$1" = --version ] && exec echo "lamina-agent 7.0.0 ({version})"
+            touch {tmp_path}/used; exec {client.agent_bin} "$@"\n"""
+        put_on_path(client, "lamina-agent", script)
+        (tmp_path / "used").unlink(missing_ok=True)
+
+    install("protocol 1 to 9, program format 1 to 9")
+    notes = client.check_run("--remote", "adb://", job=client.looping)
+    assert "the device's own agent, Lamina 7.0.0" in notes and "copying" not in notes
+    assert (tmp_path / "used").exists()
+
+    install("protocol 98 to 99, program format 1")
+    assert "copying" in client.check_run("--remote", "adb://", job=client.looping)
+    install("protocol 1, program format 1")
+    client.environment["LAMINA_AGENT"] = str(client.agent_bin)
+    client.check_run("--remote", "adb://", job=client.looping)
+    assert not (tmp_path / "used").exists()
+
+
+def test_the_address_may_name_a_folder_in_place_of_an_unwritable_home(client, tmp_path):
+    put_on_path(client, "ssh", '#!/bin/sh\nfor last; do :; done; exec sh -c "$last"\n')
+    (tmp_path / "a_file").touch()
+    client.environment |= {"HOME": f"{tmp_path}/a_file/home", "XDG_CACHE_HOME": ""}
+    refusal = client.call("run", *client.looping, "--remote", "ssh://board", status=4).stderr
+    assert "cannot be written; name another, as in ssh://HOST/FOLDER" in refusal
+    client.check_run("--remote", f"ssh://board{tmp_path}/elsewhere", job=client.looping)
+    assert (tmp_path / "elsewhere/lamina-agent").exists()
+    assert len(list(tmp_path.glob("elsewhere/programs/*.lam"))) == 1
+
+
+def test_a_folder_that_forbids_running_programs(client, adb):
+    put_on_path(client, "chmod", "#!/bin/sh\n")
+    refusal = client.call("run", *client.looping, "--remote", "adb://", status=4).stderr
+    assert "as in adb://SERIAL/FOLDER" in refusal and "Permission denied" in refusal
+
+
+def test_a_device_with_an_older_c_library_gets_the_static_agent(client, adb, tmp_path):
+    static = client.agent_bin.with_name("lamina-agent-static")
+    assert b"NEEDED" not in subprocess.check_output(["readelf", "-d", static])
+    # This stand-in spoils any copy that names a dynamic loader.
+    script = '#!/bin/sh\nreadelf -l "$2" | grep -q INTERP && echo "exit 127" >"$2"\n/bin/chmod "$@"'
+    put_on_path(client, "chmod", script)
+    assert f"copying {static}" in client.check_run("--remote", "adb://")
+    assert "copying" not in client.check_run("--remote", "adb://")
 
 
 def test_a_device_of_another_kind_is_told_how_to_get_an_agent(client, adb):

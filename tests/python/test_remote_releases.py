@@ -7,7 +7,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from control_flow_models import save_model
 from remote_support import Client, listening_agent
+
+NOISE = "main (float[4] x) => (float[4] y) { y = RandomUniformLike(x) }"
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +60,20 @@ def test_errors_keep_their_kinds(client):
     assert "core 1000 is not available" in refusal.stderr
     late = client.call("run", *client.endless, "--timeout=0.2", *remote, status=4)
     assert "timed out" in late.stderr
+
+
+def test_an_operator_that_the_released_agent_lacks_is_refused_before_any_upload(
+    lamina_bin, released_bin, tmp_path
+):
+    client = Client(lamina_bin, tmp_path)
+    model = save_model(tmp_path, "noise", NOISE)
+    client.call("compile", model, "-o", tmp_path / "noise.lam")
+    client.call("run", model, *through_a_pipe(client))
+    client.agent_bin = released_bin.with_name("lamina-agent")
+    for source in (model, tmp_path / "noise.lam"):
+        refusal = client.call("run", source, *through_a_pipe(client), status=3).stderr
+        assert "the operator RandomUniformLike" in refusal and "lamina-agent that has it" in refusal
+        assert "uploading" not in refusal
 
 
 def test_every_stored_model_runs_on_the_released_agent(

@@ -21,27 +21,27 @@ enum ElfMachine : uint16_t {
   kElfRiscV = 243
 };
 
-struct Processor {
+struct Architecture {
   std::string_view uname_prefix;
   std::string_view name;  // Of its build folder.
   ElfMachine elf_machine;
 };
 
-constexpr std::array<Processor, 6> kProcessors = {{{"x86_64", "x86_64", kElfX86},
-                                                   {"aarch64", "aarch64", kElfAarch64},
-                                                   {"arm64", "aarch64", kElfAarch64},
-                                                   {"arm", "arm", kElfArm},
-                                                   {"i686", "i686", kElfI386},
-                                                   {"riscv64", "riscv64", kElfRiscV}}};
+constexpr std::array<Architecture, 6> kArchitectures = {{{"x86_64", "x86_64", kElfX86},
+                                                         {"aarch64", "aarch64", kElfAarch64},
+                                                         {"arm64", "aarch64", kElfAarch64},
+                                                         {"arm", "arm", kElfArm},
+                                                         {"i686", "i686", kElfI386},
+                                                         {"riscv64", "riscv64", kElfRiscV}}};
 
-const Processor* ProcessorNamed(std::string_view uname) {
-  const auto* found = std::find_if(kProcessors.begin(), kProcessors.end(), [&](const auto& known) {
-    return uname.starts_with(known.uname_prefix);
-  });
-  return found != kProcessors.end() ? found : nullptr;
+const Architecture* ArchitectureNamed(std::string_view uname) {
+  const auto* found =
+      std::find_if(kArchitectures.begin(), kArchitectures.end(),
+                   [&](const auto& known) { return uname.starts_with(known.uname_prefix); });
+  return found != kArchitectures.end() ? found : nullptr;
 }
 
-bool IsProgramFor(const SharedBytes& file, const Processor& processor) {
+bool IsProgramFor(const SharedBytes& file, const Architecture& processor) {
   constexpr size_t kMachineOffset = 18;  // For both 32 and 64 bits.
   uint16_t machine = 0;
   if (file.bytes.size() < kMachineOffset + sizeof(machine)) return false;
@@ -64,7 +64,7 @@ std::vector<std::string> AgentSearchFolders() {
   return folders;
 }
 
-std::vector<std::string> AgentCandidates(const Processor& processor, bool is_android) {
+std::vector<std::string> AgentCandidates(const Architecture& processor, bool is_android) {
   std::vector<std::string_view> builds = {processor.name};
   if (is_android) builds.insert(builds.begin(), "android");
   std::vector<std::string> paths;
@@ -81,28 +81,37 @@ std::vector<std::string> AgentCandidates(const Processor& processor, bool is_and
 
 }  // namespace
 
-std::optional<AgentBinary> FindAgentBinary(const std::string& processor, bool is_android) {
-  const Processor* known = ProcessorNamed(processor);
+std::optional<std::string> ChosenAgentPath() {
   const char* chosen = std::getenv("LAMINA_AGENT");
-  if (chosen != nullptr && *chosen != '\0') {
-    AgentBinary agent{chosen, MapFile(chosen)};
+  if (chosen == nullptr || *chosen == '\0') return std::nullopt;
+  return chosen;
+}
+
+std::vector<AgentBinary> FindAgentBinaries(const std::string& processor, bool is_android) {
+  const Architecture* known = ArchitectureNamed(processor);
+  if (const std::optional<std::string> chosen = ChosenAgentPath()) {
+    const AgentBinary agent{*chosen, MapFile(*chosen)};
     if (known != nullptr && !IsProgramFor(agent.file, *known)) {
       ThrowInvalid("LAMINA_AGENT is {}, which is not a program for the device's {} processor",
                    agent.path, processor);
     }
-    return agent;
+    return {agent};
   }
-  if (known == nullptr) return std::nullopt;
-  for (const std::string& path : AgentCandidates(*known, is_android)) {
-    if (!platform::IsReadable(path)) continue;
-    AgentBinary agent{path, MapFile(path)};
-    if (IsProgramFor(agent.file, *known)) return agent;
+  std::vector<AgentBinary> agents;
+  if (known == nullptr) return agents;
+  for (const std::string& candidate : AgentCandidates(*known, is_android)) {
+    for (const std::string& path : {candidate, candidate + "-static"}) {
+      if (!platform::IsReadable(path)) continue;
+      AgentBinary agent{path, MapFile(path)};
+      if (IsProgramFor(agent.file, *known)) agents.push_back(std::move(agent));
+    }
+    if (!agents.empty()) break;
   }
-  return std::nullopt;
+  return agents;
 }
 
 void ThrowNoAgentFor(const std::string& processor) {
-  const Processor* known = ProcessorNamed(processor);
+  const Architecture* known = ArchitectureNamed(processor);
   const bool is_aarch64 = known != nullptr && known->elf_machine == kElfAarch64;
   ThrowDevice("there is no lamina-agent for the device's {} processor: {}", processor,
               is_aarch64

@@ -4,7 +4,7 @@
 
 namespace lamina::remote {
 
-// Starts an agent through ssh or adb, first copying it over if it is missing or stale.
+// Starts an agent through ssh or adb, the device's own or else a copy of this machine's.
 Transport LaunchAgent(const Endpoint& endpoint, const Control& control);
 
 }  // namespace lamina::remote

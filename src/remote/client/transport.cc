@@ -9,15 +9,27 @@
 namespace lamina::remote {
 namespace {
 
+bool IsPlainCharacter(char c) {
+  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+         std::string_view("._-:%@").find(c) != std::string_view::npos;
+}
+
 void CheckPlainWord(std::string_view word, std::string_view what) {
-  const auto is_plain = [](char c) {
-    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-           std::string_view("._-:%@").find(c) != std::string_view::npos;
-  };
   if (word.empty()) ThrowInvalid("the {} is missing", what);
-  if (word[0] == '-' || !std::all_of(word.begin(), word.end(), is_plain)) {
+  if (word[0] == '-' || !std::all_of(word.begin(), word.end(), IsPlainCharacter)) {
     ThrowInvalid("the {} may hold only letters, digits and ._-:%@, and cannot start with -", what);
   }
+}
+
+// Takes the path off the end of `text`.
+std::string TakeFolder(std::string_view& text) {
+  const std::string_view folder = text.substr(std::min(text.find('/'), text.size()));
+  text.remove_suffix(folder.size());
+  if (!std::all_of(folder.begin(), folder.end(),
+                   [](char c) { return c == '/' || IsPlainCharacter(c); })) {
+    ThrowInvalid("the folder may hold only letters, digits and /._-:%@");
+  }
+  return std::string(folder);
 }
 
 void ReadHostAndPort(std::string_view text, Endpoint& endpoint) {
@@ -39,6 +51,7 @@ void ReadEndpoint(std::string_view text, Endpoint& endpoint) {
     ReadHostAndPort(text, endpoint);
   } else if (take("ssh://")) {
     endpoint.scheme = Endpoint::Scheme::kSsh;
+    endpoint.folder = TakeFolder(text);
     const size_t at = text.rfind('@');
     if (at != std::string_view::npos) {
       endpoint.user = text.substr(0, at);
@@ -48,6 +61,7 @@ void ReadEndpoint(std::string_view text, Endpoint& endpoint) {
     ReadHostAndPort(text, endpoint);
   } else if (take("adb://")) {
     endpoint.scheme = Endpoint::Scheme::kAdb;
+    endpoint.folder = TakeFolder(text);
     endpoint.host = text;
     if (!text.empty()) CheckPlainWord(text, "serial number");
   } else if (take("exec:")) {

@@ -20,6 +20,7 @@ struct Endpoint {
   std::string user;
   std::string host;  // For adb, the serial number; for exec, the command.
   std::optional<int> port;
+  std::string folder;  // For the agent and its cache, with ssh and adb. Empty: the usual one.
   std::optional<Digest> key;
 };
 

@@ -9,6 +9,7 @@
 #include "base/cpu_limits.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/parse.h"
 #include "base/placement.h"
 #include "base/stop_signal.h"
 #include "base/tensor_view.h"
@@ -69,6 +70,14 @@ TEST(Text, BytesHaveThreeDigitsAndABinaryUnit) {
   EXPECT_EQ(FormatBytes(1023), "1023 B");
   EXPECT_EQ(FormatBytes(1536), "1.50 KiB");
   EXPECT_EQ(FormatBytes(int64_t{300} << 30), "300 GiB");
+}
+
+TEST(Text, RealsAreWholeAndInRange) {
+  EXPECT_EQ(ParseReal("+2.5e-1"), 0.25);
+  EXPECT_EQ(ParseReal("-inf"), -std::numeric_limits<double>::infinity());
+  for (const char* text : {"", "1e999", "1,5", "1.5x", " 1", "0x10"}) {
+    EXPECT_EQ(ParseReal(text), std::nullopt) << text;
+  }
 }
 
 TEST(Targets, TakeTvmSpellings) {

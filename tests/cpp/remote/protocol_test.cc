@@ -126,16 +126,37 @@ TEST(Endpoint, IsTakenApart) {
   EXPECT_EQ(ssh.port, 2222);
   EXPECT_EQ(ParseEndpoint("tcp://[::1]:7").host, "::1");
   EXPECT_EQ(ParseEndpoint("tcp://board").port, std::nullopt);
+  EXPECT_EQ(ssh.folder, "");
+  EXPECT_EQ(ParseEndpoint("ssh://pi@[::1]:22/mnt/a@b/").folder, "/mnt/a@b");
+  EXPECT_EQ(ParseEndpoint("adb:///data/x").folder, "/data/x");
   EXPECT_EQ(ParseEndpoint("adb://").host, "");
   EXPECT_EQ(ParseEndpoint("adb://phone:5555").host, "phone:5555");
   EXPECT_EQ(ParseEndpoint("exec:a 'b c' /").host, "a 'b c' /");
 }
 
 TEST(Endpoint, NeverHoldsAnOptionOrShellText) {
-  for (const char* address :
-       {"ssh://-oProxyCommand=x", "ssh://-l@host", "ssh://a;b", "ssh://$(x)@host", "ssh://a b",
-        "ssh://@host", "ssh://host:22x", "ssh://host:65536", "ssh://host:", "ssh://", "ssh://[::1",
-        "adb://-d", "adb://a`b`", "tcp://::1", "tcp://host:0", "exec:", "board:9090", ""}) {
+  for (const char* address : {"ssh://-oProxyCommand=x",
+                              "ssh://-l@host",
+                              "ssh://a;b",
+                              "ssh://$(x)@host",
+                              "ssh://a b",
+                              "ssh://@host",
+                              "ssh://host:22x",
+                              "ssh://host:65536",
+                              "ssh://host:",
+                              "ssh://",
+                              "ssh://[::1",
+                              "adb://-d",
+                              "ssh://host/a b",
+                              "ssh://host/$HOME",
+                              "adb:///a'b",
+                              "tcp://host/folder",
+                              "adb://a`b`",
+                              "tcp://::1",
+                              "tcp://host:0",
+                              "exec:",
+                              "board:9090",
+                              ""}) {
     EXPECT_THROW(ParseEndpoint(address), Error) << address;
   }
 }
