@@ -3,8 +3,8 @@
 #include <new>
 
 #include "base/option_spelling.h"
+#include "base/process/command_signals.h"
 #include "cli/commands.h"
-#include "cli/signals.h"
 
 namespace lamina {
 namespace {

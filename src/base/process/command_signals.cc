@@ -1,4 +1,4 @@
-#include "cli/signals.h"
+#include "base/process/command_signals.h"
 
 #include <unistd.h>
 
