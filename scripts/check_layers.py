@@ -60,7 +60,9 @@ class Tree:
         libraries = {folder for key, folder in self.library_folders.items() if key in used}
         if name == "cli":
             depends &= FRONT_END_DEPENDS
-        headers = VECTOR_INTRINSICS if name == "kernels" else set()
+        headers = {f"{library}.h" for library in used}  # For a library that has no folder.
+        if name == "kernels":
+            headers |= VECTOR_INTRINSICS
         return Layer(name, path, depends, libraries, headers)
 
     def layers(self) -> Iterator[Layer]:

@@ -4,8 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
+#include "base/process/fork_guard.h"
 #include "cli/command.h"
 #include "interpreter.h"
 #include "lamina/debug.h"
@@ -62,7 +62,7 @@ struct NotedModule {
 
   // A forked child has none of the module's threads to wait for, so it abandons the module.
   ~NotedModule() {
-    if (getpid() != process) new (std::nothrow) Module(std::move(module));
+    if (fork_guard.is_in_child()) new (std::nothrow) Module(std::move(module));
   }
 
   ModuleOptions WithCallbacks(ModuleOptions options) {
@@ -78,7 +78,7 @@ struct NotedModule {
     return taken;
   }
 
-  const pid_t process = getpid();
+  const ForkGuard fork_guard;
   std::vector<std::string> notes;
   Module module;
 };

@@ -49,7 +49,7 @@ ExitStatus DispatchCommand(const std::vector<std::string>& words, cli::Console& 
   }
   const cli::Command& command = commands[line.command];
   const cli::Arguments arguments(std::move(line));
-  const cli::CommandSignals signals(arguments.Amount("--timeout").value_or(0));
+  const CommandSignals signals(arguments.Amount("--timeout").value_or(0), kExitDevice);
   return command.run({arguments, console});
 }
 

@@ -1,14 +1,10 @@
 #include "cli/console.h"
 
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/process/standard_streams.h"
 #include "lamina/render_options.h"
 
 namespace lamina::cli {
@@ -22,18 +18,15 @@ std::string_view EnvironmentValue(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-bool IsCapableTerminal(int descriptor) {
-  return isatty(descriptor) != 0 && EnvironmentValue("TERM") != "dumb";
+bool IsCapableTerminal(StandardStream stream) {
+  return IsTerminal(stream) && EnvironmentValue("TERM") != "dumb";
 }
 
-bool TakesColor(int descriptor) {
-  return IsCapableTerminal(descriptor) && EnvironmentValue("NO_COLOR").empty();
+bool TakesColor(StandardStream stream) {
+  return IsCapableTerminal(stream) && EnvironmentValue("NO_COLOR").empty();
 }
 
-int TerminalColumns(int descriptor) {
-  winsize size{};
-  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kTableWidth;
-}
+int ColumnsOf(StandardStream stream) { return TerminalColumns(stream).value_or(kTableWidth); }
 
 int ColorCodeOf(std::string_view label) {
   constexpr int kDim = 2;
@@ -43,46 +36,29 @@ int ColorCodeOf(std::string_view label) {
   return label == "warning" ? kYellow : kRed;
 }
 
-bool WriteToStream(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(descriptor, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(written);
-    } else if (errno == EAGAIN) {  // Some parents leave a shared pipe non-blocking.
-      pollfd writable{descriptor, POLLOUT, 0};
-      poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
-      return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
 Console::Console()
-    : shows_progress_(IsCapableTerminal(STDERR_FILENO)),
+    : shows_progress_(IsCapableTerminal(StandardStream::kError)),
       next_progress_(std::chrono::steady_clock::now() + std::chrono::milliseconds(300)) {}
 
 void Console::Print(std::string_view text) {
   ClearProgress();
-  if (!WriteToStream(STDOUT_FILENO, text) && errno != EPIPE) {
-    ThrowInvalid("cannot write to standard output: {}", SystemErrorText());
-  }
+  WriteToStandardOutput(text);
 }
 
-bool Console::prints_color() const { return TakesColor(STDOUT_FILENO); }
+bool Console::prints_color() const { return TakesColor(StandardStream::kOutput); }
 
 int Console::table_width() const {
-  return std::clamp(TerminalColumns(STDOUT_FILENO), 60, kTableWidth);
+  return std::clamp(ColumnsOf(StandardStream::kOutput), 60, kTableWidth);
 }
 
 void Console::Say(std::string_view label, std::string_view text) {
   ClearProgress();
   std::string prefix = fmt::format("{}:", label);
-  if (TakesColor(STDERR_FILENO))
+  if (TakesColor(StandardStream::kError))
     prefix = fmt::format("\x1b[{}m{}\x1b[0m", ColorCodeOf(label), prefix);
-  WriteToStream(STDERR_FILENO, prefix + " " + PrintableLines(text));
+  WriteToStandardError(prefix + " " + PrintableLines(text));
 }
 
 void Console::Progress(std::string_view what, int64_t done, int64_t total) {
@@ -90,7 +66,7 @@ void Console::Progress(std::string_view what, int64_t done, int64_t total) {
   if (!shows_progress_ || now < next_progress_) return;
   next_progress_ = now + std::chrono::milliseconds(80);
   // A line that wrapped could not be erased. The count needs the last few columns.
-  const int room = std::max(TerminalColumns(STDERR_FILENO) - 8, 10);
+  const int room = std::max(ColumnsOf(StandardStream::kError) - 8, 10);
   std::string line = PrintableLines(what.substr(0, room));
   line.resize(line.find('\n'));
   if (total > 0) {
@@ -98,12 +74,12 @@ void Console::Progress(std::string_view what, int64_t done, int64_t total) {
   } else if (done > 0) {
     line += fmt::format(" {}", done);
   }
-  WriteToStream(STDERR_FILENO, std::string(kEraseLine) + line);
+  WriteToStandardError(std::string(kEraseLine) + line);
   progress_is_shown_ = true;
 }
 
 void Console::ClearProgress() {
-  if (progress_is_shown_) WriteToStream(STDERR_FILENO, kEraseLine);
+  if (progress_is_shown_) WriteToStandardError(kEraseLine);
   progress_is_shown_ = false;
 }
 

@@ -1,9 +1,8 @@
 #include "cli/input_flags.h"
 
-#include <unistd.h>
-
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 
 #include "base/convert.h"
 #include "base/dtype.h"
@@ -31,7 +30,8 @@ Assignment SplitAssignment(std::string_view option, const std::string& text,
   }
   if (longest != nullptr) return {*longest, text.substr(longest->name.size() + 1)};
   const size_t equals = text.find('=');
-  const bool is_nameless = equals == std::string::npos || access(text.c_str(), F_OK) == 0;
+  std::error_code not_a_path;
+  const bool is_nameless = equals == std::string::npos || std::filesystem::exists(text, not_a_path);
   if (is_nameless && inputs.size() == 1) return {inputs.front(), text};
   if (is_nameless && !inputs.empty()) {
     ThrowInvalid("{0} {1} needs the input's name, as in {0} {2}={1}", option, text, inputs[0].name);

@@ -1,8 +1,7 @@
 #include "cli/output.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -30,14 +29,13 @@ Format ChooseFormat(const Arguments& arguments, std::initializer_list<Format> fo
 
 void CheckOutputPath(const Arguments& arguments) {
   const std::string path = arguments.Text("--output");
-  struct stat output {};
-  if (stat(path.c_str(), &output) == 0) {
-    if (S_ISDIR(output.st_mode)) ThrowInvalid("cannot write {}: it is a folder", path);
-    if (!S_ISREG(output.st_mode)) return;  // Opening a pipe for a trial would end its reader.
+  std::error_code absent;
+  const std::filesystem::file_status output = std::filesystem::status(path, absent);
+  if (!absent) {
+    if (is_directory(output)) ThrowInvalid("cannot write {}: it is a folder", path);
+    if (!is_regular_file(output)) return;  // Opening a pipe for a trial would end its reader.
     for (const auto& [argument, what] : {std::pair{"MODEL", "model"}, {"REPORT", "report"}}) {
-      struct stat source {};
-      if (stat(arguments.Text(argument).c_str(), &source) == 0 && source.st_dev == output.st_dev &&
-          source.st_ino == output.st_ino) {
+      if (std::filesystem::equivalent(arguments.Text(argument), path, absent)) {
         ThrowInvalid("-o {} would overwrite the {} itself", path, what);
       }
     }

@@ -1,41 +1,46 @@
 #include "base/process/command_signals.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <cstdlib>
 #include <string_view>
 
-#include "cli/command.h"
+#include "platform/io/descriptor.h"
 
-namespace lamina::cli {
+namespace lamina {
 namespace {
+
+using platform::Signal;
 
 // Time for the work's own error, which says more, to arrive first, even from an agent.
 constexpr double kTimeoutGraceSeconds = 3;
 
+std::atomic<int> status_on_timeout = 0;
+
 void ExitOnTimeout(int /*signal*/) {
   constexpr std::string_view kMessage = "error: timed out\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
-  _exit(kExitDevice);
+  platform::WriteSome(platform::kStandardError, std::as_bytes(std::span(kMessage)));
+  std::_Exit(status_on_timeout);
 }
 
 }  // namespace
 
-CommandSignals::CommandSignals(double timeout_seconds) : has_alarm_(timeout_seconds > 0) {
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], nullptr, &saved_[i]);
-  if (std::signal(SIGINT, SIG_DFL) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+CommandSignals::CommandSignals(double timeout_seconds, int timeout_status)
+    : saved_{Signal::kInterrupt, Signal::kBrokenPipe, Signal::kFileTooLarge, Signal::kAlarm},
+      has_alarm_(timeout_seconds > 0) {
+  if (!platform::IsIgnored(Signal::kInterrupt)) platform::UseDefaultAction(Signal::kInterrupt);
+  platform::IgnoreSignal(Signal::kBrokenPipe);
+  platform::IgnoreSignal(Signal::kFileTooLarge);
   if (has_alarm_) {
-    std::signal(SIGALRM, ExitOnTimeout);
-    alarm(static_cast<unsigned>(std::min(std::ceil(timeout_seconds) + kTimeoutGraceSeconds, 1e9)));
+    status_on_timeout = timeout_status;
+    platform::HandleSignal(Signal::kAlarm, ExitOnTimeout, platform::WaitingCall::kResumes);
+    platform::SetAlarmInterval(std::min(std::ceil(timeout_seconds) + kTimeoutGraceSeconds, 1e9));
   }
 }
 
 CommandSignals::~CommandSignals() {
-  if (has_alarm_) alarm(0);
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &saved_[i], nullptr);
+  if (has_alarm_) platform::SetAlarmInterval(0);
 }
 
-}  // namespace lamina::cli
+}  // namespace lamina

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <array>
-#include <csignal>
+#include "platform/process/signals.h"
 
-namespace lamina::cli {
+namespace lamina {
 
 // How signals behave while a command runs. The earlier behaviour returns afterwards, since the
 // command may be part of a Python process.
@@ -13,17 +12,15 @@ namespace lamina::cli {
 class CommandSignals {
  public:
   // Work is expected to stop itself after `timeout_seconds`. If it has not shortly afterwards, as
-  // inside one endless kernel, the process exits with the status for a time-out. 0: no limit.
-  explicit CommandSignals(double timeout_seconds);
+  // inside one endless kernel, the process exits with `timeout_status`. 0: no limit.
+  CommandSignals(double timeout_seconds, int timeout_status);
   ~CommandSignals();
   CommandSignals(const CommandSignals&) = delete;
   CommandSignals& operator=(const CommandSignals&) = delete;
 
  private:
-  static constexpr std::array kSignals = {SIGINT, SIGPIPE, SIGXFSZ, SIGALRM};
-
-  std::array<struct sigaction, kSignals.size()> saved_{};
+  platform::SavedSignalActions saved_;
   bool has_alarm_;
 };
 
-}  // namespace lamina::cli
+}  // namespace lamina

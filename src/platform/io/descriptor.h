@@ -47,8 +47,7 @@ Result<size_t> WriteSome(int descriptor, std::span<const std::byte> bytes);
 
 // Fails with file_too_large once more than `most_bytes` have come.
 Result<std::string> ReadToEnd(const Descriptor& descriptor, size_t most_bytes);
-// Also waits for a descriptor that is non-blocking, as some parents leave a shared pipe. A signal
-// handler may call it.
+// Also waits for a descriptor that is non-blocking, as some parents leave a shared pipe.
 std::error_code WriteAll(int descriptor, std::span<const std::byte> bytes);
 
 enum class Direction { kRead, kWrite };
