@@ -1,8 +1,10 @@
-"""Compares the texture planner with TVM's reuse rule, on the zoo's convolutional networks.
+"""Compares activation textures with the live bound and with TVM's reuse rule, on the zoo's
+convolutional networks.
 
-Usage: textures.py ZOO_FOLDER. Both plan the same tensors, with the same lifetimes. Weights, which
-neither can share, are left out. The exit status is 1 if Lamina takes more on any network, or saves
-under 15% by geometric mean.
+Usage: textures.py ZOO_FOLDER. The bound is the most bytes of tensors alive at once. All three take
+the same tensors, with the same lifetimes. Weights, which nothing can share, are left out. The exit
+status is 1 if Lamina takes more than TVM's rule on any network or, by geometric mean, saves under
+15% of that or takes over 1.3 times the bound.
 """
 
 from __future__ import annotations
@@ -19,6 +21,7 @@ from models import CONVOLUTIONAL
 
 TEXEL_BYTES = {"float32": 16, "float16": 8}
 TVM_MAX_RATIO = 5
+MOST_OVER_BOUND = 1.3
 
 
 @dataclass
@@ -76,31 +79,48 @@ def plan_like_tvm(tensors: list[Image]) -> list[Image]:
     return blocks
 
 
-def compare(textures: list[Any]) -> tuple[int, int]:
-    """The bytes that Lamina and TVM's rule take for the tensors in these textures."""
-    ours, tensors = [], []
-    for texture in textures:
-        kind = texture["dtype"], texture["scope"]
-        ours.append(Image(*kind, (texture["width"], texture["height"])))
-        for tensor in texture["tensors"]:
-            extent = tensor["width"], tensor["height"]
-            tensors.append(Image(*kind, extent, tensor["lower"], tensor["upper"]))
-    return sum(map(Image.size_bytes, ours)), sum(map(Image.size_bytes, plan_like_tvm(tensors)))
+def activations(textures: list[Any]) -> list[Image]:
+    return [
+        Image(
+            texture["dtype"],
+            texture["scope"],
+            (tensor["unfolded_width"], tensor["unfolded_height"]),
+            tensor["lower"],
+            tensor["upper"],
+        )
+        for texture in textures
+        if texture["scope"] != "global.texture-weight"
+        for tensor in texture["tensors"]
+    ]
+
+
+def live_bound(tensors: list[Image]) -> int:
+    return max(
+        sum(tensor.size_bytes() for tensor in tensors if tensor.lower <= step < tensor.upper)
+        for step in {tensor.lower for tensor in tensors}
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("zoo", type=Path)
     zoo = parser.parse_args().zoo
-    rows, ratios = [], []
+    rows, over_bound, over_tvm = [], [], []
     for name in CONVOLUTIONAL:
-        textures = report("memory", zoo / f"{name}.onnx", "--device", "opencl")["textures"]
-        ours, tvm = compare([t for t in textures if t["scope"] != "global.texture-weight"])
-        ratios.append(ours / tvm)
-        rows.append(Row([name, *map(mebibytes, (ours, tvm)), f"{1 - ours / tvm:.0%}"], ours <= tvm))
-    saving = 1 - statistics.geometric_mean(ratios)
-    rows.append(Row(["geometric mean", "", "", f"{saving:.0%}"], saving >= 0.15))
-    sys.exit(0 if print_table(["Model", "Lamina (MiB)", "TVM's rule (MiB)", "Saved"], rows) else 1)
+        memory = report("memory", zoo / f"{name}.onnx", "--device", "opencl")
+        tensors = activations(memory["textures"])
+        ours, bound = memory["activation_texture_bytes"], live_bound(tensors)
+        tvm = sum(map(Image.size_bytes, plan_like_tvm(tensors)))
+        over_bound.append(ours / bound)
+        over_tvm.append(ours / tvm)
+        cells = [mebibytes(ours), mebibytes(bound), f"{ours / bound:.2f}", mebibytes(tvm)]
+        rows.append(Row([name, *cells, f"{1 - ours / tvm:.0%}"], ours <= tvm))
+    ratio = statistics.geometric_mean(over_bound)
+    saving = 1 - statistics.geometric_mean(over_tvm)
+    cells = ["Geometric mean", "", "", f"{ratio:.2f}", "", f"{saving:.0%}"]
+    rows.append(Row(cells, ratio <= MOST_OVER_BOUND and saving >= 0.15))
+    header = ["Model", "Lamina (MiB)", "Live bound (MiB)", "Ratio", "TVM's rule (MiB)", "Saved"]
+    sys.exit(0 if print_table(header, rows) else 1)
 
 
 if __name__ == "__main__":

@@ -196,8 +196,10 @@ struct MemoryReport {
     std::string name;
     int64_t lower = 0;
     int64_t upper = 0;
-    int64_t width = 0;
+    int64_t width = 0;  // In texels, as it lies there.
     int64_t height = 0;
+    int64_t unfolded_width = 0;
+    int64_t unfolded_height = 0;
   };
 
   struct Texture {
@@ -217,6 +219,7 @@ struct MemoryReport {
   int64_t constant_bytes = 0;
   int64_t io_bytes = 0;
   int64_t texture_bytes = 0;
+  int64_t activation_texture_bytes = 0;  // All of those but the weights'.
 
   std::vector<MemoryRow> devices;  // The whole model on each device that it uses, the CPU first.
   std::vector<MemoryRow> calls;

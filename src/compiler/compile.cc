@@ -158,7 +158,8 @@ ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) 
 
 ProgramDef Finish(ProgramDef planned, const CompileOptions& options) {
   PackWeights(planned, options.packed_sizes_only);
-  if (planned.plan) AssignTextures(planned);
+  const bool may_fold = options.newest_format >= kFirstFormatWithFoldedTextures;
+  if (planned.plan) AssignTextures(planned, may_fold);
   return planned;
 }
 

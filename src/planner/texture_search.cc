@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <tuple>
+#include <utility>
 
 #include "base/checked.h"
 #include "planner/packing.h"
+#include "planner/texture_folding.h"
 #include "planner/textures.h"
 
 namespace lamina {
@@ -11,12 +14,6 @@ namespace {
 constexpr int64_t kTextureWork = 4'000'000;
 constexpr int64_t kRoundsPerRequest = 60;
 constexpr size_t kCandidatesWithoutWork = 32;
-
-int64_t Area(TextureExtent extent) { return CheckedMul(extent.width, extent.height); }
-
-TextureExtent Covering(TextureExtent a, TextureExtent b) {
-  return {std::max(a.width, b.width), std::max(a.height, b.height)};
-}
 
 // One texture, with the times at which it is taken.
 class SharedTexture {
@@ -30,7 +27,7 @@ class SharedTexture {
 
   void Add(const TextureRequest& request) {
     stays_.insert(FirstEndingAfter(request.lower), {request.lower, request.upper});
-    extent_ = Covering(extent_, request.spec.extent);
+    extent_ = extent_.Covering(request.spec.extent);
   }
 
   void Clear() {
@@ -101,13 +98,13 @@ class TextureSearch {
   int32_t CheapestTexture(const TextureRequest& request) {
     const TextureExtent extent = request.spec.extent;
     size_t best = textures_.size();
-    std::pair<int64_t, int64_t> least{Area(extent), Area(extent) + 1};  // Growth, then area.
+    std::pair<int64_t, int64_t> least{extent.area(), extent.area() + 1};  // Growth, then area.
     const size_t count =
         std::min(textures_.size(), work_ > 0 ? textures_.size() : kCandidatesWithoutWork);
     for (size_t index = textures_.size() - count; index < textures_.size(); ++index) {
       const SharedTexture& texture = textures_[index];
-      const int64_t area = Area(Covering(texture.extent(), extent));
-      const std::pair cost{area - Area(texture.extent()), area};
+      const int64_t area = texture.extent().Covering(extent).area();
+      const std::pair cost{area - texture.extent().area(), area};
       if (cost < least && texture.IsFree(request)) {
         best = index;
         least = cost;
@@ -127,7 +124,7 @@ class TextureSearch {
         textures_[assignment[index]].Add(requests_[index]);
         continue;
       }
-      const auto area = static_cast<double>(Area(requests_[index].spec.extent));
+      const auto area = static_cast<double>(requests_[index].spec.extent.area());
       waiting.emplace_back(-area * static_cast<double>(1024 + Random(noise + 1)), index);
     }
     work_ -= 4 * std::ssize(requests_);
@@ -137,7 +134,7 @@ class TextureSearch {
       textures_[assignment[index]].Add(requests_[index]);
     }
     int64_t area = 0;
-    for (const SharedTexture& texture : textures_) area = CheckedAdd(area, Area(texture.extent()));
+    for (const SharedTexture& texture : textures_) area = CheckedAdd(area, texture.extent().area());
     return area;
   }
 
@@ -156,16 +153,24 @@ void ValidateTextureRequest(const TextureRequest& request, TextureExtent limits)
     ThrowOverLimit("a tensor needs a texture of {}x{}, and the device allows {}x{}", extent.width,
                    extent.height, limits.width, limits.height);
   }
+  if (request.pixel_texels < 0 || extent.width % std::max<int64_t>(request.pixel_texels, 1) != 0) {
+    ThrowInvalid("a texture is asked for whose rows are not whole pixels");
+  }
   request.spec.size_bytes();  // Throws if it overflows.
 }
 
-}  // namespace
+// Requests of different kinds never share a texture. The flag says that they may be folded.
+using TextureKind = std::tuple<DType, TextureScope, bool>;
 
-TexturePlan PlanTextures(std::span<const TextureRequest> requests, TextureExtent limits) {
-  std::map<std::pair<DType, TextureScope>, std::vector<size_t>> kinds;
+TextureKind KindOf(const TextureRequest& request) {
+  return {request.spec.dtype, request.spec.scope, request.pixel_texels > 0};
+}
+
+// For each request, its texture's number among those of its kind.
+std::vector<int32_t> ShareWithinKinds(std::span<const TextureRequest> requests) {
+  std::map<TextureKind, std::vector<size_t>> kinds;
   for (size_t index = 0; index < requests.size(); ++index) {
-    ValidateTextureRequest(requests[index], limits);
-    kinds[{requests[index].spec.dtype, requests[index].spec.scope}].push_back(index);
+    kinds[KindOf(requests[index])].push_back(index);
   }
   std::vector<int32_t> within_kind(requests.size());
   for (auto& [kind, members] : kinds) {
@@ -173,22 +178,49 @@ TexturePlan PlanTextures(std::span<const TextureRequest> requests, TextureExtent
                      [&](size_t a, size_t b) { return requests[a].lower < requests[b].lower; });
     std::vector<TextureRequest> alike;
     alike.reserve(members.size());
-    for (const size_t index : members) alike.push_back(requests[index]);
+    for (const size_t index : members) {
+      TextureRequest& request = alike.emplace_back(requests[index]);
+      // It will take its texture's shape, so only its area counts.
+      if (request.pixel_texels > 0) request.spec.extent = {1, request.spec.extent.area()};
+    }
     const std::vector<int32_t> assignment = TextureSearch(std::move(alike)).Run();
     for (size_t index = 0; index < members.size(); ++index)
       within_kind[members[index]] = assignment[index];
   }
+  return within_kind;
+}
 
+TexturePlan ShareAndShape(std::span<const TextureRequest> requests, TextureExtent limits) {
+  const std::vector<int32_t> within_kind = ShareWithinKinds(requests);
   TexturePlan plan;
-  std::map<std::tuple<DType, TextureScope, int32_t>, int32_t> numbers;
+  std::map<std::pair<TextureKind, int32_t>, int32_t> numbers;
+  std::vector<std::vector<TextureRequest>> tenants;
   for (size_t index = 0; index < requests.size(); ++index) {
-    const TextureSpec& spec = requests[index].spec;
-    const auto [entry, is_new] = numbers.try_emplace({spec.dtype, spec.scope, within_kind[index]},
-                                                     static_cast<int32_t>(plan.textures.size()));
-    if (is_new) plan.textures.push_back(spec);
-    TextureExtent& extent = plan.textures[entry->second].extent;
-    extent = Covering(extent, spec.extent);
+    const auto [entry, is_new] = numbers.try_emplace({KindOf(requests[index]), within_kind[index]},
+                                                     static_cast<int32_t>(tenants.size()));
+    if (is_new) tenants.emplace_back();
+    tenants[entry->second].push_back(requests[index]);
     plan.assignment.push_back(entry->second);
+  }
+  for (const std::vector<TextureRequest>& sharing : tenants) {
+    plan.textures.emplace_back(sharing[0].spec).extent = ShapeTexture(sharing, limits);
+  }
+  return plan;
+}
+
+}  // namespace
+
+TexturePlan PlanTextures(std::span<const TextureRequest> requests, TextureExtent limits) {
+  std::vector<TextureRequest> unfolded(requests.begin(), requests.end());
+  bool may_fold = false;
+  for (TextureRequest& request : unfolded) {
+    ValidateTextureRequest(request, limits);
+    if (std::exchange(request.pixel_texels, 0) > 0) may_fold = true;
+  }
+  TexturePlan plan = ShareAndShape(unfolded, limits);
+  if (may_fold) {
+    TexturePlan folded = ShareAndShape(requests, limits);
+    if (folded.size_bytes() < plan.size_bytes()) plan = std::move(folded);
   }
   CheckTexturePlan(requests, plan, limits);
   return plan;

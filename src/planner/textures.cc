@@ -13,6 +13,12 @@ constexpr int64_t kTexelChannels = 4;
 constexpr std::array<std::string_view, 3> kTextureScopeNames = {
     "global.texture", "global.texture-weight", "global.texture-nhwc"};
 
+bool HasRoomFor(TextureExtent texture, const TextureRequest& request) {
+  if (request.pixel_texels == 0) return texture.Holds(request.spec.extent);
+  const int64_t usable_width = texture.width - texture.width % request.pixel_texels;
+  return CheckedMul(usable_width, texture.height) >= request.spec.extent.area();
+}
+
 }  // namespace
 
 std::string_view TextureScopeName(TextureScope scope) {
@@ -35,6 +41,12 @@ TextureExtent MapToTexture(const Shape& shape, TextureScope scope) {
   if (scope == TextureScope::kWeight) height_axes = 1;
   if (scope == TextureScope::kNhwc) height_axes = std::min(rank - 2, 2);
   return {DimProduct(shape, height_axes, rank - 1), DimProduct(shape, 0, height_axes)};
+}
+
+int64_t TextureExtent::area() const { return CheckedMul(width, height); }
+
+TextureExtent TextureExtent::Covering(TextureExtent other) const {
+  return {std::max(width, other.width), std::max(height, other.height)};
 }
 
 int64_t TextureSpec::size_bytes() const {
@@ -67,7 +79,7 @@ void CheckTexturePlan(std::span<const TextureRequest> requests, const TexturePla
     if (texture.dtype != request.spec.dtype || texture.scope != request.spec.scope) {
       ThrowInvalid("texture {} has another type or scope than a tensor in it", id);
     }
-    if (!texture.extent.Holds(request.spec.extent)) {
+    if (!HasRoomFor(texture.extent, request)) {
       ThrowInvalid("texture {} is smaller than a tensor in it", id);
     }
     stays.emplace_back(id, request.lower, request.upper);

@@ -25,6 +25,8 @@ struct TextureExtent {
   int64_t width = 0;
   int64_t height = 0;
 
+  int64_t area() const;
+  TextureExtent Covering(TextureExtent other) const;  // The least extent that holds both.
   bool Holds(TextureExtent other) const { return other.width <= width && other.height <= height; }
   bool operator==(const TextureExtent&) const = default;
 };
@@ -45,7 +47,13 @@ struct TextureRequest {
   int64_t lower = 0;
   int64_t upper = 0;
   TextureSpec spec;
+  // If not 0, its rows consist of pixels of this many texels, and it may be folded into a texture
+  // that does not hold its extent: the pixels, in order, fill each row as far as whole ones go.
+  int64_t pixel_texels = 0;
 };
+
+// What a request takes of a texture that holds it, folded if it must be.
+TextureExtent ExtentIn(TextureExtent texture, const TextureRequest& request);
 
 struct TexturePlan {
   std::vector<TextureSpec> textures;  // In order of their first request.
@@ -55,8 +63,8 @@ struct TexturePlan {
 };
 
 // Shares textures among requests of one type and scope whose lifetimes are disjoint, for the least
-// memory that a search limited by work can find. A texture is as wide as its widest tensor and as
-// high as its highest, so it keeps within `limits`. Throws if a request alone exceeds them.
+// memory that a search limited by work can find. Tensors are folded only if that saves memory.
+// Every texture keeps within `limits`. Throws if a request's own extent exceeds them.
 TexturePlan PlanTextures(std::span<const TextureRequest> requests, TextureExtent limits);
 
 // Throws unless the plan keeps those rules. It shares no logic with the planner.

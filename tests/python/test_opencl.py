@@ -69,8 +69,33 @@ def test_memory_lists_the_textures(convnet):
     for texture in textures:
         assert texture["width"] == max(tensor["width"] for tensor in texture["tensors"])
         assert texture["height"] == max(tensor["height"] for tensor in texture["tensors"])
+    weights = [t for t in textures if t["scope"] == "global.texture-weight"]
+    weight_bytes = sum(t["width"] * t["height"] * 16 for t in weights)
+    assert full["activation_texture_bytes"] == full["texture_bytes"] - weight_bytes
     half = lamina_json("memory", convnet, *GPU, "--float16")
+    assert half["activation_texture_bytes"] == full["activation_texture_bytes"] / 2
     assert half["texture_bytes"] == full["texture_bytes"] / 2
+
+
+def test_a_wide_tensor_is_folded_into_a_tall_ones_texture(tmp_path):
+    nodes = [
+        node("Conv", "x w1", "a", strides=[8, 8]),
+        node("Conv", "a w2", "wide"),
+        node("Conv", "wide w3", "y"),
+    ]
+    shapes = {"w1": (4, 3, 1, 1), "w2": (140, 4, 1, 1), "w3": (2, 140, 1, 1)}
+    weights = {name: random_array(*shape) for name, shape in shapes.items()}
+    inputs = {"x": random_array(1, 3, 40, 80)}
+    ports = [value("x", [1, 3, 40, 80])], [value("y", None)]
+    model = save_model(tmp_path / "m.onnx", nodes, *ports, weights)
+    memory = lamina_json("memory", model, *GPU)
+    (wide,) = (x for t in memory["textures"] for x in t["tensors"] if x["name"] == "wide")
+    assert (wide["unfolded_width"], wide["unfolded_height"]) == (350, 5)
+    assert (wide["width"], wide["height"]) == (70, 25)
+    assert memory["activation_texture_bytes"] == 16 * (80 * 40 + 10 * 5)
+    for executor in ("graph", "vm"):
+        flags = [*GPU, "--executor", executor, *input_flags(tmp_path, inputs)]
+        assert_close(run_outputs(model, tmp_path, *flags)[0], oracle(model, inputs)["y"])
 
 
 def test_dumps_and_compare_see_tensors_on_the_gpu(convnet, tmp_path):

@@ -5,14 +5,18 @@
 __constant sampler_t zero_border =
     CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
 
-#define INPUT __read_only image2d_t
-#define OUTPUT __write_only image2d_t
-
-// A tensor's `grid` is an int4, as PixelGrid in texels.h.
-#define ROWS s0
-#define COLUMNS s1
+// Every image comes with the layout of the tensor in it: an int4, from LayoutArgument in launch.cc.
+#define INPUT(name) __read_only image2d_t name, int4 name##_layout
+#define OUTPUT(name) __write_only image2d_t name, int4 name##_layout
+#define TENSOR(name) name, name##_layout
+#define ROW_PIXELS s0
+#define ROW_RECIPROCAL s1
 #define TEXELS s2
 #define CHANNELS s3
+
+// A tensor's `grid` is an int4, as PixelGrid in texels.h. Its rows need not be the image's.
+#define ROWS s0
+#define COLUMNS s1
 
 // A `window` along one axis is an int4.
 #define KERNEL s0
@@ -20,21 +24,38 @@ __constant sampler_t zero_border =
 #define DILATION s2
 #define PAD s3
 
-float4 load(INPUT image, int x, int y) { return read_imagef(image, zero_border, (int2)(x, y)); }
-
-// Pixels are counted in row-major order.
-int2 texel_of(int4 grid, int pixel, int texel) {
-  return (int2)(pixel % grid.COLUMNS * grid.TEXELS + texel, pixel / grid.COLUMNS);
+// Where a pixel's first texel is. Pixels are counted in row-major order. GPUs divide slowly, so
+// this multiplies instead, which can fall short by one row.
+int2 locate(int4 layout, int pixel) {
+  const int row = mul_hi((uint)pixel, (uint)layout.ROW_RECIPROCAL);
+  const int column = pixel - row * layout.ROW_PIXELS;
+  return column < layout.ROW_PIXELS ? (int2)(column * layout.TEXELS, row)
+                                    : (int2)((column - layout.ROW_PIXELS) * layout.TEXELS, row + 1);
 }
 
-float4 load_pixel(INPUT image, int4 grid, int pixel, int texel) {
-  return read_imagef(image, zero_border, texel_of(grid, pixel, texel));
+// This work-item's pixel, in a launch with `items` side by side for each; or -1 past the grid.
+int own_pixel(int4 grid, int items) {
+  const int column = (int)get_global_id(0) / items;
+  const int row = get_global_id(1);
+  return column < grid.COLUMNS && row < grid.ROWS ? row * grid.COLUMNS + column : -1;
 }
 
-int4 lanes_in_use(int4 grid, int texel) { return texel * 4 + (int4)(0, 1, 2, 3) < grid.CHANNELS; }
+float4 load(__read_only image2d_t image, int x, int y) {
+  return read_imagef(image, zero_border, (int2)(x, y));
+}
 
-void store(OUTPUT image, int4 grid, int2 at, int texel, float4 value) {
-  write_imagef(image, at, select((float4)(0.0f), value, lanes_in_use(grid, texel)));
+float4 load_pixel(INPUT(x), int pixel, int texel) {
+  const int2 start = locate(x_layout, pixel);
+  return load(x, start.x + texel, start.y);
+}
+
+int4 lanes_in_use(int4 layout, int texel) {
+  return texel * 4 + (int4)(0, 1, 2, 3) < layout.CHANNELS;
+}
+
+void store(OUTPUT(y), int pixel, int texel, float4 value) {
+  write_imagef(y, locate(y_layout, pixel) + (int2)(texel, 0),
+               select((float4)(0.0f), value, lanes_in_use(y_layout, texel)));
 }
 
 // Unlike clamp, these let NaN through.
@@ -78,10 +99,10 @@ float4 activate(float4 x, float4 activation) {
 #define INPUT_SCALE s2
 
 // Adds the residual, activates and stores.
-void finish(OUTPUT y, INPUT residual, int4 grid, int4 has, float4 activation, int2 at, int texel,
+void finish(OUTPUT(y), INPUT(residual), int4 has, float4 activation, int pixel, int texel,
             float4 sum) {
-  if (has.RESIDUAL) sum += load(residual, at.x, at.y);
-  store(y, grid, at, texel, activate(sum, activation));
+  if (has.RESIDUAL) sum += load_pixel(TENSOR(residual), pixel, texel);
+  store(TENSOR(y), pixel, texel, activate(sum, activation));
 }
 
 // A work-item computes one texel of this many pixels, so each weight that it reads is used as

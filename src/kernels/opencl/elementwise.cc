@@ -48,18 +48,17 @@ std::string StepExpression(const ElementwiseStep& step, size_t index) {
 }
 
 constexpr std::string_view kChainTemplate = R"(
-float4 load_broadcast(INPUT x, int4 grid, int4 strides, int4 position, int texel) {{
+float4 load_broadcast(INPUT(x), int4 strides, int4 position, int texel) {{
   const int pixel = position.x * strides.x + position.y * strides.y + position.z * strides.z;
-  const float4 value = load_pixel(x, grid, pixel, grid.CHANNELS == 1 ? 0 : texel);
-  return grid.CHANNELS == 1 ? value.xxxx : value;
+  const float4 value = load_pixel(TENSOR(x), pixel, x_layout.CHANNELS == 1 ? 0 : texel);
+  return x_layout.CHANNELS == 1 ? value.xxxx : value;
 }}
-__kernel void chain({images}OUTPUT y, int4 out, int4 dims{sizes}{activations}) {{
-  const int2 at = (int2)(get_global_id(0), get_global_id(1));
-  if (at.x >= out.COLUMNS * out.TEXELS || at.y >= out.ROWS) return;
-  const int texel = at.x % out.TEXELS;
-  const int pixel = at.y * out.COLUMNS + at.x / out.TEXELS;
+__kernel void chain({images}OUTPUT(y), int4 out, int4 dims{sizes}{activations}) {{
+  const int texel = get_global_id(0) % y_layout.TEXELS;
+  const int pixel = own_pixel(out, y_layout.TEXELS);
+  if (pixel < 0) return;
   const int4 position = (int4)(pixel / dims.z / dims.y, pixel / dims.z % dims.y, pixel % dims.z, 0);
-{body}  store(y, out, at, texel, v{result});
+{body}  store(TENSOR(y), pixel, texel, v{result});
 }}
 )";
 
@@ -70,11 +69,10 @@ std::string ChainSource(const ElementwiseProgram& program, int input_count) {
   std::string body;
   int slot = 0;
   for (; slot < input_count; ++slot) {
-    images += fmt::format("INPUT x{}, ", slot);
-    sizes += fmt::format(", int4 grid{0}, int4 strides{0}", slot);
+    images += fmt::format("INPUT(x{}), ", slot);
+    sizes += fmt::format(", int4 strides{}", slot);
     body += fmt::format(
-        "  const float4 v{0} = load_broadcast(x{0}, grid{0}, strides{0}, position, texel);\n",
-        slot);
+        "  const float4 v{0} = load_broadcast(TENSOR(x{0}), strides{0}, position, texel);\n", slot);
   }
   for (size_t index = 0; index < program.steps().size(); ++index) {
     const ElementwiseStep& step = program.steps()[index];
@@ -110,7 +108,6 @@ std::unique_ptr<Kernel> PrepareChain(const Operation& op, const PrepareOptions& 
       if (axes[axis] == 1) strides[axis] = 0;
     }
     launch.inputs.push_back(index);
-    launch.ints.push_back(GridArgument(op.input(index).shape));
     launch.ints.push_back(Int4(strides[0], strides[1], strides[2]));
   }
   for (const ElementwiseStep& step : program.steps()) {

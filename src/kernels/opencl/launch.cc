@@ -1,9 +1,18 @@
 #include "kernels/opencl/launch.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace lamina::opencl {
 namespace {
+
+// A `layout` of common.cl. Kernels address weights by themselves, and ignore theirs.
+cl_int4 LayoutArgument(const TensorView& tensor) {
+  const PixelGrid grid = PixelGrid::Of(tensor.shape);
+  const int64_t row_pixels = Image::Of(tensor).RowPixels(grid);
+  return Int4(row_pixels, std::numeric_limits<cl_uint>::max() / row_pixels, grid.texels(),
+              grid.channels);
+}
 
 class LaunchKernel final : public Kernel {
  public:
@@ -12,8 +21,8 @@ class LaunchKernel final : public Kernel {
 
   void Run(const Operation& op, const RunContext& /*context*/) const override {
     Image& output = Image::Of(op.output(0));
-    const PixelGrid grid = PixelGrid::Of(op.output(0).shape);
-    output.Reserve(grid.width(), grid.rows);  // Only shapes that come at run time can outgrow it.
+    // Only shapes that come at run time can outgrow it.
+    output.Reserve(PixelGrid::Of(op.output(0).shape));
     for (size_t index = 0; index < launches_.size(); ++index) {
       const Launch& launch = launches_[index];
       if (launch.width == 0 || launch.height == 0) continue;
@@ -35,6 +44,8 @@ class LaunchKernel final : public Kernel {
     const auto set_image = [&](const TensorView& tensor) {
       cl_mem image = Image::Of(tensor).handle();
       set(sizeof(cl_mem), &image);
+      const cl_int4 layout = LayoutArgument(tensor);
+      set(sizeof(layout), &layout);
     };
     for (const int input : launch.inputs) set_image(op.input(op.has_input(input) ? input : 0));
     set_image(op.output(0));
@@ -66,7 +77,7 @@ cl_int4 Int4(int64_t x, int64_t y, int64_t z, int64_t w) {
 
 cl_int4 GridArgument(const Shape& shape) {
   const PixelGrid grid = PixelGrid::Of(shape);
-  return Int4(grid.rows, grid.columns, grid.texels(), grid.channels);
+  return Int4(grid.rows, grid.columns);
 }
 
 cl_float4 ActivationArgument(const Activation& activation) {

@@ -17,7 +17,8 @@ extern const std::string_view kMatMulSource;
 extern const std::string_view kPoolSource;
 extern const std::string_view kPixelsSource;
 
-// One launch. Every kernel takes its input images, then output 0, then int4s, then float4s.
+// One launch. Every kernel takes its input images and then output 0, each followed by its layout;
+// then int4s; then float4s.
 struct Launch {
   std::string source;  // Follows kCommonSource.
   std::string entry;

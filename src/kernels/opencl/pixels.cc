@@ -31,8 +31,7 @@ std::unique_ptr<Kernel> PrepareMean(const Operation& op, const PrepareOptions& /
       .source = std::string(kPixelsSource),
       .entry = "mean_of_pixels",
       .inputs = {0},
-      .ints = {GridArgument(op.input(0).shape), GridArgument(op.output(0).shape),
-               Int4(PixelCount(op.input(0)) / runs)},
+      .ints = {Int4(PixelCount(op.input(0)) / runs, runs)},
       .width = PixelGrid::Of(op.output(0).shape).texels(),
       .height = runs,
   }});
@@ -60,8 +59,7 @@ Launch CopyPixels(const Operation& op, int input, int64_t run, int64_t stride, i
   return {.source = std::string(kPixelsSource),
           .entry = "copy_pixels",
           .inputs = {input},
-          .ints = {GridArgument(op.input(input).shape), GridArgument(op.output(0).shape),
-                   Int4(run, stride, start)},
+          .ints = {GridArgument(op.input(input).shape), Int4(run, stride, start)},
           .width = grid.width(),
           .height = grid.rows};
 }
@@ -87,22 +85,20 @@ bool ConcatApplies(const Operation& op) {
 // An output texel may draw on several inputs, so one kernel reads them all. Each part is shifted to
 // its first channel, and is zero outside its own.
 constexpr std::string_view kJoinTemplate = R"(
-float4 load_part(INPUT x, int4 part, int2 pixel, int texel) {{
-  const int channel = texel * 4 - part.x;
+float4 load_part(INPUT(x), int first_channel, int pixel, int texel) {{
+  const int channel = texel * 4 - first_channel;
   const int first = channel >> 2;
-  const int start = pixel.x * part.y;
-  if (first < -1 || first >= part.y) return 0.0f;
-  const float4 low = load(x, first >= 0 ? start + first : -1, pixel.y);
+  if (first < -1 || first >= x_layout.TEXELS) return 0.0f;
+  const int2 start = locate(x_layout, pixel);
+  const float4 low = load(x, first >= 0 ? start.x + first : -1, start.y);
   if ((channel & 3) == 0) return low;
-  const float4 high = load(x, first + 1 < part.y ? start + first + 1 : -1, pixel.y);
+  const float4 high = load(x, first + 1 < x_layout.TEXELS ? start.x + first + 1 : -1, start.y);
   return shuffle2(low, high, (uint4)(0, 1, 2, 3) + (uint)(channel & 3));
 }}
-__kernel void join({}OUTPUT y, int4 out{}) {{
-  const int2 at = (int2)(get_global_id(0), get_global_id(1));
-  if (at.x >= out.COLUMNS * out.TEXELS || at.y >= out.ROWS) return;
-  const int texel = at.x % out.TEXELS;
-  const int2 pixel = (int2)(at.x / out.TEXELS, at.y);
-  write_imagef(y, at, {});
+__kernel void join({}OUTPUT(y), int4 out{}) {{
+  const int texel = get_global_id(0) % y_layout.TEXELS;
+  const int pixel = own_pixel(out, y_layout.TEXELS);
+  if (pixel >= 0) store(TENSOR(y), pixel, texel, {});
 }}
 )";
 
@@ -117,13 +113,12 @@ Launch JoinChannels(const Operation& op) {
   std::vector<std::string> terms;
   int64_t first_channel = 0;
   for (int index = 0; index < op.input_count(); ++index) {
-    const PixelGrid part = PixelGrid::Of(op.input(index).shape);
-    images += fmt::format("INPUT x{}, ", index);
+    images += fmt::format("INPUT(x{}), ", index);
     parts += fmt::format(", int4 part{}", index);
-    terms.push_back(fmt::format("load_part(x{0}, part{0}, pixel, texel)", index));
+    terms.push_back(fmt::format("load_part(TENSOR(x{0}), part{0}.x, pixel, texel)", index));
     launch.inputs.push_back(index);
-    launch.ints.push_back(Int4(first_channel, part.texels()));
-    first_channel += part.channels;
+    launch.ints.push_back(Int4(first_channel));
+    first_channel += PixelGrid::Of(op.input(index).shape).channels;
   }
   launch.source = fmt::format(kJoinTemplate, images, parts, Join(terms, " + "));
   return launch;

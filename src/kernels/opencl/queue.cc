@@ -15,7 +15,7 @@ constexpr size_t kGroupSide = 8;
 // Mobile drivers hold commands back until a flush, which would leave the GPU idle meanwhile.
 constexpr int64_t kLaunchesPerFlush = 8;
 
-constexpr std::array<size_t, 3> kOrigin = {0, 0, 0};
+std::array<size_t, 3> RowOrigin(int64_t row) { return {0, static_cast<size_t>(row), 0}; }
 
 std::array<size_t, 3> Region(int64_t width, int64_t height) {
   return {static_cast<size_t>(width), static_cast<size_t>(height), 1};
@@ -82,19 +82,55 @@ void Image::Reserve(int64_t width, int64_t height) {
   height_ = height;
 }
 
-void Image::Write(int64_t width, int64_t height, const void* texels) {
-  Reserve(width, height);
+void Image::Reserve(const PixelGrid& grid) {
+  const bool fits_folded = grid.pixels() <= width_ / grid.texels() * height_;
+  if (!fits_folded) Reserve(grid.width(), grid.rows);
+}
+
+int64_t Image::RowPixels(const PixelGrid& grid) const {
+  const bool keeps_rows = grid.width() <= width_ && grid.rows <= height_;
+  return std::max<int64_t>(keeps_rows ? grid.columns : width_ / grid.texels(), 1);
+}
+
+std::array<Image::Band, 2> Image::BandsOf(const PixelGrid& grid) const {
+  const int64_t row_pixels = RowPixels(grid);
+  const int64_t width = row_pixels * grid.texels();
+  const int64_t whole_rows = grid.pixels() / row_pixels;
+  return {{{0, width, whole_rows, 0},
+           {whole_rows, grid.pixels() % row_pixels * grid.texels(), 1,
+            ByteSize(storage_, {whole_rows, width, kLanes})}}};
+}
+
+void Image::WriteBand(const Band& band, const void* texels) {
+  if (band.width == 0 || band.height == 0) return;
   queue_->Submit(CommandTimes::Kind::kWrite, "upload a tensor", [&](cl_event* event) {
-    return Cl().EnqueueWriteImage(queue_->handle_.get(), handle(), CL_TRUE, kOrigin.data(),
-                                  Region(width, height).data(), 0, 0, texels, 0, nullptr, event);
+    return Cl().EnqueueWriteImage(
+        queue_->handle_.get(), handle(), CL_TRUE, RowOrigin(band.first_row).data(),
+        Region(band.width, band.height).data(), 0, 0,
+        static_cast<const std::byte*>(texels) + band.offset_bytes, 0, nullptr, event);
   });
 }
 
-void Image::Read(int64_t width, int64_t height, void* texels) const {
-  queue_->Submit(CommandTimes::Kind::kRead, "download a tensor", [&](cl_event* event) {
-    return Cl().EnqueueReadImage(queue_->handle_.get(), handle(), CL_TRUE, kOrigin.data(),
-                                 Region(width, height).data(), 0, 0, texels, 0, nullptr, event);
-  });
+void Image::Write(int64_t width, int64_t height, const void* texels) {
+  Reserve(width, height);
+  WriteBand({0, width, height, 0}, texels);
+}
+
+void Image::Write(const PixelGrid& grid, const void* texels) {
+  Reserve(grid);
+  for (const Band& band : BandsOf(grid)) WriteBand(band, texels);
+}
+
+void Image::Read(const PixelGrid& grid, void* texels) const {
+  for (const Band& band : BandsOf(grid)) {
+    if (band.width == 0 || band.height == 0) continue;
+    queue_->Submit(CommandTimes::Kind::kRead, "download a tensor", [&](cl_event* event) {
+      return Cl().EnqueueReadImage(
+          queue_->handle_.get(), handle(), CL_TRUE, RowOrigin(band.first_row).data(),
+          Region(band.width, band.height).data(), 0, 0,
+          static_cast<std::byte*>(texels) + band.offset_bytes, 0, nullptr, event);
+    });
+  }
 }
 
 Queue::Queue() {

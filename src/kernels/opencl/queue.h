@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "base/tensor_view.h"
 #include "kernels/opencl/api.h"
+#include "kernels/opencl/texels.h"
 
 namespace lamina::opencl {
 
@@ -26,14 +28,32 @@ class Image {
   int64_t height() const { return height_; }
   int64_t AllocatedBytes() const;  // As the driver reports its extent.
 
-  // Grows the image if it is smaller, which loses its contents.
+  // How many of an activation's pixels lie in each row of the image. If its own rows fit, it keeps
+  // them. Otherwise it is folded: its pixels, in order, fill each row as far as whole ones go.
+  // Stored plans rely on this rule.
+  int64_t RowPixels(const PixelGrid& grid) const;
+
+  // These grow the image if it is too small, which loses its contents.
   void Reserve(int64_t width, int64_t height);
+  void Reserve(const PixelGrid& grid);
 
   // These wait for the copy, since the host's memory is reused straight afterwards.
   void Write(int64_t width, int64_t height, const void* texels);
-  void Read(int64_t width, int64_t height, void* texels) const;
+  void Write(const PixelGrid& grid, const void* texels);
+  void Read(const PixelGrid& grid, void* texels) const;
 
  private:
+  // Whole rows, or the start of one.
+  struct Band {
+    int64_t first_row;
+    int64_t width;
+    int64_t height;
+    int64_t offset_bytes;  // Among the tensor's texels.
+  };
+
+  std::array<Band, 2> BandsOf(const PixelGrid& grid) const;
+  void WriteBand(const Band& band, const void* texels);
+
   Queue* queue_;
   DType storage_;
   Owned<cl_mem> memory_;

@@ -35,7 +35,7 @@ void PackActivation(const TensorView& tensor, DType storage, void* texels) {
   DispatchAmong<float, Float16>(storage, [&]<typename Stored>(Stored) {
     const float* source = tensor.as<float>();
     auto* target = static_cast<Stored*>(texels);
-    for (int64_t pixel = 0; pixel < grid.rows * grid.columns; ++pixel) {
+    for (int64_t pixel = 0; pixel < grid.pixels(); ++pixel) {
       for (int64_t lane = 0; lane < grid.texels() * kLanes; ++lane) {
         Convert(lane < grid.channels ? *source++ : 0.0F, *target++);
       }
@@ -47,7 +47,7 @@ void UnpackActivation(const void* texels, DType storage, const TensorView& tenso
   const PixelGrid grid = PixelGrid::Of(tensor.shape);
   DispatchAmong<float, Float16>(storage, [&]<typename Stored>(Stored) {
     float* target = tensor.as<float>();
-    for (int64_t pixel = 0; pixel < grid.rows * grid.columns; ++pixel) {
+    for (int64_t pixel = 0; pixel < grid.pixels(); ++pixel) {
       const Stored* source = static_cast<const Stored*>(texels) + pixel * grid.texels() * kLanes;
       for (int64_t channel = 0; channel < grid.channels; ++channel)
         Convert(source[channel], *target++);

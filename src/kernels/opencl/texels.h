@@ -20,6 +20,7 @@ struct PixelGrid {
   static PixelGrid Of(const Shape& shape);  // Unknown dimensions count as 1.
 
   int64_t texels() const { return CeilDiv(channels, kLanes); }  // In one pixel.
+  int64_t pixels() const { return CheckedMul(rows, columns); }
   int64_t width() const { return CheckedMul(columns, texels()); }
   // As the scope global.texture-nhwc takes it.
   Shape Blocked() const { return {rows, 1, columns, texels(), kLanes}; }

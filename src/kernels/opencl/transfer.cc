@@ -57,15 +57,13 @@ int64_t StagingBytes(const Shape& shape) {
 
 void Upload(const TensorView& host, void* staging, Image& image) {
   if (host.count() == 0) return;
-  const PixelGrid grid = PixelGrid::Of(host.shape);
   PackActivation(host, image.storage(), staging);
-  image.Write(grid.width(), grid.rows, staging);
+  image.Write(PixelGrid::Of(host.shape), staging);
 }
 
 void Download(const Image& image, void* staging, const TensorView& host) {
   if (host.count() == 0) return;
-  const PixelGrid grid = PixelGrid::Of(host.shape);
-  image.Read(grid.width(), grid.rows, staging);
+  image.Read(PixelGrid::Of(host.shape), staging);
   UnpackActivation(staging, image.storage(), host);
 }
 

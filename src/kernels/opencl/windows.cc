@@ -48,7 +48,7 @@ std::unique_ptr<Kernel> PrepareConv(const Operation& op, const char* entry) {
       .entry = entry,
       .inputs = {fused::kConvX, fused::kConvWeights, fused::kConvBias, fused::kConvResidual,
                  fused::kConvInputScale},
-      .ints = {GridArgument(op.input(0).shape), GridArgument(op.output(0).shape),
+      .ints = {Int4(output.rows, output.columns, window.width.input),
                Int4(window.height.input, window.height.output,
                     window.input_channels / window.groups, CeilDiv(output.texels(), window.groups)),
                WindowArgument(window.height), WindowArgument(window.width),

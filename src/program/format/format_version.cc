@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "program/format/program_file.h"
+#include "program/plan/textures.h"
 
 namespace lamina {
 namespace {
@@ -20,6 +21,7 @@ struct FormatAddition {
 
 constexpr FormatAddition kFormatAdditions[] = {
     {kFirstFormatWithParameters, HasKernelParameters},
+    {kFirstFormatWithFoldedTextures, FoldsTextures},
 };
 
 }  // namespace

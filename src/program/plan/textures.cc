@@ -55,7 +55,9 @@ TextureNeeds FindTextureNeeds(const ProgramDef& program) {
     if (positions[id] < 0) {
       positions[id] = std::ssize(needs.tensors);
       needs.tensors.push_back(id);
-      needs.requests.push_back({tensor.is_constant ? 0 : call, 0, spec});
+      const bool may_fold = program.plan && !tensor.is_constant;
+      needs.requests.push_back({tensor.is_constant ? 0 : call, 0, spec,
+                                may_fold ? opencl::PixelGrid::Of(tensor.shape).texels() : 0});
     }
     TextureRequest& request = needs.requests[positions[id]];
     if (request.spec.scope != spec.scope)
@@ -76,8 +78,11 @@ TextureNeeds FindTextureNeeds(const ProgramDef& program) {
   return needs;
 }
 
-void AssignTextures(ProgramDef& program) {
-  const TextureNeeds needs = FindTextureNeeds(program);
+void AssignTextures(ProgramDef& program, bool may_fold) {
+  TextureNeeds needs = FindTextureNeeds(program);
+  if (!may_fold) {
+    for (TextureRequest& request : needs.requests) request.pixel_texels = 0;
+  }
   const TexturePlan planned = PlanTextures(needs.requests, ImageLimitsOf(program));
   for (const TextureSpec& spec : planned.textures) {
     program.plan->textures.push_back({spec.extent.width, spec.extent.height,
@@ -106,6 +111,17 @@ TexturePlan TexturePlanOf(const ProgramDef& program, const TextureNeeds& needs) 
     recorded.assignment.push_back(placement.index);
   }
   return recorded;
+}
+
+bool FoldsTextures(const ProgramDef& program) {
+  if (!program.plan || program.plan->textures.empty()) return false;
+  const TextureNeeds needs = FindTextureNeeds(program);
+  const TexturePlan plan = TexturePlanOf(program, needs);
+  for (size_t index = 0; index < needs.requests.size(); ++index) {
+    const TextureSpec& texture = plan.textures.at(plan.assignment[index]);
+    if (!texture.extent.Holds(needs.requests[index].spec.extent)) return true;
+  }
+  return false;
 }
 
 void VerifyDevices(const ProgramDef& program) {

@@ -6,7 +6,8 @@
 namespace lamina {
 
 // What each tensor on the GPU needs, with lifetimes counted in calls. A constant lives throughout,
-// and a dimension that is known only at run time counts as 1.
+// and a dimension that is known only at run time counts as 1. The other tensors of a static program
+// may be folded.
 struct TextureNeeds {
   std::vector<TensorId> tensors;
   std::vector<TextureRequest> requests;  // One for each of those.
@@ -17,7 +18,9 @@ TextureNeeds FindTextureNeeds(const ProgramDef& program);
 TextureSpec TextureSpecOf(const Shape& shape, bool is_weights, bool half);
 
 // Plans the textures, and records them in the program's static plan.
-void AssignTextures(ProgramDef& program);
+void AssignTextures(ProgramDef& program, bool may_fold);
+// Whether a recorded texture holds some tensor only by folding it.
+bool FoldsTextures(const ProgramDef& program);
 // The recorded textures of a static program, or new ones for any other.
 TexturePlan TexturePlanOf(const ProgramDef& program, const TextureNeeds& needs);
 

@@ -43,6 +43,8 @@ void ForEachTenantField(auto& tenant, const auto& visit) {
   visit("upper", tenant.upper);
   visit("width", tenant.width);
   visit("height", tenant.height);
+  visit("unfolded_width", tenant.unfolded_width);
+  visit("unfolded_height", tenant.unfolded_height);
 }
 
 }  // namespace lamina

@@ -117,8 +117,8 @@ std::string MemoryTotalsText(const MemoryReport& report, bool color) {
   add(report.measured ? "VM pool" : "Arena", report.arena_bytes, ArenaRemark(report));
   if (report.devices.size() > 1) {
     add("Textures (opencl)", report.texture_bytes,
-        fmt::format("{}, with {} of weights", Plural(report.textures.size(), "texture"),
-                    FormatBytes(report.devices[1].constant_bytes)));
+        fmt::format("{}, with {} of activations", Plural(report.textures.size(), "texture"),
+                    FormatBytes(report.activation_texture_bytes)));
   }
   add("Constants", report.constant_bytes);
   add("Inputs and outputs", report.io_bytes);
@@ -148,7 +148,9 @@ std::string MemoryTable(const MemoryReport& report, const RenderOptions& options
 
 void WriteTextures(const MemoryReport& report, JsonWriter& json) {
   const FieldWriter write = {json};
-  json.Field("texture_bytes", report.texture_bytes).Key("textures").BeginArray();
+  json.Field("texture_bytes", report.texture_bytes);
+  json.Field("activation_texture_bytes", report.activation_texture_bytes);
+  json.Key("textures").BeginArray();
   for (const MemoryReport::Texture& texture : report.textures) {
     json.BeginObject();
     ForEachTextureField(texture, write);

@@ -75,13 +75,16 @@ void DescribeTextures(const ProgramDef& program, MemoryReport& report) {
   bool sizes_are_known = true;
   for (size_t i = 0; i < needs.tensors.size(); ++i) {
     const TensorDef& tensor = program.tensors[needs.tensors[i]];
-    const auto& [lower, upper, spec] = needs.requests[i];
+    const TextureRequest& request = needs.requests[i];
+    const TextureExtent taken = ExtentIn(plan.textures[plan.assignment[i]].extent, request);
     MemoryReport::Texture& texture = report.textures[plan.assignment[i]];
-    texture.tensors.push_back({tensor.name, lower, upper, spec.extent.width, spec.extent.height});
+    texture.tensors.push_back({tensor.name, request.lower, request.upper, taken.width, taken.height,
+                               request.spec.extent.width, request.spec.extent.height});
     holds_constant[plan.assignment[i]] = tensor.is_constant;
     sizes_are_known = sizes_are_known && tensor.shape.is_static();
   }
   SumUpGpu(plan, holds_constant, report);
+  report.activation_texture_bytes = ActivationTextureBytes(report);
   if (!sizes_are_known) {
     report.warnings.emplace_back(
         "Textures are shown with every open dimension as 1, and grow at run time.");
@@ -117,6 +120,16 @@ std::vector<TensorId> TensorsHeldDuring(const ProgramDef& program, CallId call) 
 }
 
 }  // namespace
+
+int64_t ActivationTextureBytes(const MemoryReport& report) {
+  int64_t bytes = 0;
+  for (const MemoryReport::Texture& texture : report.textures) {
+    if (texture.scope == TextureScopeName(TextureScope::kWeight)) continue;
+    const bool half = texture.dtype == DTypeName(DType::kFloat16);
+    bytes = CheckedAdd(bytes, TextureBytes({texture.width, texture.height, half}));
+  }
+  return bytes;
+}
 
 MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
   MemoryReport report{.model = program.model_name, .devices = {MemoryRow()}};

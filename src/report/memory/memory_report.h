@@ -20,4 +20,7 @@ std::string Render(const MemoryReport& report, const RenderOptions& options);  /
 MemoryReport ReadMemoryReport(const JsonReader& document);
 void Validate(const MemoryReport& report);
 
+// The sum of the report's textures, but for those of weights.
+int64_t ActivationTextureBytes(const MemoryReport& report);
+
 }  // namespace lamina

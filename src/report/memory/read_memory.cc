@@ -58,9 +58,15 @@ MemoryReport ReadMemoryReport(const JsonReader& document) {
     MemoryReport::Texture& texture = report.textures.emplace_back();
     ForEachTextureField(texture, read);
     read.ReadList("tensors", [&](const JsonReader& read_tenant) {
-      ForEachTenantField(texture.tensors.emplace_back(), read_tenant);
+      MemoryReport::Tenant& tenant = texture.tensors.emplace_back();
+      ForEachTenantField(tenant, read_tenant);
+      if (tenant.unfolded_width > 0) return;
+      // The first release folded nothing.
+      tenant.unfolded_width = tenant.width;
+      tenant.unfolded_height = tenant.height;
     });
   });
+  report.activation_texture_bytes = ActivationTextureBytes(report);
   document.ReadObject("peak", [&](const JsonReader& read) { ReadMemoryPeak(read, report); });
   return report;
 }

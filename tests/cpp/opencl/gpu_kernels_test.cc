@@ -20,7 +20,7 @@ namespace {
 using Ints = std::vector<int64_t>;
 
 // Runs cases on the GPU beside the reference kernel. Every tensor but the weights lies in a larger
-// texture that is full of NaN, as it may after another tensor has used it.
+// texture that is full of NaN, as it may after another tensor has used it, and many are folded.
 class GpuKernels : public testing::Test {
  protected:
   void Check(const VariantCase& test) {
@@ -81,7 +81,12 @@ class GpuKernels : public testing::Test {
   opencl::Image* StaleImage(const Shape& shape) {
     const opencl::PixelGrid grid = opencl::PixelGrid::Of(shape);
     opencl::Image& image = images_.emplace_back(queue_, DType::kFloat32);
-    image.Reserve(grid.width() + 5, grid.rows + 3);
+    if (folding_.OneIn(3)) {
+      image.Reserve(grid.width() + 5, grid.rows + 3);
+    } else {
+      const int64_t width = folding_.Int(grid.texels(), 3 * grid.width());
+      image.Reserve(width, CeilDiv(grid.pixels(), width / grid.texels()) + folding_.Int(0, 1));
+    }
     FillWithNan(image);
     return &image;
   }
@@ -99,6 +104,7 @@ class GpuKernels : public testing::Test {
     return &images_.back();
   }
 
+  CaseRandom folding_{9};
   opencl::Queue queue_;
   std::deque<opencl::Image> images_;
 };

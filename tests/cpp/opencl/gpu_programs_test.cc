@@ -1,9 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <set>
+
 #include "compiler/compile.h"
 #include "opencl/gpu_testing.h"
 #include "opencl/networks.h"
 #include "program/plan/plan_account.h"
+#include "program/plan/textures.h"
 #include "runtime/executor.h"
 
 namespace lamina {
@@ -26,6 +30,26 @@ class StaleTexelProbe final : public Probe {
  private:
   const ProgramDef& program_;
 };
+
+// For activations: the texels allocated, over the most that are alive at once.
+double TexturesOverLiveBound(const ProgramDef& program) {
+  const TextureNeeds needs = FindTextureNeeds(program);
+  const TexturePlan plan = TexturePlanOf(program, needs);
+  std::vector<int64_t> alive(program.calls.size());
+  std::set<int32_t> textures;
+  for (size_t index = 0; index < needs.tensors.size(); ++index) {
+    if (program.tensors[needs.tensors[index]].is_constant) continue;
+    const TextureRequest& request = needs.requests[index];
+    for (int64_t call = request.lower; call < request.upper; ++call) {
+      alive[call] += request.spec.extent.area();
+    }
+    textures.insert(plan.assignment[index]);
+  }
+  double allocated = 0;
+  for (const int32_t id : textures)
+    allocated += static_cast<double>(plan.textures[id].extent.area());
+  return allocated / static_cast<double>(*std::max_element(alive.begin(), alive.end()));
+}
 
 class GpuPrograms : public testing::Test {
  protected:
@@ -68,6 +92,7 @@ class GpuPrograms : public testing::Test {
     EXPECT_EQ(Causes("lamina.Download"), std::vector<std::string>{"model output"});
     EXPECT_EQ(gpu_->memory_use().texture_bytes,
               AccountMemory(program(), *program().plan).texture_bytes);
+    EXPECT_LE(TexturesOverLiveBound(program()), 1.3);
   }
 
   ThreadPool pool_{1};
@@ -100,6 +125,19 @@ TEST_F(GpuPrograms, Float16StorageHalvesTheTextures) {
   Load(make, {.half_textures = true});
   EXPECT_EQ(gpu_->memory_use().texture_bytes, full_bytes / 2);
   EXPECT_LE(ErrorOn({1, 3, 46, 46}), 1e-2);
+}
+
+TEST_F(GpuPrograms, TexturesAreFoldedOnlyForReadersThatKnowHow) {
+  const auto make = [] { return NetworkBuilder::SqueezeNet(46); };
+  for (const ExecutorKind executor : {ExecutorKind::kGraph, ExecutorKind::kVm}) {
+    Load(make, {.executor = executor});
+    EXPECT_EQ(FormatVersionFor(program()), 2);
+    EXPECT_LE(ErrorOn({1, 3, 46, 46}), 1e-4);
+  }
+  Load(make, {.newest_format = 1});
+  EXPECT_EQ(FormatVersionFor(program()), 1);
+  EXPECT_GT(TexturesOverLiveBound(program()), 1.3);
+  EXPECT_LE(ErrorOn({1, 3, 46, 46}), 1e-4);
 }
 
 TEST_F(GpuPrograms, CopiesNameTheLayerThatNeedsThem) {

@@ -21,7 +21,7 @@ TEST(StoredGpuPrograms, GiveTheirStoredResults) {
       }
     }
   }
-  EXPECT_GE(found, 6);
+  EXPECT_GE(found, 8);
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "lamina/error.h"
@@ -115,6 +117,69 @@ TEST(TexturesTest, SmallPlansAreWithinTwoPercentOfTheBest) {
     const std::vector<TextureRequest> requests = RandomRequests(random, 8, {100, 100});
     EXPECT_LE(PlanTextures(requests, kRoomy).size_bytes(), LeastTextureBytes(requests) * 102 / 100);
   }
+}
+
+TEST(TexturesTest, AWideTensorIsFoldedIntoATallOnesTexture) {
+  const TextureRequest tall{0, 1, {{10, 100}}, 2};
+  const TextureRequest wide{1, 2, {{300, 2}}, 3};
+  const TexturePlan plan = PlanTextures(std::vector{tall, wide}, kRoomy);
+  ASSERT_EQ(plan.textures.size(), 1);
+  EXPECT_EQ(plan.textures[0].extent, tall.spec.extent);
+  EXPECT_EQ(ExtentIn(plan.textures[0].extent, tall), tall.spec.extent);
+  EXPECT_EQ(ExtentIn(plan.textures[0].extent, wide), (TextureExtent{9, 67}));
+}
+
+TEST(TexturesTest, NothingIsFoldedWithoutGain) {
+  const std::vector<TextureRequest> requests = {{0, 1, {{400, 20}}, 4}, {1, 2, {{402, 10}}, 2}};
+  EXPECT_EQ(PlanTextures(requests, kRoomy).textures[0].extent, (TextureExtent{402, 20}));
+}
+
+// Whole textures cannot do with less: at some time, each of the k largest holds a tensor that is
+// at least the k-th largest alive.
+int64_t LeastAreaOfWholeTextures(const std::vector<TextureRequest>& requests) {
+  std::vector<int64_t> by_rank(requests.size());
+  for (const TextureRequest& starting : requests) {
+    std::vector<int64_t> alive;
+    for (const TextureRequest& request : requests) {
+      if (request.lower <= starting.lower && starting.lower < request.upper) {
+        alive.push_back(request.spec.extent.area());
+      }
+    }
+    std::sort(alive.rbegin(), alive.rend());
+    for (size_t rank = 0; rank < alive.size(); ++rank) {
+      by_rank[rank] = std::max(by_rank[rank], alive[rank]);
+    }
+  }
+  return std::accumulate(by_rank.begin(), by_rank.end(), int64_t{0});
+}
+
+TEST(TexturesTest, FoldedPlansKeepWithinTheLimitsAndComeCloseToTheirBound) {
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 20; ++trial) {
+    const TextureExtent limits = trial % 2 == 0 ? TextureExtent{1024, 64} : kRoomy;
+    std::vector<TextureRequest> requests = RandomRequests(random, 20, {64, 64});
+    for (TextureRequest& request : requests) {
+      request.spec.extent.width *= request.pixel_texels = 1 + static_cast<int64_t>(random() % 16);
+    }
+    const TexturePlan plan = PlanTextures(requests, limits);
+    CheckTexturePlan(requests, plan, limits);
+    EXPECT_LE(plan.size_bytes() / 16, LeastAreaOfWholeTextures(requests) * 115 / 100);
+    for (size_t index = 0; index < requests.size(); ++index) {
+      const TextureExtent texture = plan.textures[plan.assignment[index]].extent;
+      EXPECT_TRUE(texture.Holds(ExtentIn(texture, requests[index])));
+    }
+  }
+}
+
+TEST(TexturesTest, CheckerCountsOnlyWholePixelsInARow) {
+  const std::vector<TextureRequest> six_pixels = {{0, 1, {{18, 1}}, 3}};
+  const auto check = [&](TextureExtent extent) {
+    CheckTexturePlan(six_pixels, {{TextureSpec{extent}}, {0}}, kRoomy);
+  };
+  check({6, 3});
+  check({5, 6});
+  EXPECT_THROW(check({5, 5}), Error);
+  EXPECT_THROW(check({2, 100}), Error);
 }
 
 TEST(TexturesTest, CheckerRefusesEachKindOfFault) {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "program/format/program_file.h"
+#include "program/plan/textures.h"
 
 // Programs that releases have stored must give their results for ever. extra.cmake repeats these
 // tests for each instruction set, and opencl_test runs the programs for GPUs.
@@ -92,6 +93,7 @@ TEST(StoredPrograms, CoverEveryInstructionAndEveryPartOfAPlan) {
       for (const Instruction& instruction : function.code) opcodes.insert(instruction.opcode);
     }
     if (!program.plan) continue;
+    if (FoldsTextures(program)) parts.insert("folding");
     if (!program.plan->chains.empty()) parts.insert("strips");
     for (const Placement& placement : program.plan->placements) {
       if (placement.pitch != 0) parts.insert("pitches");
@@ -102,8 +104,8 @@ TEST(StoredPrograms, CoverEveryInstructionAndEveryPartOfAPlan) {
     }
   }
   EXPECT_EQ(opcodes.size(), kOpcodeCount);
-  EXPECT_EQ(parts,
-            (std::set<std::string>{"half textures", "pitches", "strips", "textures", "windows"}));
+  EXPECT_EQ(parts, (std::set<std::string>{"folding", "half textures", "pitches", "strips",
+                                          "textures", "windows"}));
 }
 
 TEST(StoredPrograms, RunInSeveralModulesAtOnce) {
