@@ -13,7 +13,8 @@ class Record:
     """An immutable part of a report. Its lists are tuples, and its objects are records."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        declared = _declared_types(type(self))
+        record_type: type = type(self)
+        declared = _declared_types(record_type)
         values = {name: None for name, hint in declared.items() if type(None) in get_args(hint)}
         for name, value in fields.items():
             values[name] = _typed(value, declared.get(name))
@@ -27,6 +28,9 @@ class Record:
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(vars(self).items()))
 
     def __repr__(self) -> str:
         fields = (f"{name}={_brief(value)}" for name, value in vars(self).items())

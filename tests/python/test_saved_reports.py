@@ -197,6 +197,7 @@ def test_python_saves_loads_and_combines_reports(tmp_path):
     loaded = package.load_report(tmp_path / "profile.json")
     assert isinstance(loaded, package.Profile)
     assert loaded.data == profile.data == pickle.loads(pickle.dumps(profile)).data
+    assert len({*loaded.rows(), *profile.rows()}) == len(profile.rows())
     assert (loaded.table(), loaded.html()) == (profile.table(), profile.html())
     assert loaded.data.rows[0].moved_bytes > 0  # A field that the class does not declare.
     assert loaded.data.arena_bytes == lib.memory().data.arena_bytes
