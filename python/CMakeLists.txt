@@ -21,12 +21,18 @@ add_dependencies(lamina_python lamina-agent)
 install(TARGETS lamina_python ${lamina_agents} DESTINATION lamina COMPONENT python EXCLUDE_FROM_ALL)
 
 # With links to the sources beside the extension, this build folder works as a PYTHONPATH.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lamina
-     lamina/*.py lamina/*.pyi lamina/py.typed)
-file(MAKE_DIRECTORY ${package})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lamina
+     lamina/*.py lamina/*.pyi lamina/*.css lamina/py.typed)
 foreach(source IN LISTS sources)
+  get_filename_component(folder ${package}/${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lamina/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 foreach(agent IN LISTS lamina_agents)
   file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${agent} ${package}/${agent} SYMBOLIC)
 endforeach()
+
+# The interpreter that `lamina sweep` tries first, so that the command works in this build folder.
+file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/lamina-python CONTENT "#!/bin/sh
+PYTHONPATH='${CMAKE_CURRENT_BINARY_DIR}'\${PYTHONPATH:+:$PYTHONPATH} exec '${Python_EXECUTABLE}' \"$@\"
+" FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

@@ -26,6 +26,8 @@ class Source {
   bool is_compiled() const;
   // The inputs as the model declares them.
   std::vector<PortInfo> inputs() const;
+  // The file that it was opened from, and then those of its external data.
+  std::vector<std::string> files() const;
 
   const Impl& impl() const { return *impl_; }
 

@@ -24,6 +24,7 @@ class Machine {
 
   std::string_view target() const;  // What to compile for.
   int threads() const;              // As many as it can keep running.
+  std::string description() const;  // Its processor, threads and system, in one line.
 
   Backend& backend() const { return *backend_; }
 

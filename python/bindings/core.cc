@@ -12,6 +12,7 @@
 #include "lamina/version.h"
 #include "options.h"
 #include "saved_reports.h"
+#include "sweep.h"
 
 namespace lamina::python {
 namespace {
@@ -238,6 +239,7 @@ void BindCore(nb::module_& core) {
   nb::class_<NotedModule> module(core, "Module");
   BindRunning(module);
   BindMeasuring(module);
+  BindSweepSupport(core);
   core.def("options", DescribeOptions);
   core.def("version", Version);
   core.def("run_command", RunCommandLine);

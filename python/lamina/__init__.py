@@ -6,7 +6,6 @@ print(module.profile())
 """
 
 import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from lamina import _core, debug_executor, graph_executor, nd, report_data, rpc, runtime
@@ -44,6 +43,8 @@ __all__ = [
     "Note",
     "Profile",
     "Report",
+    "SweepReport",
+    "SweepResult",
     "TensorInfo",
     "UnsupportedError",
     "VirtualMachine",
@@ -63,15 +64,23 @@ __all__ = [
     "report_data",
     "rpc",
     "runtime",
+    "sweep",
 ]
 
 if TYPE_CHECKING:
     from lamina import backend as backend
+    from lamina._sweep.api import sweep
+    from lamina._sweep.report import SweepReport
+    from lamina._sweep.results import SweepResult
     from lamina.device import device
 else:
 
-    def __getattr__(name: str) -> ModuleType:
+    def __getattr__(name: str) -> object:
         # Only the backend needs the onnx package, so it is imported on first use.
         if name == "backend":
             return importlib.import_module("lamina.backend")
+        # Most scripts run no sweep, and need not wait for its modules.
+        homes = {"sweep": "api", "SweepReport": "report", "SweepResult": "results"}
+        if name in homes:
+            return getattr(importlib.import_module(f"lamina._sweep.{homes[name]}"), name)
         raise AttributeError(f"module 'lamina' has no attribute '{name}'")

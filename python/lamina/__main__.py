@@ -12,6 +12,7 @@ def main() -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ["LAMINA_PYTHON"] = sys.executable  # For `lamina sweep`.
     return _core.run_command([os.fsencode(argument) for argument in sys.argv[1:]])
 
 

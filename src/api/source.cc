@@ -52,6 +52,14 @@ Source Source::FromBytes(std::string_view bytes, const OperatorRegistry& operato
   return Source(MakeSourceImpl("", CopyBytes(bytes), operators));
 }
 
+std::vector<std::string> Source::files() const {
+  if (impl_->path.empty() || IsDemoPath(impl_->path)) return {};
+  std::vector<std::string> files;
+  if (!is_compiled()) files = ExternalFiles(impl_->file, impl_->path);
+  files.insert(files.begin(), impl_->path);
+  return files;
+}
+
 bool Source::is_compiled() const { return impl_->program.has_value(); }
 
 std::vector<PortInfo> Source::inputs() const {

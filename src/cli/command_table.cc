@@ -182,6 +182,30 @@ CommandSpec ShowSpec() {
   lamina show old.json -o profile.html)"};
 }
 
+CommandSpec SweepSpec() {
+  return {"sweep",
+          "Measure every model on every machine, with every combination of options",
+          {{"SWEEP", "", "A TOML file that lists models, machines and [options]"}},
+          {{"Options",
+            {{"--store", "FILE", "The SQLite file for results (default: beside SWEEP, as .sqlite)"},
+             {"--fresh", "", "Measure again what the store already has"},
+             {"--scheduler", "ADDRESS", "Run the jobs on this Dask cluster"},
+             {"--baseline", "STORE", "Compare with the results in another store"},
+             {"--fail-above", "5%", "Exit with 1 if time or memory grew by more, beyond noise"}}},
+           FormatOptions("table (the default), json, csv or html")},
+          R"(It needs Lamina's Python package. The exit status is 1 if a job failed or regressed.
+
+A sweep file:
+  models = ["models/*.onnx"]
+  machines = ["local", "ssh://pi@board"]
+  [options]
+  threads = [1, 2]
+
+Examples:
+  lamina sweep lab.toml --store release.sqlite -o lab.html
+  lamina sweep lab.toml --fresh --baseline release.sqlite --fail-above 5%)"};
+}
+
 CommandSpec PlanSpec() {
   return {"plan",
           "Pack buffers with known lifetimes into one arena",
@@ -221,7 +245,7 @@ std::vector<Command> AllCommands() {
           {MemorySpec(), MemoryCommand},   {InferenceSpec(), InferenceCommand},
           {CompileSpec(), CompileCommand}, {InspectSpec(), InspectCommand},
           {CompareSpec(), CompareCommand}, {DiffSpec(), DiffCommand},
-          {ShowSpec(), ShowCommand},       {PlanSpec(), PlanCommand},
+          {ShowSpec(), ShowCommand},       {SweepSpec(), SweepCommand}, {PlanSpec(), PlanCommand},
           {KeygenSpec(), KeygenCommand}};
 }
 

@@ -29,6 +29,7 @@ ExitStatus InspectCommand(const Invocation& invocation);
 ExitStatus CompareCommand(const Invocation& invocation);
 ExitStatus DiffCommand(const Invocation& invocation);
 ExitStatus ShowCommand(const Invocation& invocation);
+ExitStatus SweepCommand(const Invocation& invocation);
 ExitStatus PlanCommand(const Invocation& invocation);
 ExitStatus KeygenCommand(const Invocation& invocation);
 

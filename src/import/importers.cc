@@ -17,4 +17,8 @@ std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& p
   return ImportOnnx(file, path, registry, unsupported);
 }
 
+std::vector<std::string> ExternalFiles(const SharedBytes& file, const std::string& path) {
+  return OnnxExternalFiles(file, path);
+}
+
 }  // namespace lamina

@@ -11,4 +11,7 @@ bool IsDemoPath(std::string_view path);
 std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& path,
                                    const Registry& registry, UnsupportedLayers* unsupported);
 
+// The other files from which that importer would read the model's data.
+std::vector<std::string> ExternalFiles(const SharedBytes& file, const std::string& path);
+
 }  // namespace lamina

@@ -49,6 +49,12 @@ Machine::Machine() : backend_(MakeLocalBackend()) {}
 std::string_view Machine::target() const { return TargetName(backend_->processor().target); }
 int Machine::threads() const { return backend_->default_threads(); }
 
+std::string Machine::description() const {
+  const MachineInfo& info = backend_->info();
+  return fmt::format("{} ({}), {} thread{}, {}", info.cpu, target(), threads(),
+                     threads() == 1 ? "" : "s", info.system);
+}
+
 Module::Impl::Impl(const Program& program, const ModuleOptions& options)
     : program_(program), options_(options), inputs_(program) {
   CheckOptions(options);

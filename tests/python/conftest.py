@@ -35,3 +35,14 @@ def test_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("LAMINA_TEST_DATA does not name the folder of public test data")
     return Path(folder)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """A folder for a sweep, with locks of its own. Whatever it starts ends with the test."""
+    from sweep_support import Lab
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()

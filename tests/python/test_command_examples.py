@@ -33,6 +33,8 @@ def as_a_test(words):
     if "--key-file" in words:
         position = words.index("--key-file")
         del words[position : position + 2]
+    if words[0] == "sweep" and "--fail-above" in words:  # Two runs say little about time.
+        words[words.index("--fail-above") + 1] = "100000%"
     for option, count in BRIEF.get(words[0], {}).items():
         if option not in words:
             words += [option, count]
@@ -64,6 +66,7 @@ def files(tmp_path_factory):
         [value("stateN", [1, 8])],
     )
     (folder / "buffers.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,8\n")
+    (folder / "lab.toml").write_text('models = ["vad.onnx"]\n[options]\nruns = 2\n')
     lamina("compile", model, "-o", folder / "model.lam")
     lamina("run", model, "--dump-root", folder / "dump")
     lamina("profile", model, "--runs", 2, "-o", folder / "old.json")

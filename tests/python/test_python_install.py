@@ -66,6 +66,10 @@ def test_installed_package_works(install, repository, tmp_path):
     assert lamina.__version__ in call(site / "bin/lamina", "--version", **elsewhere)
     assert (site / "lamina/py.typed").exists() and (site / "lamina/_core.pyi").exists()
 
+    (tmp_path / "lab.toml").write_text('models = ["demo:resnet18"]\n[options]\nruns = 1\n')
+    page = call(site / "bin/lamina", "sweep", "lab.toml", "--format", "html", **elsewhere)
+    assert "conv1/Conv" in page
+
     (extension,) = site.glob("lamina/_core*.so")
     needed = re.findall(r"NEEDED\s+(\S+)", call("objdump", "--private-headers", extension))
     assert needed and all(SYSTEM_LIBRARIES.match(library) for library in needed), needed

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "graph/graph.h"
@@ -21,6 +22,9 @@ using UnsupportedLayers = std::map<std::string, std::vector<std::string>>;
 std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
                                   const Registry& registry = *BuiltInRegistry(),
                                   UnsupportedLayers* unsupported = nullptr);
+
+// The files that hold the model's external data, in the order of their names in the model.
+std::vector<std::string> OnnxExternalFiles(const SharedBytes& file, const std::string& path);
 
 // Reads a serialised TensorProto, as in ONNX's test data.
 Tensor ImportOnnxTensor(const SharedBytes& file);

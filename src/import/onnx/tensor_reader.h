@@ -17,10 +17,11 @@ class TensorReader {
       : file_(std::move(file)), path_(std::move(path)) {}
 
   Tensor Read(std::string_view encoded);
+  // The file that external data names. Throws if it is missing, or outside the model's folder.
+  std::string ResolveLocation(std::string_view location) const;
 
  private:
   SharedBytes ExternalBytes(const TensorProto& proto, int64_t size);
-  std::string ResolveLocation(std::string_view location) const;
 
   SharedBytes file_;
   std::string path_;

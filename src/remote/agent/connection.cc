@@ -6,6 +6,7 @@
 #include "lamina/version.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/child_process.h"
+#include "remote/agent/job_record.h"
 #include "remote/agent/program_cache.h"
 #include "remote/agent/turn.h"
 #include "remote/agent/worker.h"
@@ -154,9 +155,10 @@ class AgentConnection {
   // Gives the frame that ends the job.
   Frame RunJobInTurn(const Job& job, const Message& message, const Frame& frame) {
     const Turn turn = WaitForTurn(job);
+    JobRecord record(options_.job_log, message, platform::CurrentProcessId());
     job_time_ = {};
     const auto* load = std::get_if<LoadJob>(&message);
-    if (load != nullptr) StartWorker(*load);
+    if (load != nullptr) StartWorker(*load, record);
     const auto worker = workers_.find(job.session);
     if (worker == workers_.end()) {
       FailJob(ErrorKind::kDevice, "the agent does not have the job's program", true);
@@ -199,7 +201,7 @@ class AgentConnection {
     }
   }
 
-  void StartWorker(const LoadJob& load) {
+  void StartWorker(const LoadJob& load, JobRecord& record) {
     workers_.erase(load.job.session);
     if (workers_.size() >= kMaxSessions) {
       FailJob(ErrorKind::kOverLimit,
@@ -216,6 +218,7 @@ class AgentConnection {
     if (!image) {
       Send(Encode(Ready{}));
       image = cache_.Add(load.sha256, load.size_bytes, [this] { return NextUploadFrame(); });
+      record.uploaded_bytes = load.size_bytes;
     }
     auto worker = std::make_unique<ChildProcess>(
         "lamina-worker", [&](Channel& parent) { ServeSession(parent, *image, options_); });

@@ -10,6 +10,7 @@
 #include "platform/process/arguments.h"
 #include "platform/process/signals.h"
 #include "remote/agent/agent.h"
+#include "remote/agent/job_record.h"
 #include "remote/agent/program_cache.h"
 #include "remote/protocol.h"
 
@@ -29,6 +30,7 @@ Usage: lamina-agent [--listen HOST:PORT] [--key-file FILE] [OPTIONS]
   --memory-limit SIZE     For each loaded program. Default: the device's memory
   --time-limit SECONDS    For each job. Default: 3600
   --stall-limit SECONDS   For a handshake, and for silence during an upload. Default: 10
+  --job-log FILE          Add a line of JSON to this file for each job
   --version
   --help
 )";
@@ -58,7 +60,7 @@ double SecondsArgument(std::string_view flag, std::string_view text) {
   return *seconds;
 }
 
-constexpr std::array<platform::LongOption, 10> kAgentFlags = {{{"listen", true},
+constexpr std::array<platform::LongOption, 11> kAgentFlags = {{{"listen", true},
                                                                {"key-file", true},
                                                                {"stdio"},
                                                                {"cache-dir", true},
@@ -66,7 +68,8 @@ constexpr std::array<platform::LongOption, 10> kAgentFlags = {{{"listen", true},
                                                                {"memory-limit", true},
                                                                {"time-limit", true},
                                                                {"stall-limit", true},
-                                                               {"version"},
+                                                               {"job-log", true},
+{"version"},
                                                                {"help"}}};
 
 void ReadFlag(std::string_view name, const std::string& value, AgentCommand& command) {
@@ -79,6 +82,7 @@ void ReadFlag(std::string_view name, const std::string& value, AgentCommand& com
   if (name == "memory-limit") options.memory_limit_bytes = SizeArgument(name, value);
   if (name == "time-limit") options.time_limit_seconds = SecondsArgument(name, value);
   if (name == "stall-limit") options.stall_limit_seconds = SecondsArgument(name, value);
+  if (name == "job-log") options.job_log = value;
   if (name == "help") command.text_to_print = kUsage;
   if (name == "version") command.text_to_print = "lamina-agent " + OwnHello().ToString() + "\n";
 }
@@ -108,6 +112,7 @@ void RunAgent(AgentCommand command) {
   AgentOptions& options = command.options;
   if (options.cache_folder.empty()) options.cache_folder = DefaultCacheFolder();
   MakeCacheFolder(options.cache_folder);
+  if (!options.job_log.empty()) JobRecord::CheckLog(options.job_log);
   opencl::CacheBinariesUnder(options.cache_folder);
   platform::IgnoreSignal(platform::Signal::kBrokenPipe);
   platform::IgnoreSignal(platform::Signal::kFileTooLarge);

@@ -1,0 +1,1 @@
+"""The views of a sweep's report: a table, CSV, JSON and a page."""

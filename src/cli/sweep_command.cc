@@ -1,0 +1,79 @@
+// Sweeps are written in Python. The command reads the flags, and then becomes an interpreter that
+// runs lamina._sweep.command.
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace lamina::cli {
+namespace {
+
+constexpr const char* kHowToGetPython =
+    "sweeps need Lamina's Python package: run `pip install lamina`, or `pip install .` in Lamina's "
+    "sources. If python3 is not the interpreter that has it, name that in LAMINA_PYTHON";
+
+// Nothing is imported from the working directory.
+constexpr const char* kStartSweepModule = R"(import sys
+sys.path[:] = filter(None, sys.path)
+try:
+    from lamina._sweep.command import main
+except ImportError as error:
+    sys.stderr.write("error: %s (%s: %s)\n" % (sys.argv[1], sys.executable, error))
+    sys.exit(3)
+sys.exit(main(sys.argv[2:]))
+)";
+
+std::vector<std::string> Interpreters() {
+  const char* chosen = std::getenv("LAMINA_PYTHON");
+  if (chosen != nullptr && *chosen != '\0') return {chosen};
+  std::error_code ignored;
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe", ignored);
+  // A build folder has a script that knows where the package was built.
+  return {program + "-python", "python3"};
+}
+
+[[noreturn]] void HandOverToPython(std::vector<std::string> fields, const Invocation& invocation,
+                                   const Output& output) {
+  fields.insert(fields.begin(), {"", "-c", kStartSweepModule, kHowToGetPython});
+  fields.push_back(fmt::format("format={}", FormatName(output.options().format)));
+  fields.push_back("output=" + invocation.arguments.Text("--output"));
+  for (const std::string& interpreter : Interpreters()) {
+    fields.front() = interpreter;
+    std::vector<char*> argv;
+    for (std::string& field : fields) argv.push_back(field.data());
+    argv.push_back(nullptr);
+    execvp(argv[0], argv.data());
+  }
+  ThrowUnsupported("{} ({} cannot be run)", kHowToGetPython, fields.front());
+}
+
+Output SweepOutput(const Invocation& invocation) {
+  return {invocation, {Format::kTable, Format::kJson, Format::kCsv, Format::kHtml}};
+}
+
+}  // namespace
+
+ExitStatus SweepCommand(const Invocation& invocation) {
+  const Arguments& arguments = invocation.arguments;
+  const Output output = SweepOutput(invocation);
+  std::vector<std::string> fields = {"command=sweep", "path=" + arguments.Text("SWEEP")};
+  for (const std::string name : {"store", "scheduler", "baseline"}) {
+    const std::string flag = "--" + name;
+    // As from a variable that a nightly script left unset.
+    if (arguments.Has(flag) && arguments.Text(flag).empty()) ThrowInvalid("{} is empty", flag);
+    fields.push_back(fmt::format("{}={}", name, arguments.Text(flag)));
+  }
+  if (arguments.Has("--fresh")) fields.emplace_back("fresh=true");
+  if (const std::optional<double> limit = arguments.Percent("--fail-above")) {
+    if (!arguments.Has("--baseline")) ThrowInvalid("--fail-above needs --baseline STORE");
+    fields.push_back(fmt::format("fail_above={}", *limit));
+  }
+  HandOverToPython(std::move(fields), invocation, output);
+}
+
+}  // namespace lamina::cli
