@@ -167,12 +167,16 @@ def _is_json(source: str) -> bool:
 def load_report(source: str | os.PathLike[str]) -> Report:
     """A report of any kind that any release saved, from its file or its JSON text.
 
-    A profile comes back as a `Profile`.
+    A profile comes back as a `Profile`, and a sweep as a `SweepReport`.
     """
     if isinstance(source, str) and _is_json(source):
         report = _core.read_report(_encoded(source))
     else:
         report = _core.load_report(os.fsencode(source))
+    if _core.report_kind(report) == "sweep":
+        from lamina._sweep.report import read_sweep_report
+
+        return read_sweep_report(Report(report).json())
     return Profile(report) if _core.report_kind(report) == "profile" else Report(report)
 
 

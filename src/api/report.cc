@@ -11,6 +11,7 @@
 #include "report/memory/memory_report.h"
 #include "report/outputs_report.h"
 #include "report/report.h"
+#include "text/decode.h"
 
 namespace lamina {
 namespace {
@@ -55,6 +56,14 @@ const ReportKind& FindReportKind(std::string_view name) {
   ThrowUnsupported("it is a report of the kind '{}', which this release does not know", name);
 }
 
+// Sweeps belong to the Python package, so only their text is kept.
+Report::Renderer SweepAsJson(std::string text) {
+  return [text = std::move(text)](const RenderOptions& options) {
+    if (options.format == Format::kJson) return text;
+    ThrowUnsupported("only the command and the Python package render a sweep");
+  };
+}
+
 // The other JSON that Lamina writes is for other programs to read.
 void RefuseOtherJson(const JsonReader& document) {
   if (document.Has("traceevents")) {
@@ -87,6 +96,11 @@ const void* Report::DataOfKind(std::string_view kind) const {
 Report Report::FromJson(std::string_view json) {
   const JsonReader document = JsonReader::Parse(json);
   CheckSchema(document);
+  if (document.Get<std::string>("kind") == "sweep") {
+    Report sweep(SweepAsJson(DecodeText(json)));
+    sweep.kind_ = "sweep";
+    return sweep;
+  }
   if (document.Has("kind")) return FindReportKind(document.Get<std::string>("kind")).read(document);
   RefuseOtherJson(document);
   for (const ReportKind& kind : kReportKinds) {

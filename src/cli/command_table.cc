@@ -245,8 +245,8 @@ std::vector<Command> AllCommands() {
           {MemorySpec(), MemoryCommand},   {InferenceSpec(), InferenceCommand},
           {CompileSpec(), CompileCommand}, {InspectSpec(), InspectCommand},
           {CompareSpec(), CompareCommand}, {DiffSpec(), DiffCommand},
-          {ShowSpec(), ShowCommand},       {SweepSpec(), SweepCommand}, {PlanSpec(), PlanCommand},
-          {KeygenSpec(), KeygenCommand}};
+          {ShowSpec(), ShowCommand},       {SweepSpec(), SweepCommand},
+          {PlanSpec(), PlanCommand},       {KeygenSpec(), KeygenCommand}};
 }
 
 }  // namespace lamina::cli

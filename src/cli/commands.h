@@ -33,4 +33,7 @@ ExitStatus SweepCommand(const Invocation& invocation);
 ExitStatus PlanCommand(const Invocation& invocation);
 ExitStatus KeygenCommand(const Invocation& invocation);
 
+// The rest of `lamina show`, for a sweep's report.
+[[noreturn]] void ShowSweep(const Invocation& invocation, std::string_view json);
+
 }  // namespace lamina::cli

@@ -1,12 +1,8 @@
 // Sweeps are written in Python. The command reads the flags, and then becomes an interpreter that
 // runs lamina._sweep.command.
 
-#include <unistd.h>
-
-#include <cstdlib>
-#include <filesystem>
-
 #include "base/error.h"
+#include "base/process/python.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -28,28 +24,13 @@ except ImportError as error:
 sys.exit(main(sys.argv[2:]))
 )";
 
-std::vector<std::string> Interpreters() {
-  const char* chosen = std::getenv("LAMINA_PYTHON");
-  if (chosen != nullptr && *chosen != '\0') return {chosen};
-  std::error_code ignored;
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  // A build folder has a script that knows where the package was built.
-  return {program + "-python", "python3"};
-}
-
 [[noreturn]] void HandOverToPython(std::vector<std::string> fields, const Invocation& invocation,
-                                   const Output& output) {
-  fields.insert(fields.begin(), {"", "-c", kStartSweepModule, kHowToGetPython});
+                                   const Output& output,
+                                   std::optional<std::string_view> input = std::nullopt) {
+  fields.insert(fields.begin(), {"-c", kStartSweepModule, kHowToGetPython});
   fields.push_back(fmt::format("format={}", FormatName(output.options().format)));
   fields.push_back("output=" + invocation.arguments.Text("--output"));
-  for (const std::string& interpreter : Interpreters()) {
-    fields.front() = interpreter;
-    std::vector<char*> argv;
-    for (std::string& field : fields) argv.push_back(field.data());
-    argv.push_back(nullptr);
-    execvp(argv[0], argv.data());
-  }
-  ThrowUnsupported("{} ({} cannot be run)", kHowToGetPython, fields.front());
+  ThrowUnsupported("{} ({})", kHowToGetPython, BecomePython(std::move(fields), input));
 }
 
 Output SweepOutput(const Invocation& invocation) {
@@ -74,6 +55,10 @@ ExitStatus SweepCommand(const Invocation& invocation) {
     fields.push_back(fmt::format("fail_above={}", *limit));
   }
   HandOverToPython(std::move(fields), invocation, output);
+}
+
+void ShowSweep(const Invocation& invocation, std::string_view json) {
+  HandOverToPython({"command=show"}, invocation, SweepOutput(invocation), json);
 }
 
 }  // namespace lamina::cli

@@ -3,12 +3,16 @@
 import csv
 import io
 import json
+import pickle
 import re
 from html.parser import HTMLParser
 
 import pytest
 
+import lamina
 from profiled_models import HOSTILE_NAMES, save_products
+from support import ROOT, lamina_error
+from support import lamina as command
 from sweep_support import Board
 
 
@@ -60,3 +64,30 @@ def test_names_stay_text_in_every_format(report, capsys):
     links = {value for name, value in page.attributes if name == "href"} - {"#closed"}
     assert links <= {f"#{value}" for name, value in page.attributes if name == "id"}
     assert (len(links), page.tags.count("circle"), page.texts.count("failed")) == (20, 16, 4)
+
+
+def test_a_saved_sweep_shows_again_as_it_did(report, lab):
+    saved = lab.folder / "saved.json"
+    report.save(saved)
+    assert lamina.load_report(saved) == pickle.loads(pickle.dumps(report)) == report
+    assert report.data.results[0].layers[0].name == HOSTILE_NAMES[0]
+    shown = command("show", saved)
+    assert shown.stdout == report.table() and "its check failed: 4 jobs failed" in shown.stderr
+    command("show", "/dev/stdin", "-o", lab.folder / "page.html", input=report.json())
+    assert (lab.folder / "page.html").read_text(encoding="utf-8") == report.html()
+
+    saved.write_text(f"[1/1] a progress line\n{report.json()}done\n", encoding="utf-16")
+    assert lamina.load_report(saved) == report
+    assert "only for those from profile" in lamina_error("show", saved, "--by", "op")
+    saved.write_text(report.json().replace('"median_us": null', '"median_us": "<b>"'))
+    assert "damaged" in lamina_error("show", saved)
+
+
+def test_stored_reports_still_show():
+    stored = sorted(ROOT.glob("tests/fixtures/sweep-*/lab.json"))
+    assert stored
+    for path in stored:
+        report = lamina.load_report(path)
+        for saved, now in zip(json.loads(path.read_text())["results"], report.to_dict()["results"], strict=True):
+            assert saved.items() <= now.items()
+        assert "no plan fits" in report.table() and "classifier" in report.html()

@@ -1,6 +1,7 @@
 """What `lamina sweep`, and `lamina show` for a sweep, do once their flags have been read.
 
-The arguments are NAME=VALUE, where an empty value stands for a flag that was not given.
+The arguments are NAME=VALUE, where an empty value stands for a flag that was not given. A saved
+report comes on standard input.
 """
 
 import os
@@ -9,19 +10,19 @@ import sys
 
 from lamina import _core
 from lamina._sweep.api import default_store, sweep
-from lamina._sweep.formats import document
-from lamina._sweep.report import SweepReport
+from lamina._sweep.report import SweepReport, read_sweep_report
 from lamina._sweep.text import path_text, printable
 from lamina.errors import DeviceError, Error, InvalidError, UnsupportedError
 
 
 def main(arguments: list[str]) -> int:
     given = {name: value for name, _, value in (word.partition("=") for word in arguments) if value}
+    is_new = given["command"] == "sweep"
     try:
-        report = _sweep(given) if given["command"] == "sweep" else _load(given)
+        report = _sweep(given) if is_new else read_sweep_report(sys.stdin.buffer.read().decode())
         _write(getattr(report, given["format"])(), given.get("output"))
     except KeyboardInterrupt:
-        if given["command"] == "sweep":
+        if is_new:
             _say(
                 "note", "interrupted; the store has every finished result, so start again to go on"
             )
@@ -33,7 +34,10 @@ def main(arguments: list[str]) -> int:
         if isinstance(error, UnsupportedError):
             return 3
         return 4 if isinstance(error, DeviceError) else 2
-    if report.failure is None or given["command"] != "sweep":
+    if report.failure is None:
+        return 0
+    if not is_new:
+        _say("note", f"its check failed: {report.failure}")
         return 0
     print(report.failure, file=sys.stderr)
     return 1
@@ -54,11 +58,6 @@ def _sweep(given: dict[str, str]) -> SweepReport:
         fail_above=float(given["fail_above"]) if "fail_above" in given else None,
         fresh="fresh" in given,
     )
-
-
-def _load(given: dict[str, str]) -> SweepReport:
-    with open(given["path"], "rb") as file:
-        return SweepReport(*document.read(file.read()))
 
 
 def _write(text: str, path: str | None) -> None:

@@ -1,17 +1,18 @@
 """The results of a whole sweep."""
 
-import json
+import os
 from dataclasses import dataclass
-from typing import Any
 
+from lamina import _core
 from lamina._sweep.formats import document, page, spreadsheet, table
 from lamina._sweep.formats.summary import failure_text
 from lamina._sweep.results import SweepResult
+from lamina.report import GroupBy, Report
 
 
 @dataclass(frozen=True, repr=False)
-class SweepReport:
-    """Every job's result, by model, machine and options. Printing one shows its table."""
+class SweepReport(Report):
+    """Every job's result, by model, machine and options."""
 
     name: str
     version: str
@@ -19,27 +20,24 @@ class SweepReport:
     fail_above_percent: float | None = None
 
     @property
+    def kind(self) -> str:
+        return "sweep"
+
+    @property
     def failure(self) -> str | None:
         """How many jobs failed or regressed, or None."""
         return failure_text(self.results)
 
-    def table(self) -> str:
+    def table(self, *, top: int | None = None, width: int = 0, color: bool = False) -> str:
+        """Every result, with names in full, whatever the arguments."""
         return table.render(self)
 
-    def csv(self) -> str:
-        return spreadsheet.render(self)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        _core.write_file(os.fsencode(path), self.json().encode())
 
-    def json(self) -> str:
-        return "".join(document.pieces(self))
+    def _render(self, form: str, by: GroupBy = "kernel", top: int | None = None) -> str:
+        return {"json": document.render, "csv": spreadsheet.render, "html": page.render}[form](self)
 
-    def html(self) -> str:
-        """A self-contained page."""
-        return page.render(self)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The JSON document, parsed."""
-        parsed: dict[str, Any] = json.loads(self.json())
-        return parsed
-
-    def __repr__(self) -> str:
-        return self.table().rstrip("\n")
+def read_sweep_report(text: str) -> SweepReport:
+    return SweepReport(*document.read(text))

@@ -14,7 +14,7 @@ namespace lamina::remote {
 struct AgentOptions {
   std::optional<Digest> key;
   std::string cache_folder;  // Agents that share one also share their queue.
-  std::string job_log;  // A file, or empty.
+  std::string job_log;       // A file, or empty.
   int64_t cache_limit_bytes = int64_t{1} << 30;
   int64_t memory_limit_bytes = 0;  // For each worker.
   double time_limit_seconds = 3600;

@@ -69,7 +69,7 @@ constexpr std::array<platform::LongOption, 11> kAgentFlags = {{{"listen", true},
                                                                {"time-limit", true},
                                                                {"stall-limit", true},
                                                                {"job-log", true},
-{"version"},
+                                                               {"version"},
                                                                {"help"}}};
 
 void ReadFlag(std::string_view name, const std::string& value, AgentCommand& command) {

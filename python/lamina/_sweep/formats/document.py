@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from lamina._sweep.results import Comparison, MovedLayer, SweepResult, pack_layers
-from lamina.errors import InvalidError, UnsupportedError
+from lamina.errors import InvalidError
 
 if TYPE_CHECKING:
     from lamina._sweep.report import SweepReport
@@ -15,7 +15,11 @@ _SCHEMA = 1
 _PLAIN_FIELDS = [field.name for field in fields(SweepResult) if not field.name.startswith("_")]
 
 
-def pieces(report: "SweepReport") -> Iterator[str]:
+def render(report: "SweepReport") -> str:
+    return "".join(_pieces(report))
+
+
+def _pieces(report: "SweepReport") -> Iterator[str]:
     """The document, with a line for each result."""
     head = {
         "schema": _SCHEMA,
@@ -41,14 +45,12 @@ def _result_fields(result: SweepResult) -> dict[str, Any]:
     return written | {"layers": [layer._asdict() for layer in result.layers]}
 
 
-def read(text: str | bytes) -> tuple[str, str, tuple[SweepResult, ...], float | None]:
+def read(text: str) -> tuple[str, str, tuple[SweepResult, ...], float | None]:
     """The fields of a `SweepReport`."""
     try:
-        document = json.loads(text)
-        if document["schema"] > _SCHEMA:
-            raise UnsupportedError(
-                f"the sweep has schema {document['schema']}, from a later Lamina"
-            )
+        # A log may have progress lines around the document.
+        start = ("\n" + text).find("\n{")
+        document, _ = json.JSONDecoder().raw_decode(text, start if start >= 0 else text.find("{"))
         return (
             _text(document["name"]),
             _text(document["version"]),
