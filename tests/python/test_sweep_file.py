@@ -16,6 +16,7 @@ OPTIONS = MODELS + "[options]\n"
 MISTAKES = {
     "": "it lists no models",
     'models = ["a.onnx"\nmachines = []': r"not valid TOML.*line 2",
+    'models =\u00a0["*.onnx"]': "line 1 has a no-break space",
     'model = ["*.onnx"]': "did you mean 'models'",
     'models = ["*.onxx"]': r"model 1: no file matches '\*.onxx'",
     'models = ["."]': "is a folder",
@@ -53,7 +54,7 @@ MISTAKES = {
 @pytest.mark.parametrize("text", MISTAKES, ids=MISTAKES.values())
 def test_mistakes_are_named(lab, text):
     lab.add_models(2)
-    lab.grid.write_text(text)
+    lab.grid.write_text(text, encoding="utf-8")
     with pytest.raises(lamina.InvalidError, match=f"lab.toml: .*{MISTAKES[text]}") as raised:
         lab.sweep()
     assert "hunter2" not in str(raised.value) and not lab.store.exists()

@@ -88,6 +88,8 @@ def test_stored_reports_still_show():
     assert stored
     for path in stored:
         report = lamina.load_report(path)
-        for saved, now in zip(json.loads(path.read_text())["results"], report.to_dict()["results"], strict=True):
+        for saved, now in zip(
+            json.loads(path.read_text())["results"], report.to_dict()["results"], strict=True
+        ):
             assert saved.items() <= now.items()
         assert "no plan fits" in report.table() and "classifier" in report.html()

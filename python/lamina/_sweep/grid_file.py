@@ -1,10 +1,13 @@
 """Reading a sweep's TOML file, and naming its mistakes before anything runs."""
 
 import glob
+import io
 import json
 import math
 import os
+import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -62,14 +65,23 @@ def _parse(path: str) -> dict[str, Any]:
             contents = file.read(_MOST_FILE_BYTES + 1)
         if len(contents) > _MOST_FILE_BYTES:
             raise LimitError("a sweep file may be at most 1 MiB")
-        return tomllib.loads(contents.decode(json.detect_encoding(contents)))
+        text = io.TextIOWrapper(io.BytesIO(contents), json.detect_encoding(contents)).read()
+        return tomllib.loads(text)
     except OSError as error:
         raise InvalidError(f"cannot read it: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = contents.count(b"\n", 0, error.start) + 1
         raise InvalidError(f"line {line} is not UTF-8; save the file in that encoding") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InvalidError(f"it is not valid TOML: {error}") from None
+        raise InvalidError(f"it is not valid TOML: {error}{_lookalike(text)}") from None
+
+
+def _lookalike(text: str) -> str:
+    """Text pasted from a page has spaces and quotes that look right, and are not."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := re.search("[\u00a0\u2018\u2019\u201c\u201d]", line.partition("#")[0]):
+            return f"; line {number} has a {unicodedata.name(found[0]).lower()}"
+    return ""
 
 
 def _check_keys(document: dict[str, Any]) -> None:
