@@ -1,7 +1,6 @@
-"""Measures arenas, resident memory, the cost of budgets and the packer, and prints Markdown tables.
+"""Measures arenas, the cost of budgets and the packer, and prints Markdown tables.
 
 Usage: memory.py ZOO_FOLDER [--data FOLDER]. The exit status is 1 if a figure misses its target.
-It needs GNU time (the Debian package `time`).
 """
 
 from __future__ import annotations
@@ -37,7 +36,6 @@ ARENA_TARGETS = {
     "minilm": None,
     "vit_small": None,
 }
-RESIDENT_ALLOWANCE = 12 * MIB
 # A model, its budget in MiB, and the most that this may cost in latency.
 BUDGETS = [
     ("mobilenet_v2", 1.5, 1.25),
@@ -98,23 +96,13 @@ def print_table(header: list[str], rows: Iterable[Row]) -> bool:
     return all_met
 
 
-def peak_resident_bytes(program: Path, scratch: Path) -> int:
-    """GNU time starts the command, because a child of Python inherits Python's own peak."""
-    log = scratch / "resident.txt"
-    run("run", program, "--threads", 1, wrapper=("time", "--format=%M", f"--output={log}"))
-    return int(log.read_text()) * 1024
-
-
 def arena_row(model: Path, target: float | None, scratch: Path, *options: str) -> Row:
     program = scratch / "model.lam"
     run("compile", model, "--threads", 1, "-o", program, *options)
     plan = report("memory", program, "--threads", 1)
     arena, bound = plan["arena_bytes"], plan["lower_bound_bytes"]
-    planned = program.stat().st_size + arena + plan["io_bytes"]
-    resident = peak_resident_bytes(program, scratch)
-    met = arena <= 1.01 * bound and resident <= planned + RESIDENT_ALLOWANCE
+    met = arena <= 1.01 * bound
     cells = [model.stem, mebibytes(arena), f"{100 * (arena / bound - 1):.2f}%", str(target or "")]
-    cells += [mebibytes(planned), mebibytes(resident)]
     return Row(cells, met and (target is None or arena <= target * MIB))
 
 
@@ -185,7 +173,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         header = ["Model", "Arena (MiB)", "Over the bound", "Target (MiB)"]
-        header += ["File + arena + I/O (MiB)", "Peak resident (MiB)"]
         met = print_table(header, arena_rows(options.zoo, options.data, scratch))
         header = ["Model", "Budget (MiB)", "Default arena (MiB)", "Arena (MiB)", "Latency ratio"]
         met &= print_table(header, budget_rows(options.zoo, scratch))

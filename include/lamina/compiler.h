@@ -49,6 +49,12 @@ struct BuildOptions {
   int threads = 0;                      // To plan memory for. A module may use another count.
   std::optional<int64_t> memory_budget_bytes;  // For the arena. Missing it throws BudgetError.
   Machine machine;  // Where it will run, which gives the default target, threads and GPU limits.
+  // For weights, arena, inputs, outputs and all else. Missing it throws BudgetError.
+  std::optional<int64_t> total_memory_bytes;
+  std::string prefer;  // "speed", or "size", under which the weights never outgrow the source's.
+  // Leaves out the weights, to save time and memory. Reports that need no run take such a program,
+  // but it cannot be run or saved.
+  bool describe_only = false;
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -12,6 +12,7 @@
 
 #include "lamina/program.h"
 #include "lamina/summary.h"
+#include "lamina/total_memory.h"
 
 namespace lamina {
 
@@ -110,7 +111,7 @@ struct ProfileRow {
   std::vector<float> samples_us;  // One for each run. Files do not keep these.
 };
 
-struct ProfileReport {
+struct ProfileReport : TotalMemory {
   static constexpr std::string_view kKind = "profile";
 
   struct Bandwidth {
@@ -156,11 +157,7 @@ struct ProfileReport {
   bool has_counters = false;  // They were asked for, even if the machine has none.
   Ceilings ceilings;
 
-  int64_t arena_bytes = 0;  // For the VM, its pool.
   int64_t peak_bytes = 0;
-  int64_t constant_bytes = 0;
-  int64_t io_bytes = 0;
-  int64_t texture_bytes = 0;
   std::vector<PlannedBuffer> buffers;  // Step i runs kernel i.
 
   std::vector<Span> timeline;
@@ -181,9 +178,11 @@ struct MemoryRow {
   int64_t live_bytes = 0;
   int32_t step = -1;       // In the plan. When measured, 0 if it ran and -1 if not.
   int64_t strip_rows = 0;  // If it runs strip by strip.
+
+  int64_t total_bytes() const;  // Its workspace, inputs, outputs and constants.
 };
 
-struct MemoryReport {
+struct MemoryReport : TotalMemory {
   static constexpr std::string_view kKind = "memory";
 
   struct FunctionPeak {
@@ -214,12 +213,8 @@ struct MemoryReport {
   bool measured = false;  // On the VM, rather than planned.
   int threads = 1;
   std::optional<int64_t> budget_bytes;
-  int64_t arena_bytes = 0;  // For the VM, its pool.
   int64_t lower_bound_bytes = 0;
-  int64_t constant_bytes = 0;
-  int64_t io_bytes = 0;
-  int64_t texture_bytes = 0;
-  int64_t activation_texture_bytes = 0;  // All of those but the weights'.
+  int64_t activation_texture_bytes = 0;  // All textures but the weights'.
 
   std::vector<MemoryRow> devices;  // The whole model on each device that it uses, the CPU first.
   std::vector<MemoryRow> calls;

@@ -17,6 +17,8 @@ class BuildArguments(TypedDict, total=False):
     executor: Literal["graph", "vm"] | None
     threads: int | None
     memory_budget: int | str | None
+    total_memory: int | str | None
+    prefer: Literal["speed", "size"] | None
     float16_storage: bool
 
 

@@ -96,16 +96,26 @@ class _Measurement(Record):
     warnings: tuple[str, ...]
 
 
-class ProfileData(_Measurement):
+class _TotalMemory(Record):
+    """The total is the sum of the six fields that follow it."""
+
+    total_bytes: int
+    constant_bytes: int
+    arena_bytes: int
+    io_bytes: int
+    state_bytes: int
+    texture_bytes: int
+    runtime_bytes: int
+    source_constant_bytes: int | None
+
+
+class ProfileData(_Measurement, _TotalMemory):
     executor: str
     runs: int
     total_us: float
     total_median_us: float
     overhead_us: float
     peak_bytes: int
-    arena_bytes: int
-    constant_bytes: int
-    io_bytes: int
     rows: tuple[ProfileRow, ...]
     functions: tuple[ProfileRow, ...]
     instructions: tuple[ProfileRow, ...]
@@ -140,15 +150,12 @@ class MemoryRow(Record):
     live_bytes: int
 
 
-class MemoryData(Record):
+class MemoryData(_TotalMemory):
     model: str
     measured: bool
     threads: int
-    arena_bytes: int
     lower_bound_bytes: int
     budget_bytes: int | None
-    constant_bytes: int
-    io_bytes: int
     peak: Record
     functions: tuple[MemoryRow, ...]
     buffers: tuple[PlannedBuffer, ...]

@@ -50,8 +50,10 @@ std::vector<FunctionInfo> FunctionMetadata(const Program& program) {
 }
 
 Report Inspect(const Source& source, const BuildOptions& options) {
+  BuildOptions without_weights = options;
+  without_weights.describe_only = true;
   try {
-    return Report::Of(InspectProgram(Build(source, options)));
+    return Report::Of(InspectProgram(Build(source, without_weights)));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported || source.is_compiled()) throw;
     InspectReport report = source.impl().Survey();

@@ -1,8 +1,12 @@
+#include <algorithm>
+
 #include "api/source_impl.h"
 #include "base/error.h"
+#include "base/option_spelling.h"
 #include "base/option_table.h"
 #include "compiler/compile.h"
 #include "program/plan/plan_arena.h"
+#include "program/plan/total_memory.h"
 #include "session/module_impl.h"
 
 namespace lamina {
@@ -33,6 +37,12 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   compile.shapes = options.shapes;
   compile.threads = options.threads > 0 ? options.threads : machine.default_threads();
   compile.memory_budget_bytes = options.memory_budget_bytes;
+  compile.total_memory_bytes = options.total_memory_bytes;
+  compile.packed_sizes_only = options.describe_only;
+  compile.prefers_size = options.prefer == "size";
+  if (!options.prefer.empty() && !compile.prefers_size && options.prefer != "speed") {
+    ThrowInvalid("{} is unknown; choose speed or size", SpellOption("prefer", options.prefer));
+  }
   return compile;
 }
 
@@ -49,6 +59,7 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
   const auto build_twin = [source, options](Twin twin) {
     CompileOptions changed = options;
     changed.memory_budget_bytes.reset();
+    changed.total_memory_bytes.reset();
     changed.fuse = options.fuse && twin != Twin::kUnfused;
     changed.reference_kernels = twin == Twin::kReference;
     return CompileSource(source, changed);
@@ -60,12 +71,24 @@ void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) 
   const ProgramDef& def = program.impl().def();
   if (!def.plan) ThrowInvalid("a memory budget needs a static program, but this one needs the VM");
   const int threads = options.threads > 0 ? options.threads : def.plan->threads;
-  const int64_t arena_bytes = PlanForThreads(def, threads).arena_bytes;
-  if (arena_bytes <= *options.memory_budget_bytes) return;
-  throw BudgetError(fmt::format(
-      "the program's arena is {} ({} bytes), over the budget of {}; compile the ONNX model with "
-      "that budget to make it fit",
-      FormatBytes(arena_bytes), arena_bytes, FormatBytes(*options.memory_budget_bytes)));
+  const TotalMemory total = PlannedTotal(def, PlanForThreads(def, threads));
+  const auto check = [](std::string_view what, int64_t bytes, std::optional<int64_t> budget) {
+    if (!budget || bytes <= *budget) return;
+    throw BudgetError(
+        fmt::format("the program's {} is {}, over the budget of {}; compile the ONNX model with "
+                    "that budget to make it fit",
+                    what, FormatExactBytes(bytes), FormatBytes(*budget)));
+  };
+  check("arena", total.arena_bytes, options.memory_budget_bytes);
+  check("total", total.total_bytes(), options.total_memory_bytes);
+}
+
+bool HasOutgrownItsSource(const ProgramDef& program) {
+  const auto has_grown = [](const TensorDef& tensor) {
+    return tensor.is_packed && std::ssize(tensor.data.bytes) > ByteSize(tensor.dtype, tensor.shape);
+  };
+  return ConstantBytes(program) > program.source_constant_bytes.value_or(0) &&
+         std::any_of(program.tensors.begin(), program.tensors.end(), has_grown);
 }
 
 void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
@@ -87,7 +110,9 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
     if (MayBeEqual(input.shape, shape)) continue;
     refuse(fmt::format("input '{}' of shape {}", name, DeclaredShape(input)), shape.ToString());
   }
-  if (options.memory_budget_bytes) CheckBudgetOfCompiled(program, options);
+  if (asked.prefers_size && HasOutgrownItsSource(def)) refuse("speed", "size");
+  if (options.memory_budget_bytes || options.total_memory_bytes)
+    CheckBudgetOfCompiled(program, options);
 }
 
 }  // namespace

@@ -69,4 +69,13 @@ std::string_view Trimmed(std::string_view text, std::string_view padding) {
   return text.substr(0, text.find_last_not_of(padding) + 1);
 }
 
+bool ListsWord(std::string_view list, std::string_view word) {
+  while (!list.empty()) {
+    const size_t length = std::min(list.find(' '), list.size());
+    if (list.substr(0, length) == word) return true;
+    list.remove_prefix(std::min(length + 1, list.size()));
+  }
+  return false;
+}
+
 }  // namespace lamina

@@ -17,4 +17,7 @@ std::optional<int64_t> ParseBytes(std::string_view text);
 
 std::string_view Trimmed(std::string_view text, std::string_view padding = " ");
 
+// Whether `word` is among those of `list`, which are separated by spaces.
+bool ListsWord(std::string_view list, std::string_view word);
+
 }  // namespace lamina

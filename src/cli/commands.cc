@@ -56,12 +56,12 @@ ExitStatus BenchCommand(const Invocation& invocation) {
 ExitStatus MemoryCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv, Format::kHtml});
   const ModelJob job(invocation);
-  const Program program = job.Build();
+  const Program program = job.Describe();
   const std::string& asked = job.build_options().executor;
   if ((asked.empty() ? program.executor() : asked) == "graph") {
     return output.Write(PlannedMemory(program, job.build_options().threads));
   }
-  Module module = job.Load(program);
+  Module module = job.Load(job.Build());
   invocation.console.Note("the VM has no memory plan, so these figures are measured by running");
   return output.Write(MeasuredMemory(module));
 }
@@ -102,7 +102,7 @@ ExitStatus InspectCommand(const Invocation& invocation) {
   if (other_views > 1) ThrowInvalid("choose one of --graph-json, --metadata and --bytecode");
   const ModelJob job(invocation);
   if (other_views == 1) {
-    output.Write(TvmOrBytecodeText(arguments, job.Build()));
+    output.Write(TvmOrBytecodeText(arguments, job.Describe()));
     return kExitSuccess;
   }
   const ExitStatus status = output.Write(Inspect(job.source(), job.build_options()));

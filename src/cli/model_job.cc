@@ -39,12 +39,18 @@ ModelJob::ModelJob(const Invocation& invocation)
   build_options_.machine = module_options_.machine;
 }
 
-Program ModelJob::Build() const {
+Program ModelJob::Describe() const {
+  BuildOptions options = build_options_;
+  options.describe_only = true;
+  return BuildWith(options);
+}
+
+Program ModelJob::BuildWith(const BuildOptions& options) const {
   console_.Progress("Compiling", 0, 0);
-  Program program = lamina::Build(source_, build_options_);
+  Program program = lamina::Build(source_, options);
   if (!build_options_.executor.empty() || !inputs_.CarriesChangeShape(program)) return program;
   console_.Note("a carried state changes its shape from run to run, so the model runs on the VM");
-  BuildOptions open_shapes = build_options_;
+  BuildOptions open_shapes = options;
   open_shapes.shapes.clear();
   return lamina::Build(source_, open_shapes);
 }

@@ -14,11 +14,15 @@ class ModelJob {
   const Source& source() const { return source_; }
   const BuildOptions& build_options() const { return build_options_; }
 
-  Program Build() const;
+  Program Build() const { return BuildWith(build_options_); }
+  // For reports that need no run.
+  Program Describe() const;
   // With all inputs set. `executor`, if given, wins over the program's own.
   Module Load(const Program& program, const std::string& executor = "") const;
 
  private:
+  Program BuildWith(const BuildOptions& options) const;
+
   Console& console_;
   Source source_;
   InputFlags inputs_;

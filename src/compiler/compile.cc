@@ -6,8 +6,8 @@
 #include "base/limits.h"
 #include "base/option_spelling.h"
 #include "base/ports.h"
-#include "compiler/cost/choose_kernels.h"
 #include "compiler/lower.h"
+#include "compiler/memory/meet_budgets.h"
 #include "compiler/memory/plan_memory.h"
 #include "compiler/pack_weights.h"
 #include "compiler/passes/normalize/constant_folder.h"
@@ -107,14 +107,15 @@ std::optional<std::string> WhyDynamic(const Model& model) {
 }
 
 void CheckPlannable(const std::optional<std::string>& why_dynamic, const CompileOptions& options) {
-  if (options.memory_budget_bytes && options.executor == ExecutorKind::kVm) {
+  const bool has_budget = options.memory_budget_bytes || options.total_memory_bytes;
+  if (has_budget && options.executor == ExecutorKind::kVm) {
     ThrowInvalid(
         "a memory budget bounds the graph executor's arena, so it cannot be used with the VM");
   }
   if (why_dynamic && options.executor == ExecutorKind::kGraph) {
     ThrowInvalid("the graph executor needs a static model, but {}", *why_dynamic);
   }
-  if (why_dynamic && options.memory_budget_bytes) {
+  if (why_dynamic && has_budget) {
     ThrowInvalid("a memory budget needs a static model, but {}", *why_dynamic);
   }
 }
@@ -122,6 +123,7 @@ void CheckPlannable(const std::optional<std::string>& why_dynamic, const Compile
 }  // namespace
 
 LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
+  const int64_t source_constant_bytes = WeightBytes(*model);
   Normalize(*model, options);
   if (options.fuse) Optimize(*model);
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
@@ -134,6 +136,7 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
   ProgramDef program = Lower(*model);
   model.reset();
   program.registry = options.registry;
+  program.source_constant_bytes = source_constant_bytes;
   if (options.reference_kernels) {
     for (TensorDef& tensor : program.tensors) tensor.device = DeviceKind::kCpu;
   } else if (uses_gpu) {
@@ -151,9 +154,7 @@ ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) 
   program.processor = options.processor;
   program.executor =
       options.executor.value_or(lowered.why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
-  ChooseKernels(program, options);
-  if (!lowered.why_dynamic) PlanMemory(program, options);
-  return program;
+  return MeetBudgets(std::move(program), !lowered.why_dynamic, options);
 }
 
 ProgramDef Finish(ProgramDef planned, const CompileOptions& options) {

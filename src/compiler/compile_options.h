@@ -36,7 +36,9 @@ struct CompileOptions {
   std::optional<ExecutorKind> executor;
   std::map<std::string, Shape> shapes;  // By input name. They are compiled in.
   int threads = 1;
-  std::optional<int64_t> memory_budget_bytes;
+  std::optional<int64_t> memory_budget_bytes;  // For the arena.
+  std::optional<int64_t> total_memory_bytes;
+  bool prefers_size = false;
   // Off, every ONNX tensor that depends on an input is the output of some call.
   bool fuse = true;
   // The same calls and tensors, under the same ids, but with reference kernels and plain weights.

@@ -7,6 +7,8 @@
 #include "base/format.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/parse.h"
+#include "compiler/keys.h"
 #include "platform/denormals.h"
 
 namespace lamina {
@@ -16,37 +18,12 @@ namespace {
 constexpr int64_t kLeastBytesToPackInParallel = 2 << 20;
 
 struct PackingJob {
-  CallId call;
+  const Call* call;
+  CallOperands plain;
+  std::vector<SharedBytes> plain_bytes;  // Keeps those operands alive until the job is done.
   int input;
   TensorId packed;
-  int64_t offset;
   int64_t size;
-};
-
-// Finds calls that would pack the same weights in the same way, as tied layers do.
-class SharedPackings {
- public:
-  // The first such call, which may be this one.
-  CallId FirstLike(const ProgramDef& program, CallId id) {
-    const Call& call = program.calls[id];
-    std::vector<TensorId> weights = call.inputs;
-    for (int input = 0; input < std::ssize(weights); ++input) {
-      if (weights[input] != kNoTensor && !call.variant->packed_inputs.Has(input))
-        weights[input] = kAnyTensor;
-    }
-    std::vector<CallId>& candidates = calls_[{call.variant, weights}];
-    for (const CallId candidate : candidates) {
-      if (program.calls[candidate].attrs == call.attrs) return candidate;
-    }
-    if (candidates.size() < kMostCandidates) candidates.push_back(id);
-    return id;
-  }
-
- private:
-  static constexpr TensorId kAnyTensor = kNoTensor - 1;
-  static constexpr size_t kMostCandidates = 16;  // Keeps the search linear.
-
-  std::map<std::pair<const Variant*, std::vector<TensorId>>, std::vector<CallId>> calls_;
 };
 
 // Weights that are used in many different ways are packed once for each.
@@ -62,61 +39,99 @@ void CheckPackedSize(const ProgramDef& program, int64_t packed_bytes) {
   }
 }
 
+PackingJob PlanPacking(ProgramDef& program, const Call& call, int input) {
+  PackingJob job{
+      &call, CallOperands(program, call), {}, input, static_cast<TensorId>(program.tensors.size())};
+  job.size = call.variant->packed_bytes(job.plain.operation(), input);
+  for (const TensorId id : call.inputs) {
+    if (id != kNoTensor) job.plain_bytes.push_back(program.tensors[id].data);
+  }
+  TensorDef packed = program.tensors[call.inputs[input]];
+  packed.is_packed = true;
+  packed.data = {};
+  program.tensors.push_back(std::move(packed));
+  return job;
+}
+
+// Points the calls at new tensors, which the jobs are to fill.
+std::vector<PackingJob> PlanPackings(ProgramDef& program) {
+  std::vector<PackingJob> jobs;
+  std::map<std::pair<std::string, int>, TensorId> packed_ids;
+  for (Call& call : program.calls) {
+    if (call.variant == nullptr || call.variant->packed_inputs.empty()) continue;
+    const std::string key = PackingKey(call, *call.variant);
+    std::vector<TensorId> inputs = call.inputs;
+    for (int input = 0; input < std::ssize(inputs); ++input) {
+      if (inputs[input] == kNoTensor || !call.variant->packed_inputs.Has(input)) continue;
+      const auto [entry, is_new] = packed_ids.try_emplace({key, input});
+      if (is_new) entry->second = jobs.emplace_back(PlanPacking(program, call, input)).packed;
+      inputs[input] = entry->second;
+    }
+    call.inputs = std::move(inputs);
+  }
+  return jobs;
+}
+
+void RunPacking(PackingJob& job, std::span<std::byte> packed) {
+  const platform::FlushDenormals like_the_workers;
+  const Variant& variant = *job.call->variant;
+  const Operation op = job.plain.operation();
+  const int64_t scratch_bytes = PackScratchBytes(variant, op);
+  const std::shared_ptr<std::byte> scratch = AllocateBytes(scratch_bytes);
+  variant.pack(op, job.input, packed,
+               Workspace({scratch.get(), static_cast<size_t>(scratch_bytes)}));
+  job.plain_bytes.clear();
+}
+
 }  // namespace
 
-void PackWeights(ProgramDef& program, bool sizes_only) {
-  struct Rebinding {
-    CallId call;
-    int input;
-    TensorId packed;
-  };
-  std::vector<PackingJob> jobs;
-  std::vector<Rebinding> rebindings;
-  std::map<std::pair<CallId, int>, TensorId> packed_ids;
-  SharedPackings shared;
-  int64_t total_bytes = 0;
-  for (CallId id = 0; id < std::ssize(program.calls); ++id) {
-    const Call& call = program.calls[id];
-    if (call.variant == nullptr || call.variant->packed_inputs.empty()) continue;
-    const CallId first = shared.FirstLike(program, id);
-    for (int input = 0; input < std::ssize(call.inputs); ++input) {
-      if (call.inputs[input] == kNoTensor || !call.variant->packed_inputs.Has(input)) continue;
-      if (first == id) {
-        const int64_t size =
-            call.variant->packed_bytes(CallOperands(program, call).operation(), input);
-        const auto packed = static_cast<TensorId>(program.tensors.size());
-        program.tensors.push_back(program.tensors[call.inputs[input]]);
-        program.tensors.back().data = {};
-        packed_ids[{id, input}] = packed;
-        jobs.push_back({id, input, packed, total_bytes, size});
-        total_bytes = CheckedAdd(total_bytes, RoundUp(size, kAlignment));
-      }
-      rebindings.push_back({id, input, packed_ids.at({first, input})});
+std::string PackingKey(const Call& call, const Variant& variant) {
+  std::string key = fmt::format("{} {} {}", variant.id, variant.op, variant.packing_version);
+  for (int input = 0; input < std::ssize(call.inputs); ++input) {
+    if (call.inputs[input] == kNoTensor) continue;
+    if (variant.packed_inputs.Has(input)) {
+      key += fmt::format(" {}={}", input, call.inputs[input]);
+    } else if (!variant.packing_attributes) {
+      key += fmt::format(" {}", input);
     }
   }
-
-  CheckPackedSize(program, total_bytes);
-
-  // One block, in the order of use, so that it can sit on huge pages and be read straight through.
-  const std::shared_ptr<std::byte> block = AllocateBytes(total_bytes);
-  ThreadPool pool(sizes_only || total_bytes < kLeastBytesToPackInParallel
-                      ? 1
-                      : std::min(DefaultThreadCount(), 8));
-  pool.ParallelFor(std::ssize(jobs), [&](int64_t index, int /*worker*/) {
-    const platform::FlushDenormals like_the_workers;
-    const PackingJob& job = jobs[index];
-    const Call& call = program.calls[job.call];
-    const std::span<std::byte> bytes(block.get() + job.offset, job.size);
-    if (!sizes_only) call.variant->pack(CallOperands(program, call).operation(), job.input, bytes);
-    program.tensors[job.packed].is_packed = true;
-    program.tensors[job.packed].data = {bytes, block};
-  });
-
-  for (const Rebinding& rebinding : rebindings) {
-    program.calls[rebinding.call].inputs[rebinding.input] = rebinding.packed;
+  Attributes attributes = call.attrs;
+  for (const Attribute& attribute : call.attrs.entries()) {
+    if (variant.packing_attributes && !ListsWord(*variant.packing_attributes, attribute.name)) {
+      attributes.Erase(attribute.name);
+    }
   }
+  return key + AttributesKey(attributes);
+}
+
+void PackWeights(ProgramDef& program, bool sizes_only) {
+  std::vector<PackingJob> jobs = PlanPackings(program);
+  std::vector<int64_t> offsets;
+  int64_t total_bytes = 0;
+  int64_t largest_bytes = 0;
+  for (const PackingJob& job : jobs) {
+    offsets.push_back(sizes_only ? 0 : total_bytes);
+    total_bytes = CheckedAdd(total_bytes, RoundUp(job.size, kAlignment));
+    largest_bytes = std::max(largest_bytes, job.size);
+  }
+  CheckPackedSize(program, total_bytes);
   DropUnreadConstants(program);
   if (program.plan) program.plan->placements.resize(program.tensors.size());
+
+  // One block, in the order of use, so that it can sit on huge pages and be read straight through.
+  const std::shared_ptr<std::byte> block = AllocateBytes(sizes_only ? largest_bytes : total_bytes);
+  const auto place = [&](int64_t job) {
+    return std::span(block.get() + offsets[job], jobs[job].size);
+  };
+  for (int64_t job = 0; job < std::ssize(jobs); ++job) {
+    program.tensors[jobs[job].packed].data = {place(job), block};
+  }
+  program.lacks_weights = sizes_only;
+  if (sizes_only) return;
+  ThreadPool pool(total_bytes < kLeastBytesToPackInParallel ? 1
+                                                            : std::min(DefaultThreadCount(), 8));
+  pool.ParallelFor(std::ssize(jobs),
+                   [&](int64_t job, int /*worker*/) { RunPacking(jobs[job], place(job)); });
 }
 
 }  // namespace lamina

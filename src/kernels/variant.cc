@@ -57,6 +57,11 @@ int64_t WorkspaceBytes(const Variant& variant, const Operation& op, const Kernel
   return RoundUp(variant.workspace_bytes(op, setup), kAlignment);
 }
 
+int64_t PackScratchBytes(const Variant& variant, const Operation& op) {
+  return variant.pack_scratch_bytes != nullptr ? RoundUp(variant.pack_scratch_bytes(op), kAlignment)
+                                               : 0;
+}
+
 double Flops(const Variant& variant, const Operation& op) {
   if (AllOutputsEmpty(op)) return 0;
   if (variant.flops != nullptr) return variant.flops(op);

@@ -87,7 +87,12 @@ struct Variant {
   int packing_version = 1;
   bool retired = false;
   int64_t (*packed_bytes)(const Operation& op, int input) = nullptr;
-  void (*pack)(const Operation& op, int input, std::span<std::byte> packed) = nullptr;
+  void (*pack)(const Operation& op, int input, std::span<std::byte> packed,
+               Workspace scratch) = nullptr;
+  int64_t (*pack_scratch_bytes)(const Operation& op) = nullptr;  // Null: none.
+  // If set, the packing depends on only these attributes, separated by spaces, and on no other
+  // input's presence. Layers that differ in the rest then share their weights.
+  std::optional<std::string_view> packing_attributes;
 
   // What the memory planner may do with it.
   InputSet
@@ -114,6 +119,7 @@ void CheckParameters(const Variant& variant, const KernelParameters& parameters)
 
 // These fill in the defaults. Shapes must be static.
 int64_t WorkspaceBytes(const Variant& variant, const Operation& op, const KernelSetup& setup);
+int64_t PackScratchBytes(const Variant& variant, const Operation& op);
 double Flops(const Variant& variant, const Operation& op);
 
 // The usual `prepare`, for a kernel that is built from the same two arguments.

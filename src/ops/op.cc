@@ -3,18 +3,10 @@
 #include <algorithm>
 
 #include "base/memory.h"
+#include "base/parse.h"
 
 namespace lamina {
 namespace {
-
-bool ListsWord(std::string_view list, std::string_view word) {
-  while (!list.empty()) {
-    const size_t length = std::min(list.find(' '), list.size());
-    if (list.substr(0, length) == word) return true;
-    list.remove_prefix(std::min(length + 1, list.size()));
-  }
-  return false;
-}
 
 void CheckCount(std::string_view what, int count, Arity arity) {
   if (count < arity.min)

@@ -4,6 +4,11 @@
 
 namespace lamina {
 
+void RequireWeights(const ProgramDef& program) {
+  if (program.lacks_weights)
+    ThrowInvalid("the program was built only to be described, and has no weights");
+}
+
 void DropUnreadConstants(ProgramDef& program) {
   std::vector<bool> read(program.tensors.size());
   for (const Call& call : program.calls) {

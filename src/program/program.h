@@ -90,9 +90,14 @@ struct ProgramDef {
   std::vector<Call> calls;          // Each function's are in the order in which they run.
   std::vector<Function> functions;  // The first is "__main__".
   std::optional<StaticPlan> plan;
-  std::vector<Layer> layers;  // In the model's order.
+  bool lacks_weights = false;  // Not stored. Its packed tensors have sizes, but no contents.
+  std::optional<int64_t> source_constant_bytes;  // The first release did not record it.
+  std::vector<Layer> layers;                     // In the model's order.
   std::vector<RemovedLayer> removed_layers;
 };
+
+// Throws for a program that lacks them, before it is run or written.
+void RequireWeights(const ProgramDef& program);
 
 // Lets go of the bytes of constants that no call reads and no function returns.
 void DropUnreadConstants(ProgramDef& program);

@@ -34,6 +34,20 @@ struct FieldWriter {
   void operator()(std::string_view name, const auto& value) const { json.Field(name, value); }
 };
 
+// What the profile and the memory report both say. The total is only written, since it is a sum.
+void ForEachTotalField(auto& total, const auto& visit) {
+  int64_t total_bytes = total.total_bytes();
+  visit("total_bytes", total_bytes);
+  visit("constant_bytes", total.constant_bytes);
+  visit("arena_bytes", total.arena_bytes);
+  visit("io_bytes", total.io_bytes);
+  visit("state_bytes", total.state_bytes);
+  visit("texture_bytes", total.texture_bytes);
+  visit("runtime_bytes", total.runtime_bytes);
+  visit("source_constant_bytes", total.source_constant_bytes);
+  visit("total_budget_bytes", total.total_budget_bytes);
+}
+
 // A list of objects, one to a line.
 void WriteList(std::string_view name, const auto& items, JsonWriter& json,
                const auto& write_fields) {

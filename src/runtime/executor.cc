@@ -10,6 +10,7 @@ namespace lamina {
 
 std::unique_ptr<Executor> MakeExecutor(std::shared_ptr<const VerifiedProgram> program,
                                        ExecutorKind kind, ThreadPool& pool) {
+  RequireWeights(program->def());
   const ProgramDef& def = program->def();
   if (kind == ExecutorKind::kGraph && !def.plan) {
     ThrowInvalid(

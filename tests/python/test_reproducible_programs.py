@@ -21,11 +21,13 @@ import lamina
 if "ONE_CORE" in os.environ:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 scratch, *models = sys.argv[1:]
-settings = [(target, 4, "cpu") for target in ("generic", "x86-64-v3", "x86-64-v4", "aarch64")]
+targets = ("generic", "x86-64-v3", "x86-64-v4", "aarch64")
+settings = [{"target": target, "threads": 4} for target in targets]
+settings.append({"target": "aarch64", "threads": 1, "device": "opencl"})
+settings.append({"target": "aarch64", "threads": 1, "prefer": "size"})
 digests = {}
-for model, setting in itertools.product(models, [*settings, ("aarch64", 1, "opencl")]):
-    target, threads, device = setting
-    lamina.build(model, target, threads=threads, device=device).export_library(scratch)
+for model, setting in itertools.product(models, settings):
+    lamina.build(model, **setting).export_library(scratch)
     digests[f"{model} {setting}"] = hashlib.sha256(pathlib.Path(scratch).read_bytes()).hexdigest()
 print(json.dumps(digests))
 """

@@ -6,9 +6,32 @@
 #include "program/plan/strips.h"
 
 namespace lamina {
+namespace {
+
+// The call's present kernel first. Those that were passed over for their bytes stay passed over.
+std::vector<Candidate> CandidatesToTrade(const ProgramDef& program, const Call& call,
+                                         const CostModel& model) {
+  std::vector<Candidate> candidates = model.Candidates(program, call);
+  const KernelChoice chosen{call.variant, call.parameters};
+  const auto found =
+      std::find_if(candidates.begin(), candidates.end(),
+                   [&](const Candidate& candidate) { return candidate.choice == chosen; });
+  std::rotate(candidates.begin(), found, found + 1);
+  const Candidate present = candidates.front();
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return candidate.stored_bytes > present.stored_bytes &&
+           (model.limits_weights() || candidate.ns < present.ns);
+  });
+  return candidates;
+}
+
+}  // namespace
 
 CallCosts::CallCosts(const ProgramDef& program, const Call& call, const CostModel& model)
-    : program_(program), call_(call), model_(model), candidates_(model.Candidates(program, call)) {
+    : program_(program),
+      call_(call),
+      model_(model),
+      candidates_(CandidatesToTrade(program, call, model)) {
   const auto computes_rows = [](const Candidate& candidate) {
     return candidate.choice.variant->computes_rows;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/estimates.h"
 #include "ops/device.h"
 
 namespace lamina {
@@ -108,6 +109,14 @@ double CostModel::PartNs(const Candidate& candidate, const Operation& whole,
 // The call, a part-filled last tile, and with several threads the time that all of them lose at the
 // barrier.
 double CostModel::StripOverheadNs() const { return threads() == 1 ? 400 : 1500.0 * threads(); }
+
+// Counted in the target's multiply-adds, so that a slow processor is no more lavish than a fast
+// one.
+double CostModel::WorthNs(int64_t bytes) const {
+  constexpr int64_t kMultiplyAddsPerByte = 3;
+  const auto charged = static_cast<double>(std::max<int64_t>(bytes - kFreeBytes, 0));
+  return std::round(MultiplyAddNs(charged * kMultiplyAddsPerByte, options_.processor.target));
+}
 
 double CostModel::SlideNs(double bytes) { return std::round(bytes / 32); }
 

@@ -21,6 +21,10 @@ struct Candidate {
 // operation and the options alone, so every host makes the same choices.
 class CostModel {
  public:
+  // Growth that a layer gets for nothing, which leaves padding and small layers to their times
+  // alone.
+  static constexpr int64_t kFreeBytes = 64 << 10;
+
   explicit CostModel(const CompileOptions& options) : options_(options) {}
 
   // The best first: the fastest, except that the reference kernel leads only if it was measured to
@@ -41,6 +45,11 @@ class CostModel {
   int64_t cache_bytes() const;
   double SpillNs(int64_t tensor_bytes) const;
 
+  // The time that weights must save, to be worth growing by `bytes` where no budget decides.
+  double WorthNs(int64_t bytes) const;
+
+  // Whether the user has limited the weights, so that no later trade may grow them.
+  bool limits_weights() const { return options_.total_memory_bytes || options_.prefers_size; }
   int threads() const { return options_.threads; }
 
  private:

@@ -15,6 +15,7 @@ constexpr int kBudgetAttempts = 8;
 struct ArrangedPlan {
   std::vector<KernelChoice> kernels;  // By call.
   StaticPlan plan;
+  double extra_ns = 0;
 };
 
 std::vector<KernelChoice> SwapKernels(ProgramDef& program, std::vector<KernelChoice> kernels) {
@@ -81,7 +82,7 @@ class MemoryPlanner {
     std::vector<KernelChoice> original = SwapKernels(program_, std::move(arrangement.kernels));
     StaticPlan plan = AssignStorage(program_, arrangement.chains, costs_.threads(), rule);
     PackArena(program_, plan);
-    return {SwapKernels(program_, std::move(original)), std::move(plan)};
+    return {SwapKernels(program_, std::move(original)), std::move(plan), arrangement.extra_ns};
   }
 
   ProgramDef& program_;
@@ -89,8 +90,10 @@ class MemoryPlanner {
   ArrangedPlan plain_;
 };
 
-[[noreturn]] void ThrowOverBudget(const ProgramDef& program, const StaticPlan& plan,
-                                  int64_t budget) {
+}  // namespace
+
+std::string CauseOfArena(const ProgramDef& program) {
+  const StaticPlan& plan = *program.plan;
   const MemoryAccount account = AccountMemory(program, plan);
   const int32_t chain = account.calls[account.peak_call].chain;
   std::string cause = fmt::format("layer '{}'", program.calls[account.peak_call].provenance.name);
@@ -103,30 +106,19 @@ class MemoryPlanner {
   if (plan.threads > 1 && std::any_of(account.calls.begin(), account.calls.end(), has_workspace)) {
     cause += fmt::format("; that is for {} threads, and fewer need less workspace", plan.threads);
   }
-  throw BudgetError(fmt::format(
-      "no plan fits the memory budget of {} ({} bytes); the smallest arena found is {} ({} bytes), "
-      "set by {}",
-      FormatBytes(budget), budget, FormatBytes(plan.arena_bytes), plan.arena_bytes, cause));
+  return cause;
 }
 
-}  // namespace
-
-void PlanMemory(ProgramDef& program, const CompileOptions& options) {
+double PlanMemory(ProgramDef& program, const CompileOptions& options,
+                  std::optional<int64_t> budget_bytes) {
   MemoryPlanner planner(program, options);
-  // Reference kernels are there to judge another program, and are not held to its budget.
-  if (options.reference_kernels) {
-    program.plan = planner.plain().plan;
-    return;
+  ArrangedPlan chosen = options.reference_kernels ? planner.plain() : planner.PlanForSpeed();
+  if (budget_bytes && chosen.plan.arena_bytes > *budget_bytes) {
+    chosen = planner.PlanForBudget(*budget_bytes, std::move(chosen));
   }
-  const std::optional<int64_t> budget = options.memory_budget_bytes;
-  if (budget && *budget < 0) ThrowInvalid("the memory budget, {} bytes, is negative", *budget);
-  ArrangedPlan chosen = planner.PlanForSpeed();
-  if (budget && chosen.plan.arena_bytes > *budget)
-    chosen = planner.PlanForBudget(*budget, std::move(chosen));
   SwapKernels(program, std::move(chosen.kernels));
-  if (budget && chosen.plan.arena_bytes > *budget) ThrowOverBudget(program, chosen.plan, *budget);
-  chosen.plan.budget_bytes = budget;
   program.plan = std::move(chosen.plan);
+  return chosen.extra_ns;
 }
 
 }  // namespace lamina

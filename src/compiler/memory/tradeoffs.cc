@@ -265,7 +265,8 @@ std::optional<Arrangement> Tradeoffs::Fastest(int64_t limit_bytes) {
     routes.push_back(best);
   }
   if (std::isinf(routes.back().extra_ns)) return std::nullopt;
-  Arrangement arrangement{.kernels = std::vector<KernelChoice>(stretches_.size())};
+  Arrangement arrangement{.kernels = std::vector<KernelChoice>(stretches_.size()),
+                          .extra_ns = routes.back().extra_ns};
   for (auto end = static_cast<CallId>(stretches_.size()); end > 0; end = routes[end].last->first) {
     Apply(*routes[end].last, end - 1, arrangement);
   }

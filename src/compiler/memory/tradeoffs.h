@@ -11,7 +11,8 @@ namespace lamina {
 struct Arrangement {
   std::vector<KernelChoice> kernels;  // By call.
   std::vector<ChainChoice> chains;
-  int64_t peak_bytes = 0;  // An estimate.
+  int64_t peak_bytes = 0;  // These two are estimates.
+  double extra_ns = 0;
 };
 
 // The ways to trade time against memory in a program: each call with each of its candidates, and

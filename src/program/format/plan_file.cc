@@ -23,13 +23,14 @@ flatbuffers::Offset<schema::Plan> WritePlan(flatbuffers::FlatBufferBuilder& buil
     return schema::CreateChain(builder, chain.first_step, chain.step_count, chain.strip_rows);
   });
   return schema::CreatePlan(builder, plan.threads, plan.budget_bytes, plan.arena_bytes, placements,
-                            buffers, textures, steps, chains);
+                            buffers, textures, steps, chains, plan.total_budget_bytes);
 }
 
 StaticPlan ReadPlan(TableReader& reader, const schema::Plan& stored) {
   StaticPlan plan;
   plan.threads = stored.threads();
   plan.budget_bytes = stored.budget_bytes();
+  plan.total_budget_bytes = stored.total_budget_bytes();
   plan.arena_bytes = stored.arena_bytes();
   plan.placements = reader.Tables(stored.placements(), [](const schema::Placement& placement) {
     return Placement{TableReader::EnumUpTo(Region::kTexture, placement.region(), "memory region"),

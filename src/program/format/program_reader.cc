@@ -77,6 +77,7 @@ class ProgramReader {
       program.processor.features = static_cast<uint32_t>(stored.features());
     program.device = TableReader::EnumUpTo(DeviceKind::kOpenCl, stored.device(), "device");
     program.executor = TableReader::EnumUpTo(ExecutorKind::kVm, stored.executor(), "executor");
+    program.source_constant_bytes = stored.source_constant_bytes();
     program.half_textures = stored.half_textures();
     program.image_width_limit = stored.image_width_limit();
     program.image_height_limit = stored.image_height_limit();

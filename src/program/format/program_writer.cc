@@ -54,12 +54,12 @@ class ProgramWriter {
     const Processor processor = program.processor;
     const int64_t features =
         processor == Processor::Usual(processor.target) ? -1 : int64_t{processor.features};
-    return schema::CreateProgram(builder_, producer, name, static_cast<uint8_t>(processor.target),
-                                 static_cast<uint8_t>(program.device),
-                                 static_cast<uint8_t>(program.executor), symbols, inputs, outputs,
-                                 tensors, calls, functions, plan, layers, removed_layers,
-                                 builder_.CreateVectorOfStructs(segments_), program.half_textures,
-                                 program.image_width_limit, program.image_height_limit, features);
+    return schema::CreateProgram(
+        builder_, producer, name, static_cast<uint8_t>(processor.target),
+        static_cast<uint8_t>(program.device), static_cast<uint8_t>(program.executor), symbols,
+        inputs, outputs, tensors, calls, functions, plan, layers, removed_layers,
+        builder_.CreateVectorOfStructs(segments_), program.half_textures, program.image_width_limit,
+        program.image_height_limit, features, program.source_constant_bytes);
   }
 
   Offset<schema::Port> Describe(const Port& port) {
@@ -219,6 +219,7 @@ class ProgramWriter {
 }  // namespace
 
 void WriteProgram(const ProgramDef& program, FunctionRef<void(std::span<const std::byte>)> write) {
+  RequireWeights(program);
   ProgramWriter().Write(program, write);
 }
 

@@ -60,7 +60,8 @@ struct Chain {
 // Everything that the graph executor needs to run a static model in one arena.
 struct StaticPlan {
   int threads = 1;
-  std::optional<int64_t> budget_bytes;
+  std::optional<int64_t> budget_bytes;  // For the arena.
+  std::optional<int64_t> total_budget_bytes;
   int64_t arena_bytes = 0;
   std::vector<Placement> placements;  // By TensorId.
   std::vector<Buffer> buffers;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "program/plan/plan_lifetimes.h"
+#include "program/plan/total_memory.h"
 
 namespace lamina {
 namespace {
@@ -40,10 +41,7 @@ void AccountTotals(const ProgramDef& program, const StaticPlan& plan, MemoryAcco
   account.input_bytes = PortBytes(program, program.inputs);
   account.output_bytes = PortBytes(program, program.outputs);
   account.io_bytes = CheckedAdd(account.input_bytes, account.output_bytes);
-  for (const TensorDef& tensor : program.tensors) {
-    if (!tensor.is_constant) continue;
-    account.constant_bytes = CheckedAdd(account.constant_bytes, std::ssize(tensor.data.bytes));
-  }
+  account.constant_bytes = ConstantBytes(program);
   for (const Texture& texture : plan.textures) {
     account.texture_bytes = CheckedAdd(account.texture_bytes, TextureBytes(texture));
   }

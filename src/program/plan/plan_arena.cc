@@ -5,6 +5,7 @@
 #include "base/option_spelling.h"
 #include "planner/packing.h"
 #include "program/plan/plan_lifetimes.h"
+#include "program/plan/total_memory.h"
 #include "program/verify/verify_plan.h"
 
 namespace lamina {
@@ -64,8 +65,19 @@ void KeepSmallStepsOnOneThread(const ProgramDef& program, StaticPlan& plan) {
   }
 }
 
-bool ExceedsBudget(const StaticPlan& plan) {
-  return plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes;
+// How the plan breaks a budget, if it does.
+std::optional<std::string> BrokenBudget(const ProgramDef& program, const StaticPlan& plan) {
+  const auto describe = [](std::string_view what, int64_t bytes, int64_t budget) {
+    return fmt::format("{} takes {}, over the program's budget of {}", what,
+                       FormatExactBytes(bytes), FormatExactBytes(budget));
+  };
+  if (plan.budget_bytes && plan.arena_bytes > *plan.budget_bytes) {
+    return describe("the arena", plan.arena_bytes, *plan.budget_bytes);
+  }
+  if (!plan.total_budget_bytes) return std::nullopt;
+  const int64_t total = PlannedTotal(program, plan).total_bytes();
+  if (total <= *plan.total_budget_bytes) return std::nullopt;
+  return describe("the total", total, *plan.total_budget_bytes);
 }
 
 }  // namespace
@@ -100,22 +112,18 @@ StaticPlan PlanForThreads(const ProgramDef& program, int threads) {
   const int planned_threads = std::exchange(plan.threads, threads);
   for (Step& step : plan.steps) step.single_threaded = false;
   PackArena(program, plan);
-  if (ExceedsBudget(plan)) {
+  if (BrokenBudget(program, plan)) {
     KeepSmallStepsOnOneThread(program, plan);
     PackArena(program, plan);
   }
-  if (ExceedsBudget(plan)) {
+  if (const std::optional<std::string> broken = BrokenBudget(program, plan)) {
     const std::string asked = SpellOption("threads", std::to_string(threads));
     const std::string remedy =
         threads == planned_threads
             ? "this release's kernels need more workspace, so compile it again"
             : fmt::format("run it with {}, or compile it with {}",
                           SpellOption("threads", std::to_string(planned_threads)), asked);
-    throw BudgetError(
-        fmt::format("with {} the arena takes {} ({} bytes), over the program's budget of "
-                    "{} ({} bytes); {}",
-                    asked, FormatBytes(plan.arena_bytes), plan.arena_bytes,
-                    FormatBytes(*plan.budget_bytes), *plan.budget_bytes, remedy));
+    throw BudgetError(fmt::format("with {} {}; {}", asked, *broken, remedy));
   }
   VerifyPlan(program, plan);
   return plan;

@@ -7,13 +7,11 @@
 namespace lamina {
 
 void ForEachMemoryField(auto& report, const auto& visit) {
+  ForEachTotalField(report, visit);
   visit("measured", report.measured);
   visit("threads", report.threads);
-  visit("arena_bytes", report.arena_bytes);
   visit("lower_bound_bytes", report.lower_bound_bytes);
   visit("budget_bytes", report.budget_bytes);
-  visit("constant_bytes", report.constant_bytes);
-  visit("io_bytes", report.io_bytes);
 }
 
 // Those that calls and devices share.

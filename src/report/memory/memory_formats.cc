@@ -38,6 +38,7 @@ std::string MemoryRowsTable(const MemoryReport& report, const RenderOptions& opt
                    {"Workspace", Align::kRight},
                    {"I/O", Align::kRight},
                    {"Constants", Align::kRight},
+                   {"Total", Align::kRight},
                    {"Live", Align::kRight},
                    {"", Align::kLeft, 0, 1},
                    {""}});
@@ -54,6 +55,7 @@ std::string MemoryRowsTable(const MemoryReport& report, const RenderOptions& opt
                   BytesUnlessZero(row.workspace_bytes),
                   BytesUnlessZero(row.io_bytes),
                   BytesUnlessZero(row.constant_bytes),
+                  BytesUnlessZero(row.total_bytes()),
                   {BytesUnlessZero(row.live_bytes), style},
                   {LiveBytesBar(row.live_bytes, report.lower_bound_bytes), Style::kCyan},
                   {is_peak ? "◀ peak" : "", style}});
@@ -107,24 +109,29 @@ std::string ArenaRemark(const MemoryReport& report) {
 }
 
 std::string MemoryTotalsText(const MemoryReport& report, bool color) {
-  std::string text = "\n";
-  int64_t total = 0;
-  const auto add = [&](std::string_view label, int64_t bytes, const std::string& remark = "") {
-    text += fmt::format("{:<20}{:>10}{}\n", label, FormatBytes(bytes),
-                        remark.empty() ? "" : "  " + Styled(remark, Style::kDim, color));
-    total = CheckedAdd(total, bytes);
+  std::string text;
+  const auto add = [&](std::string_view label, int64_t bytes, const std::string& remark = "",
+                       Style style = Style::kPlain) {
+    text += Styled(fmt::format("{:<20}{:>10}", label, FormatBytes(bytes)), style, color);
+    text += (remark.empty() ? "" : "  " + Styled(remark, Style::kDim, color)) + "\n";
   };
+  const auto size_remark = [](std::string_view before, std::optional<int64_t> bytes) {
+    return bytes ? fmt::format("{} {}", before, FormatBytes(*bytes)) : "";
+  };
+  add("Total", report.total_bytes(), size_remark("budget", report.total_budget_bytes),
+      Style::kBold);
+  add("Constants", report.constant_bytes,
+      size_remark("the model's own take", report.source_constant_bytes));
   add(report.measured ? "VM pool" : "Arena", report.arena_bytes, ArenaRemark(report));
+  add("Inputs and outputs", report.io_bytes);
+  if (report.state_bytes > 0) add("State", report.state_bytes);
   if (report.devices.size() > 1) {
     add("Textures (opencl)", report.texture_bytes,
         fmt::format("{}, with {} of activations", Plural(report.textures.size(), "texture"),
                     FormatBytes(report.activation_texture_bytes)));
   }
-  add("Constants", report.constant_bytes);
-  add("Inputs and outputs", report.io_bytes);
-  return text +
-         Styled(fmt::format("{:<20}{:>10}", "Total", FormatBytes(total)), Style::kBold, color) +
-         "\n";
+  if (report.runtime_bytes > 0) add("Lamina's tables", report.runtime_bytes);
+  return text + "\n";
 }
 
 std::string MemoryTable(const MemoryReport& report, const RenderOptions& options) {
@@ -132,14 +139,15 @@ std::string MemoryTable(const MemoryReport& report, const RenderOptions& options
   text +=
       fmt::format(": memory {} {}\n\n", report.measured ? "measured on the VM with" : "planned for",
                   Plural(report.threads, "thread"));
-  text += MemoryRowsTable(report, options) + PeakText(report, options);
+  text += MemoryTotalsText(report, options.color) + MemoryRowsTable(report, options) +
+          PeakText(report, options);
   if (report.function_peaks.size() > 1) {
     TextTable table({{"Function", Align::kLeft, 24}, {"Peak", Align::kRight}});
     for (const auto& [name, bytes] : report.function_peaks)
       table.AddRow({name, FormatBytes(bytes)});
     text += "\n" + table.Render(options.width, options.color);
   }
-  text += MemoryTotalsText(report, options.color);
+  if (!report.notes.empty() || !report.warnings.empty()) text += "\n";
   for (const std::string& note : report.notes) text += WrapText("Note: ", note, options.width);
   for (const std::string& line : report.warnings)
     text += WrapText("Warning: ", line, options.width);
@@ -148,7 +156,6 @@ std::string MemoryTable(const MemoryReport& report, const RenderOptions& options
 
 void WriteTextures(const MemoryReport& report, JsonWriter& json) {
   const FieldWriter write = {json};
-  json.Field("texture_bytes", report.texture_bytes);
   json.Field("activation_texture_bytes", report.activation_texture_bytes);
   json.Key("textures").BeginArray();
   for (const MemoryReport::Texture& texture : report.textures) {
@@ -167,6 +174,7 @@ void WriteMemoryFunctions(const MemoryReport& report, JsonWriter& json) {
             [&](const MemoryRow& row) { ForEachMemoryRowField(row, write); });
   WriteList("functions", report.calls, json, [&](const MemoryRow& row) {
     json.Field("name", row.name).Field("kernel", row.kernel);
+    json.Field("total_bytes", row.total_bytes());
     ForEachMemoryRowField(row, write);
     if (report.measured) {
       json.Field("ran", row.step >= 0);
@@ -201,12 +209,14 @@ std::string MemoryJson(const MemoryReport& report) {
 
 std::string MemoryCsv(const MemoryReport& report) {
   std::string csv =
-      "name,kernel,device,workspace_bytes,io_bytes,constant_bytes,live_bytes,layers\n";
+      "name,kernel,device,workspace_bytes,io_bytes,constant_bytes,live_bytes,layers,total_bytes\n";
   for (const std::vector<MemoryRow>* rows : {&report.calls, &report.devices}) {
     for (const MemoryRow& row : *rows) {
-      csv += fmt::format("{},{},{},{},{},{},{},{}\n", CsvText(row.name), CsvText(row.kernel),
+      csv += fmt::format("{},{},{},{},{},{},{},{},{}\n", CsvText(row.name), CsvText(row.kernel),
                          CsvText(row.device), row.workspace_bytes, row.io_bytes, row.constant_bytes,
-                         row.live_bytes, CsvText(Join(row.layers, " ")));
+                         row.live_bytes, CsvText(Join(row.layers, " ")),
+                         &row == report.devices.data() ? report.total_bytes() - report.texture_bytes
+                                                       : row.total_bytes());
     }
   }
   return csv;
@@ -219,12 +229,9 @@ ProfileReport PageProfileOf(const MemoryReport& report) {
                                     .warnings = report.warnings,
                                     .threads = report.threads},
                         .executor = report.measured ? "vm" : "graph",
-                        .arena_bytes = report.arena_bytes,
                         .peak_bytes = report.lower_bound_bytes,
-                        .constant_bytes = report.constant_bytes,
-                        .io_bytes = report.io_bytes,
-                        .texture_bytes = report.texture_bytes,
                         .buffers = report.buffers};
+  static_cast<TotalMemory&>(page) = report;
   for (const MemoryRow& row : report.calls) {
     if (row.kernel == "alias") {  // It is no step of the plan.
       for (const std::string& layer : row.layers) page.removed_layers.push_back({layer, "alias"});

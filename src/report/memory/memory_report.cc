@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/textures.h"
+#include "program/plan/total_memory.h"
 #include "report/call_facts.h"
 #include "session/tensor_conversion.h"
 
@@ -121,6 +122,10 @@ std::vector<TensorId> TensorsHeldDuring(const ProgramDef& program, CallId call) 
 
 }  // namespace
 
+int64_t MemoryRow::total_bytes() const {
+  return CheckedAdd(CheckedAdd(workspace_bytes, io_bytes), constant_bytes);
+}
+
 int64_t ActivationTextureBytes(const MemoryReport& report) {
   int64_t bytes = 0;
   for (const MemoryReport::Texture& texture : report.textures) {
@@ -143,9 +148,7 @@ MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
     AddOperandBytes(program, operands, row);
     report.calls.push_back(std::move(row));
   }
-  for (const TensorDef& tensor : program.tensors) {
-    report.constant_bytes = CheckedAdd(report.constant_bytes, std::ssize(tensor.data.bytes));
-  }
+  static_cast<TotalMemory&>(report) = UnplannedTotal(program);
   for (const std::vector<Port>* ports : {&program.inputs, &program.outputs}) {
     for (const Port& port : *ports) {
       report.io_bytes = CheckedAdd(report.io_bytes, DeclaredBytes(program.tensors[port.tensor]));
@@ -161,9 +164,8 @@ MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& pl
   MemoryReport report = ReportDeclaredMemory(program);
   report.threads = plan.threads;
   report.budget_bytes = plan.budget_bytes;
-  report.arena_bytes = account.arena_bytes;
+  static_cast<TotalMemory&>(report) = PlannedTotal(program, plan);
   report.lower_bound_bytes = account.lower_bound_bytes;
-  report.io_bytes = account.io_bytes;
   for (size_t id = 0; id < account.calls.size(); ++id) {
     const CallMemory& memory = account.calls[id];
     MemoryRow& row = report.calls[id];

@@ -36,7 +36,6 @@ MemoryReport ReadMemoryReport(const JsonReader& document) {
   MemoryReport report;
   document("model", report.model);
   ForEachMemoryField(report, document);
-  document("texture_bytes", report.texture_bytes);
   document("notes", report.notes);
   document("warnings", report.warnings);
   document.ReadList("devices", [&](const JsonReader& read) {

@@ -46,9 +46,12 @@ function drawFigures() {
     addFigure("Missed deadlines", `${profile.missed_deadlines} of ${profile.runs}`, pace);
   }
   const { peak_bytes, arena_bytes, texture_bytes } = profile;
+  const rest = profile.io_bytes + profile.runtime_bytes;
+  addFigure("Total memory", formatBytes(profile.total_bytes), `I/O and tables ${formatBytes(rest)}`);
   addFigure("Peak memory", formatBytes(peak_bytes), peakKernel ? `at ${peakKernel.label}` : "");
   const waste = `${formatBytes(Math.max(arena_bytes - peak_bytes, 0))} above the peak`;
   addFigure(profile.executor === "vm" ? "Pool" : "Arena", formatBytes(arena_bytes), waste);
+  if (profile.state_bytes > 0) addFigure("State", formatBytes(profile.state_bytes), "carried");
   if (texture_bytes > 0) addFigure("Textures", formatBytes(texture_bytes), "on the GPU");
   const layers = sum(kernels, (row) => row.layers.length) + profile.removed_layers.length;
   const size = `${plural(layers, "layer")} in ${plural(kernels.length, "kernel")}`;

@@ -81,10 +81,7 @@ void ForEachProfileField(auto& report, const auto& visit) {
   visit("probe_slowdown_percent", report.probe_slowdown_percent);
   visit("device_build_us", report.device_build_us);
   visit("peak_bytes", report.peak_bytes);
-  visit("arena_bytes", report.arena_bytes);
-  visit("constant_bytes", report.constant_bytes);
-  visit("io_bytes", report.io_bytes);
-  visit("texture_bytes", report.texture_bytes);
+  ForEachTotalField(report, visit);
   visit("timeline_us", report.timeline_us);
   visit("timeline_truncated", report.timeline_truncated);
 }

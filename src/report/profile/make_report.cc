@@ -223,12 +223,12 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
   report.device_build_us = samples.device_build_us;
   report.has_counters = options.counters;
   report.ceilings = ReportedCeilings(samples.ceilings);
-  report.arena_bytes = samples.reserved_bytes;
   report.peak_bytes = samples.peak_bytes;
 
   const StaticPlan plan = planned ? PlanForThreads(program, report.setting.threads) : StaticPlan();
   const std::vector<int32_t> row_of_call =
       DescribeProgram(program, planned ? &plan : nullptr, report);
+  if (!planned) report.arena_bytes = samples.reserved_bytes;
   for (const CallSamples& call : samples.calls) {
     CheckSampleId(call.call, row_of_call.size(), "call");
     RequireOfSamples(row_of_call[call.call] >= 0, "call");

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "measure/statistics.h"
+#include "program/plan/total_memory.h"
 #include "report/profile/columns.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
@@ -345,14 +346,13 @@ class ProfileTableWriter {
   }
 
   std::string MemoryFact() const {
-    std::string text = "peak " + FormatBytes(report_.peak_bytes);
+    std::string text =
+        fmt::format("{} in all: {}; peak {}", FormatBytes(report_.total_bytes()),
+                    DescribeParts(report_, report_.executor == "vm" ? "pool" : "arena"),
+                    FormatBytes(report_.peak_bytes));
     if (const ProfileRow* peak = PeakRow(report_.kernels)) {
       text += fmt::format(" {} at {}", kPeakMark, kernel_labels_.at(peak->name));
     }
-    text += fmt::format("; {} {}, weights {}", report_.executor == "vm" ? "pool" : "arena",
-                        FormatBytes(report_.arena_bytes), FormatBytes(report_.constant_bytes));
-    if (report_.io_bytes > 0) text += ", inputs and outputs " + FormatBytes(report_.io_bytes);
-    if (report_.texture_bytes > 0) text += ", textures " + FormatBytes(report_.texture_bytes);
     return TableFact("Memory", text, options_);
   }
 

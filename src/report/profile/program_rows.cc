@@ -5,6 +5,7 @@
 
 #include "measure/ceilings.h"
 #include "program/plan/plan_account.h"
+#include "program/plan/total_memory.h"
 #include "report/call_facts.h"
 
 namespace lamina {
@@ -59,10 +60,7 @@ int64_t StaticPortBytes(const ProgramDef& program) {
 
 void DescribePlan(const StaticPlan& plan, const MemoryAccount& account,
                   const std::vector<int32_t>& row_of_call, ProfileReport& report) {
-  report.arena_bytes = account.arena_bytes;
   report.peak_bytes = account.lower_bound_bytes;
-  report.io_bytes = account.io_bytes;
-  report.texture_bytes = account.texture_bytes;
   for (const Buffer& buffer : plan.buffers) {
     report.buffers.push_back(
         {buffer.name, buffer.lower, buffer.upper, buffer.size_bytes, buffer.offset_bytes});
@@ -115,9 +113,8 @@ std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan
     report.kernels.back().name = names[id];
   }
 
-  for (const TensorDef& tensor : program.tensors) {
-    if (tensor.is_constant) report.constant_bytes += std::ssize(tensor.data.bytes);
-  }
+  static_cast<TotalMemory&>(report) =
+      plan != nullptr ? PlannedTotal(program, *plan) : UnplannedTotal(program);
   if (plan != nullptr) {
     DescribePlan(*plan, account, row_of_call, report);
   } else {

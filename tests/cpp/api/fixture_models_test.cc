@@ -17,6 +17,7 @@ TEST(FixtureModels, UseEveryVariant) {
   for (const char* target : {"generic", "x86-64-v3", "x86-64-v4", "aarch64"}) {
     settings.push_back({.target = target, .threads = 4});
   }
+  settings.push_back({.target = "aarch64", .threads = 1, .prefer = "size"});
   std::set<const Variant*> used;
   for (const auto& path : StoredFiles(".onnx")) {
     for (const BuildOptions& options : settings) {

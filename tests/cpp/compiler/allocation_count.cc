@@ -1,5 +1,7 @@
 #include "compiler/allocation_count.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -9,12 +11,25 @@
 namespace {
 
 std::atomic<int64_t> allocation_count = 0;
+std::atomic<int64_t> allocated_bytes = 0;
+
+// With the word that the heap keeps beside each block.
+int64_t BlockBytes(void* memory) {
+  return static_cast<int64_t>(malloc_usable_size(memory) + sizeof(size_t));
+}
 
 void* CountedAllocation(size_t size, size_t alignment) {
   ++allocation_count;
   void* memory = nullptr;
   const int failure = posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), size);
-  return failure == 0 ? memory : nullptr;
+  if (failure != 0) return nullptr;
+  allocated_bytes += BlockBytes(memory);
+  return memory;
+}
+
+void CountedRelease(void* memory) {
+  if (memory != nullptr) allocated_bytes -= BlockBytes(memory);
+  std::free(memory);
 }
 
 void* RequireAllocated(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
@@ -22,6 +37,7 @@ void* RequireAllocated(void* memory) { return memory != nullptr ? memory : throw
 }  // namespace
 
 int64_t lamina::AllocationCount() { return allocation_count; }
+int64_t lamina::AllocatedBytes() { return allocated_bytes; }
 
 void* operator new(size_t size) { return RequireAllocated(CountedAllocation(size, 1)); }
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
@@ -34,9 +50,11 @@ void* operator new(size_t size, std::align_val_t alignment,
                    const std::nothrow_t& /*tag*/) noexcept {
   return CountedAllocation(size, static_cast<size_t>(alignment));
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory) noexcept { CountedRelease(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { CountedRelease(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
+  CountedRelease(memory);
+}
 void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
+  CountedRelease(memory);
 }

@@ -6,5 +6,7 @@ namespace lamina {
 
 // How often any thread has called operator new, which this test program replaces.
 int64_t AllocationCount();
+// What the heap has given out and not yet got back, through operator new.
+int64_t AllocatedBytes();
 
 }  // namespace lamina

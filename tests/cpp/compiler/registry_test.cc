@@ -21,7 +21,8 @@ class ScalingKernel final : public Kernel {
 
   ScalingKernel(const Operation& /*op*/, const PrepareOptions& /*options*/) {}
 
-  static void Pack(const Operation& op, int /*input*/, std::span<std::byte> packed) {
+  static void Pack(const Operation& op, int /*input*/, std::span<std::byte> packed,
+                   Workspace /*scratch*/) {
     auto* products = reinterpret_cast<float*>(packed.data());
     for (size_t i = 0; i < packed.size() / sizeof(float); ++i) {
       products[i] = kSign * op.input(1).as<float>()[i] * op.input(2).as<float>()[i];

@@ -204,9 +204,11 @@ class VariantChecker {
     const Operation op = described_.get();
     const int64_t size = variant_.packed_bytes(op, input);
     const GuardedMemory poisoned(size, Guard::kBefore);
-    variant_.pack(op, input, {poisoned.data(), static_cast<size_t>(size)});
+    const GuardedMemory memory(PackScratchBytes(variant_, op), Guard::kAfter);
+    const Workspace scratch({memory.data(), static_cast<size_t>(memory.size())});
+    variant_.pack(op, input, {poisoned.data(), static_cast<size_t>(size)}, scratch);
     packed_[input] = Tensor::Zeros(DType::kUint8, {size});
-    variant_.pack(op, input, packed_[input].values<std::byte>());
+    variant_.pack(op, input, packed_[input].values<std::byte>(), scratch);
     EXPECT_TRUE(poisoned.MarginIsIntact()) << name_ << ": packing overruns input " << input;
     EXPECT_EQ(std::memcmp(poisoned.data(), packed_[input].data(), size), 0)
         << name_ << ": packing leaves bytes of input " << input << " unwritten";

@@ -1,7 +1,6 @@
 #include "kernels/cpu/conv/dense.h"
 
 #include <cstring>
-#include <vector>
 
 #include "kernels/cpu/conv/staging.h"
 
@@ -52,8 +51,8 @@ void PackDenseWeights(const GemmRoutines& routines, const ImageWindow& window, c
   }
 }
 
-void PackDense(const Operation& op, int input, std::span<std::byte> packed) {
-  std::vector<float> panel(GroupLayout(op).rows() * kPanelColumns);
+void PackDense(const Operation& op, int input, std::span<std::byte> packed, Workspace scratch) {
+  const std::span<float> panel = scratch.Take<float>(GroupLayout(op).rows() * kPanelColumns);
   PackDenseWeights(SelectGemmRoutines(NativeTarget()), ReadImageWindow(op),
                    op.input(input).as<float>(), panel.data(),
                    reinterpret_cast<float*>(packed.data()));
@@ -134,7 +133,7 @@ int64_t DirectWorkspace(const Operation& op, const KernelSetup& setup) {
   return Workspace::BytesFor<float>(CheckedMul(MakeStager(op, setup).floats(), setup.threads));
 }
 
-class DirectKernel : public Kernel {
+class DirectKernel final : public Kernel {
  public:
   DirectKernel(const Operation& op, const PrepareOptions& options)
       : routines_(SelectGemmRoutines(options.isa)),
@@ -145,32 +144,24 @@ class DirectKernel : public Kernel {
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
-    RunWith(op, context, op.input(fused::kConvWeights).as<float>());
-  }
-
- protected:
-  void RunWith(const Operation& op, const RunContext& context, const float* weights) const {
     const Span all_rows = RowsToCompute(window_, context);
     const Blocks blocks = CutIntoBlocks(all_rows.size(), context.pool.threads());
     const int64_t tasks_per_part = window_.batch * blocks.rows * blocks.columns * window_.groups;
     auto* scratch = reinterpret_cast<float*>(context.workspace.data());
-    RunTasks(
-        context.pool, blocks.threads, blocks.channels * tasks_per_part,
-        [&](int64_t task, int worker) {
-          const int64_t group = TakeDigit(task, window_.groups);
-          const Span columns =
-              EvenPart(window_.width.output, blocks.columns, TakeDigit(task, blocks.columns));
-          const Span rows = EvenPart(all_rows, blocks.rows, TakeDigit(task, blocks.rows));
-          ImageOperands operands = ImageOperands::Of(op, window_, TakeDigit(task, window_.batch));
-          operands.weights = weights;
-          const Span channels = EvenPart(layout_.columns, blocks.channels, task,
-                                         ColumnGrain(layout_.columns, blocks.channels));
-          RunBlock(operands, group, rows, columns, channels, scratch + worker * stager_.floats());
-        });
+    RunTasks(context.pool, blocks.threads, blocks.channels * tasks_per_part,
+             [&](int64_t task, int worker) {
+               const int64_t group = TakeDigit(task, window_.groups);
+               const Span columns =
+                   EvenPart(window_.width.output, blocks.columns, TakeDigit(task, blocks.columns));
+               const Span rows = EvenPart(all_rows, blocks.rows, TakeDigit(task, blocks.rows));
+               const ImageOperands operands =
+                   ImageOperands::Of(op, window_, TakeDigit(task, window_.batch));
+               const Span channels = EvenPart(layout_.columns, blocks.channels, task,
+                                              ColumnGrain(layout_.columns, blocks.channels));
+               RunBlock(operands, group, rows, columns, channels,
+                        scratch + worker * stager_.floats());
+             });
   }
-
-  const GemmRoutines& routines() const { return routines_; }
-  const ImageWindow& window() const { return window_; }
 
  private:
   // How many parts each axis of the output is cut into.
@@ -220,27 +211,6 @@ class DirectKernel : public Kernel {
 int64_t PanelBytes(const Operation& op) {
   return Workspace::BytesFor<float>(CheckedMul(GroupLayout(op).rows(), kPanelColumns));
 }
-
-// Its workspace holds the staged blocks, then one panel, then the packed weights.
-class UnpackedKernel final : public DirectKernel {
- public:
-  UnpackedKernel(const Operation& op, const PrepareOptions& options)
-      : DirectKernel(op, options),
-        panel_offset_(DirectWorkspace(op, options)),
-        weights_offset_(panel_offset_ + PanelBytes(op)) {}
-
-  void Run(const Operation& op, const RunContext& context) const override {
-    auto* panel = reinterpret_cast<float*>(context.workspace.data() + panel_offset_);
-    auto* packed = reinterpret_cast<float*>(context.workspace.data() + weights_offset_);
-    PackDenseWeights(routines(), window(), op.input(fused::kConvWeights).as<float>(), panel,
-                     packed);
-    RunWith(op, context, packed);
-  }
-
- private:
-  int64_t panel_offset_;
-  int64_t weights_offset_;
-};
 
 bool IsPointwise(const Operation& op) {
   if (!HasPackableWeights(op) || IsPlanar(op)) return false;
@@ -297,6 +267,7 @@ constinit const Variant kPointwiseConv = PackedConvVariant({.id = "conv.pointwis
                                                             .workspace_bytes = PointwiseWorkspace,
                                                             .packed_bytes = DenseWeightBytes,
                                                             .pack = PackDense,
+                                                            .pack_scratch_bytes = PanelBytes,
                                                             .prepare = PreparePointwise});
 
 constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
@@ -306,26 +277,7 @@ constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
                                                          .parameters = {&kStagedFloats, 1},
                                                          .packed_bytes = DenseWeightBytes,
                                                          .pack = PackDense,
+                                                         .pack_scratch_bytes = PanelBytes,
                                                          .prepare = Prepare<DirectKernel>});
-
-constinit const Variant kUnpackedConv = {
-    .id = "conv.unpacked",
-    .op = fused::kConv,
-    .applies =
-        [](const Operation& op) {
-          const TensorView& weights = op.input(fused::kConvWeights);
-          return weights.shape.is_static() && weights.count() > 0;
-        },
-    .estimate_ns = [](const Operation& op,
-                      Processor processor) { return 2 * DirectNs(op, processor); },
-    .workspace_bytes =
-        [](const Operation& op, const KernelSetup& setup) {
-          return CheckedAdd(CheckedAdd(DirectWorkspace(op, setup), PanelBytes(op)),
-                            DenseWeightBytes(op, fused::kConvWeights));
-        },
-    .in_place_inputs = {fused::kConvResidual},
-    .pitched_inputs = {fused::kConvX, fused::kConvResidual},
-    .pitched_output = true,
-    .prepare = Prepare<UnpackedKernel>};
 
 }  // namespace lamina::cpu

@@ -7,6 +7,5 @@ namespace lamina::cpu {
 
 extern const Variant kPointwiseConv;  // 1x1 with no stride or padding: the input is A as it lies.
 extern const Variant kDirectConv;     // Any window, through staged blocks of the input.
-extern const Variant kUnpackedConv;   // The same, for weights that arrive at run time.
 
 }  // namespace lamina::cpu

@@ -18,7 +18,8 @@ int64_t DepthwiseWeightFloats(const ImageWindow& window) {
   return CheckedMul(DepthwiseTaps(window), RoundUp(window.groups, kPanelColumns));
 }
 
-void PackDepthwise(const Operation& op, int input, std::span<std::byte> packed) {
+void PackDepthwise(const Operation& op, int input, std::span<std::byte> packed,
+                   Workspace /*scratch*/) {
   const ImageWindow window = ReadImageWindow(op);
   const int64_t taps = DepthwiseTaps(window);
   for (int64_t channel = 0; channel < window.groups; channel += kPanelColumns) {

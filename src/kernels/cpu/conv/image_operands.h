@@ -57,6 +57,7 @@ void ForEachPixelBlock(const Operation& op, const ImageWindow& window, const Run
 constexpr Variant PackedConvVariant(Variant variant) {
   variant.op = fused::kConv;
   variant.packed_inputs = {fused::kConvWeights};
+  variant.packing_attributes = "group";
   variant.in_place_inputs = {fused::kConvResidual};
   variant.pitched_inputs = {fused::kConvX, fused::kConvResidual};
   variant.pitched_output = true;

@@ -32,7 +32,8 @@ struct TransposedWeights {
   int64_t floats;
 };
 
-void PackTransposed(const Operation& op, int input, std::span<std::byte> packed) {
+void PackTransposed(const Operation& op, int input, std::span<std::byte> packed,
+                    Workspace scratch) {
   const ImageWindow window = ReadImageWindow(op);
   const TransposedWeights weights(window);
   const GemmRoutines& routines = SelectGemmRoutines(NativeTarget());
@@ -44,7 +45,8 @@ void PackTransposed(const Operation& op, int input, std::span<std::byte> packed)
 
   const PackedLayout& layout = weights.layout;
   const int64_t input_floats = taps * weights.group_outputs;
-  std::vector<float> by_tap(layout.depth * input_floats);  // [input][y][x][output]
+  // [input][y][x][output]
+  const std::span<float> by_tap = scratch.Take<float>(layout.depth * input_floats);
   for (int64_t group = 0; group < window.groups; ++group) {
     for (int64_t channel = 0; channel < layout.depth; ++channel, from += input_floats) {
       routines.transpose(from, taps, weights.group_outputs, taps,
@@ -234,6 +236,12 @@ constinit const Variant kTransposedConv = {
           return CheckedMul(TransposedWeights(ReadImageWindow(op)).floats, sizeof(float));
         },
     .pack = PackTransposed,
+    .pack_scratch_bytes =
+        [](const Operation& op) {
+          const TensorView& weights = op.input(fused::kConvWeights);
+          return Workspace::BytesFor<float>(weights.count() / ReadImageWindow(op).groups);
+        },
+    .packing_attributes = "group",
     .pitched_inputs = {fused::kConvX},
     .pitched_output = true,
     .prepare = Prepare<TransposedKernel>};

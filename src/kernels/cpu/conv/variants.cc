@@ -4,13 +4,21 @@
 #include "kernels/cpu/conv/transposed.h"
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/families.h"
+#include "kernels/unpacked.h"
 
 namespace lamina::cpu {
 
 std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv,  kDepthwiseConv,    kDirectConv,
-                                      kWinograd2Conv,  kWinograd4Conv,    kUnpackedConv,
-                                      kTransposedConv, kChannelsFirstConv};
+  static const Variant kVariants[] = {kPointwiseConv,
+                                      kDepthwiseConv,
+                                      kDirectConv,
+                                      kWinograd2Conv,
+                                      kWinograd4Conv,
+                                      Unpacked<kDirectConv>("conv.unpacked"),
+                                      kTransposedConv,
+                                      kChannelsFirstConv,
+                                      Unpacked<kDepthwiseConv>("conv.depthwise_unpacked"),
+                                      Unpacked<kTransposedConv>("conv.transposed_unpacked")};
   return kVariants;
 }
 

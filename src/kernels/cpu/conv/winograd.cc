@@ -263,7 +263,7 @@ constexpr Variant WinogradVariant(std::string_view id) {
        .packed_bytes = [](const Operation& op,
                           int) { return WinogradPlan(TypicalWindow(op), kSide).weight_bytes(); },
        .pack =
-           [](const Operation& op, int input, std::span<std::byte> packed) {
+           [](const Operation& op, int input, std::span<std::byte> packed, Workspace /*scratch*/) {
              PackWinogradWeights(kSide, op.input(input).as<float>(),
                                  WinogradPlan(TypicalWindow(op), kSide).layout,
                                  reinterpret_cast<float*>(packed.data()));

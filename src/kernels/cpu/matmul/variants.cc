@@ -42,7 +42,7 @@ bool HasConstantB(const Operation& op) {
   return op.constant_inputs.Has(kMatMulB) && b.shape.is_static() && b.count() > 0;
 }
 
-void PackB(const Operation& op, int /*input*/, std::span<std::byte> packed) {
+void PackB(const Operation& op, int /*input*/, std::span<std::byte> packed, Workspace /*scratch*/) {
   const PackedLayout layout = LayoutOfB(op);
   MatrixSource source = SourceOfB(op);
   auto* to = reinterpret_cast<float*>(packed.data());
@@ -223,6 +223,7 @@ constexpr Variant kMatMulVariants[] = {
      .packed_bytes = [](const Operation& op,
                         int) { return CheckedMul(LayoutOfB(op).bytes(), MatricesOfB(op)); },
      .pack = PackB,
+     .packing_attributes = "alpha transpose_b",
      .in_place_inputs = {kMatMulResidual},
      .pitched_inputs = {kMatMulResidual},
      .pitched_output = true,

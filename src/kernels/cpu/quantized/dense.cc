@@ -314,8 +314,12 @@ Variant DenseVariantOf(std::string_view id, std::string_view op_name) {
   variant.packed_bytes = [](const Operation& op, int) {
     return DenseWeightLayout::Of(op).size_bytes();
   };
-  variant.pack = [](const Operation& op, int input, std::span<std::byte> packed) {
-    DenseWeightLayout::Of(op).Pack(op.input(input).as<int8_t>(), packed);
+  variant.pack = [](const Operation& op, int input, std::span<std::byte> packed,
+                    Workspace scratch) {
+    DenseWeightLayout::Of(op).Pack(op.input(input).as<int8_t>(), packed, scratch);
+  };
+  variant.pack_scratch_bytes = [](const Operation& op) {
+    return DenseWeightLayout::Of(op).scratch_bytes();
   };
   variant.prepare = Prepare<QuantizedDenseKernel>;
   return variant;

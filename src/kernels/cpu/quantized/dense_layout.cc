@@ -51,9 +51,16 @@ DenseWeightLayout DenseWeightLayout::Of(const Operation& op) {
           .sums_inputs = op.has_input(fused::kQuantWeightZeroPoints)};
 }
 
-void DenseWeightLayout::Pack(const int8_t* weights, std::span<std::byte> packed) const {
+int64_t DenseWeightLayout::scratch_bytes() const {
+  return Workspace::BytesFor<int8_t>(segments() * segment_lines() * 4) +
+         Workspace::BytesFor<int8_t>(depth());
+}
+
+void DenseWeightLayout::Pack(const int8_t* weights, std::span<std::byte> packed,
+                             Workspace scratch) const {
   std::fill(packed.begin(), packed.end(), std::byte{0});
-  std::vector<int8_t> ordered(segments() * segment_lines() * 4);
+  const std::span<int8_t> ordered = scratch.Take<int8_t>(segments() * segment_lines() * 4);
+  std::fill(ordered.begin(), ordered.end(), 0);
   for (int64_t channel = 0; channel < groups * group_outputs; ++channel) {
     const int64_t column = channel % group_outputs;
     const int64_t offset = GroupOffset(channel / group_outputs) +
@@ -62,7 +69,8 @@ void DenseWeightLayout::Pack(const int8_t* weights, std::span<std::byte> packed)
     PackDotColumn(*this, weights + channel * depth(), ordered.data(), packed.data() + offset);
   }
   if (sums_inputs) {
-    const std::vector<int8_t> ones(depth(), 1);
+    const std::span<int8_t> ones = scratch.Take<int8_t>(depth());
+    std::fill(ones.begin(), ones.end(), 1);
     PackDotColumn(*this, ones.data(), ordered.data(), packed.data() + GroupOffset(groups));
   }
 }

@@ -31,7 +31,8 @@ struct DenseWeightLayout {
   }
   int64_t size_bytes() const { return GroupOffset(groups) + (sums_inputs ? panel_bytes() : 0); }
 
-  void Pack(const int8_t* weights, std::span<std::byte> packed) const;
+  int64_t scratch_bytes() const;
+  void Pack(const int8_t* weights, std::span<std::byte> packed, Workspace scratch) const;
 };
 
 }  // namespace lamina::cpu

@@ -88,7 +88,8 @@ bool IsByteDepthwise(const Operation& op) {
          window.input_channels == window.groups && window.output_channels == window.groups;
 }
 
-void PackByteDepthwise(const Operation& op, int input, std::span<std::byte> packed) {
+void PackByteDepthwise(const Operation& op, int input, std::span<std::byte> packed,
+                       Workspace /*scratch*/) {
   const TensorView& weights = op.input(input);
   const int64_t channels = weights.shape[0];
   const int64_t taps = weights.count() / channels;

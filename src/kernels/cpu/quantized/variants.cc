@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/families.h"
+#include "kernels/unpacked.h"
 #include "ops/forms/quantized.h"
 
 namespace lamina::cpu {
@@ -37,11 +38,22 @@ int64_t PaddedWidth(const WindowAxis& width, int64_t outputs) {
 }
 
 std::span<const Variant> QuantizedVariants() {
-  static const Variant kVariants[] = {
-      QuantizedDepthwiseVariant(), QuantizedDenseConvVariant(), QuantizedWinogradVariant(),
-      QuantizedMatMulVariant(),    QuantizedMaxPoolVariant(),   QuantizedAveragePoolVariant(),
-      QuantizedAddVariant(),       QuantizedMulVariant(),       LookupVariant(),
-      QuantizeVariant(),           DequantizeVariant(),         DynamicQuantizeVariant()};
+  static const Variant kDenseByteConv = QuantizedDenseConvVariant();
+  static const Variant kByteMatMul = QuantizedMatMulVariant();
+  static const Variant kVariants[] = {QuantizedDepthwiseVariant(),
+                                      kDenseByteConv,
+                                      QuantizedWinogradVariant(),
+                                      kByteMatMul,
+                                      QuantizedMaxPoolVariant(),
+                                      QuantizedAveragePoolVariant(),
+                                      QuantizedAddVariant(),
+                                      QuantizedMulVariant(),
+                                      LookupVariant(),
+                                      QuantizeVariant(),
+                                      DequantizeVariant(),
+                                      DynamicQuantizeVariant(),
+                                      Unpacked<kDenseByteConv>("int8.conv_unpacked"),
+                                      Unpacked<kByteMatMul>("int8.matmul_unpacked")};
   return kVariants;
 }
 

@@ -7,6 +7,7 @@
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/recurrent/cells.h"
 #include "kernels/estimates.h"
+#include "kernels/unpacked.h"
 #include "ops/forms/recurrent.h"
 
 namespace lamina::cpu {
@@ -20,7 +21,8 @@ PackedLayout RecurrentLayout(const Operation& op, int input) {
   return {.depth = op.input(input).shape[2], .columns = op.input(input).shape[1]};
 }
 
-void PackRecurrentWeights(const Operation& op, int input, std::span<std::byte> packed) {
+void PackRecurrentWeights(const Operation& op, int input, std::span<std::byte> packed,
+                          Workspace /*scratch*/) {
   const PackedLayout layout = RecurrentLayout(op, input);
   for (int64_t direction = 0; direction < op.input(input).shape[0]; ++direction) {
     const float* weights = op.input(input).as<float>() + direction * layout.depth * layout.columns;
@@ -276,15 +278,24 @@ constexpr Variant RecurrentVariant(std::string_view id, std::string_view op) {
                 return CheckedMul(RecurrentLayout(cell, input).bytes(), cell.input(input).shape[0]);
               },
           .pack = PackRecurrentWeights,
+          .packing_attributes = "",
           .prepare = Prepare<RecurrentKernel>};
 }
 
-constexpr Variant kRecurrentVariants[] = {RecurrentVariant("recurrent.rnn", "RNN"),
-                                          RecurrentVariant("recurrent.gru", "GRU"),
-                                          RecurrentVariant("recurrent.lstm", "LSTM")};
+constexpr Variant kRnnVariant = RecurrentVariant("recurrent.rnn", "RNN");
+constexpr Variant kGruVariant = RecurrentVariant("recurrent.gru", "GRU");
+constexpr Variant kLstmVariant = RecurrentVariant("recurrent.lstm", "LSTM");
 
 }  // namespace
 
-std::span<const Variant> RecurrentVariants() { return kRecurrentVariants; }
+std::span<const Variant> RecurrentVariants() {
+  static const Variant kVariants[] = {kRnnVariant,
+                                      kGruVariant,
+                                      kLstmVariant,
+                                      Unpacked<kRnnVariant>("recurrent.rnn_unpacked"),
+                                      Unpacked<kGruVariant>("recurrent.gru_unpacked"),
+                                      Unpacked<kLstmVariant>("recurrent.lstm_unpacked")};
+  return kVariants;
+}
 
 }  // namespace lamina::cpu
