@@ -53,7 +53,7 @@ class UnpackedKernel final : public Kernel {
     }
     Operation op = WithConstantWeights(packing_, plain);
     op.inputs = std::span(inputs).first(plain.inputs.size());
-    kernel_->Run(op, {context.pool, workspace.Take<std::byte>(kernel_bytes_)});
+    kernel_->Run(op, {context.pool, workspace.Take<std::byte>(kernel_bytes_), context.rows});
   }
 
  private:

@@ -23,7 +23,6 @@ Variant Unpacked(std::string_view id) {
   variant.id = id;
   variant.packed_inputs = {};
   variant.parameters = {};
-  variant.computes_rows = false;  // Every strip would pack again.
   variant.applies = [](const Operation& op) { return unpacked::Applies(kPacking, op); };
   variant.estimate_ns = [](const Operation& op, Processor processor) {
     return unpacked::EstimateNs(kPacking, op, processor);

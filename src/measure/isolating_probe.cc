@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "measure/ceilings.h"
+#include "ops/forms/rows.h"
 
 namespace lamina {
 namespace {
@@ -13,15 +14,10 @@ constexpr int64_t kMostIsolatedRepeats = 100'000'000;
 std::span<std::byte> BytesSpanned(const TensorView& tensor, const std::optional<RowRange>& rows) {
   if (tensor.count() == 0 || (rows && rows->size() <= 0)) return {};
   const int64_t element = ElementSize(tensor.dtype);
-  const int64_t width = tensor.rank() == 0 ? 1 : tensor.shape.back();
-  const int64_t pitch = tensor.pitch != 0 ? tensor.pitch : width;
-  int64_t first_line = 0;
-  int64_t lines = tensor.count() / width;
-  if (rows) {
-    const int64_t lines_per_row = lines / tensor.shape[1];
-    first_line = rows->begin * lines_per_row;
-    lines = rows->size() * lines_per_row;
-  }
+  const auto [per_row, width, pitch] = RowLines::Of(tensor);
+  const RowRange range = rows.value_or(RowRange{0, RowCount(tensor.shape)});
+  const int64_t first_line = range.begin * per_row;
+  const int64_t lines = range.size() * per_row;
   // Row 0 may lie outside any allocation, so the sum is formed as an integer.
   const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + first_line * pitch * element;
   return {reinterpret_cast<std::byte*>(address),

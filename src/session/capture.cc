@@ -5,19 +5,20 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "ops/forms/rows.h"
 #include "session/tensor_conversion.h"
 
 namespace lamina {
 namespace {
 
 // Copies rows of a [1, H, W, C] image, of which no others need exist.
-void CopyImageRows(const TensorView& from, RowRange rows, Tensor& to) {
+void CopyRows(const TensorView& from, RowRange rows, Tensor& to) {
   const int64_t element_size = ElementSize(from.dtype);
-  const int64_t pixels_in_row = DimProduct(from.shape, 2, from.rank() - 1);
-  const int64_t pixel_bytes = from.shape.back() * element_size;
-  for (int64_t pixel = rows.begin * pixels_in_row; pixel < rows.end * pixels_in_row; ++pixel) {
-    std::memcpy(static_cast<std::byte*>(to.data()) + pixel * pixel_bytes,
-                from.as<std::byte>() + pixel * from.last_axis_pitch() * element_size, pixel_bytes);
+  const RowLines lines = RowLines::Of(from);
+  for (int64_t line = rows.begin * lines.per_row; line < rows.end * lines.per_row; ++line) {
+    std::memcpy(static_cast<std::byte*>(to.data()) + line * lines.length * element_size,
+                from.as<std::byte>() + line * lines.pitch * element_size,
+                lines.length * element_size);
   }
 }
 
@@ -117,8 +118,7 @@ class CaptureProbe final : public Probe {
   void OnCall(const CallEvent& event, FunctionRef<void()> run) override {
     run();
     if (event.op == nullptr) return;
-    if (event.rows)
-      return CopyImageRows(event.op->output(0), *event.rows, StageOf(event).outputs[0]);
+    if (event.rows) return CopyRows(event.op->output(0), *event.rows, StageOf(event).outputs[0]);
     FinishChain();
     CapturedCall captured{event.call};
     for (const TensorView& output : event.op->outputs) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/forms/rows.h"
 #include "program/plan/strips.h"
 
 namespace lamina {
@@ -32,9 +33,7 @@ CallCosts::CallCosts(const ProgramDef& program, const Call& call, const CostMode
       call_(call),
       model_(model),
       candidates_(CandidatesToTrade(program, call, model)) {
-  const auto computes_rows = [](const Candidate& candidate) {
-    return candidate.choice.variant->computes_rows;
-  };
+  const auto computes_rows = [this](const Candidate& candidate) { return ComputesRows(candidate); };
   can_run_in_strips_ = HasRowRule(program, call) &&
                        std::any_of(candidates_.begin(), candidates_.end(), computes_rows);
   if (!can_run_in_strips_) return;
@@ -42,7 +41,7 @@ CallCosts::CallCosts(const ProgramDef& program, const Call& call, const CostMode
   const Operation op = operands.operation();
   if (op.def->row_pace != nullptr) pace_ = op.def->row_pace(op);
   // The middle row is the one least likely to meet an edge.
-  const int64_t middle = op.output(0).shape[1] / 2;
+  const int64_t middle = RowCount(op.output(0).shape) / 2;
   for (int input = 0; input < op.input_count(); ++input) {
     std::optional<RowRange> read;
     if (op.has_input(input)) read = op.def->input_rows(op, input, {middle, middle + 1});
@@ -50,6 +49,12 @@ CallCosts::CallCosts(const ProgramDef& program, const Call& call, const CostMode
     if (read) read = RowRange{read->begin - shift, read->end - shift};
     first_row_reads_.push_back(read);
   }
+}
+
+bool CallCosts::ComputesRows(const Candidate& candidate) const {
+  const Variant& variant = *candidate.choice.variant;
+  return variant.computes_rows && (model_.newest_format() >= kFirstFormatWithAnyStrips ||
+                                   IsFirstFormatStage(program_, call_, variant));
 }
 
 int64_t CallCosts::Advance(int input, int64_t output_rows) const {
@@ -72,20 +77,21 @@ std::vector<Alternative> CallCosts::StripChoices(int64_t rows) const {
   CallOperands whole(program_, call_);
   CallOperands strip(program_, call_);
   const Shape shape = whole.outputs()[0].shape;
-  const int64_t rows_left_out = shape[1] - rows;
-  strip.outputs()[0].shape[1] = rows;
+  const int64_t rows_left_out = RowCount(shape) - rows;
+  strip.outputs()[0].shape[RowAxis(shape)] = rows;
   for (int input = 0; input < std::ssize(call_.inputs); ++input) {
     // An image with its rows on another axis is needed whole, but each strip reads only a part.
-    const int axis = input == 0 ? pace_.input_axis : 1;
-    if (!first_row_reads_[input] && axis == 1) continue;
-    int64_t& height = strip.inputs()[input].shape[axis];
+    const bool is_planar = input == 0 && pace_.input_axis != 1;
+    if (!first_row_reads_[input] && !is_planar) continue;
+    Shape& read = strip.inputs()[input].shape;
+    int64_t& height = read[is_planar ? pace_.input_axis : RowAxis(read)];
     height = std::max<int64_t>(height - Advance(input, rows_left_out), 1);
   }
-  const double strips = static_cast<double>(shape[1]) / static_cast<double>(rows);
+  const double strips = static_cast<double>(RowCount(shape)) / static_cast<double>(rows);
   std::vector<Alternative> choices;
   const double overhead_ns = std::ceil(strips) * model_.StripOverheadNs();
   for (const Candidate& candidate : candidates_) {
-    if (!candidate.choice.variant->computes_rows) continue;
+    if (!ComputesRows(candidate)) continue;
     const double strip_ns = model_.PartNs(candidate, whole.operation(), strip.operation());
     const double arithmetic_ns = std::max(std::round(strips * strip_ns), candidate.ns);
     choices.push_back({&candidate.choice, candidate.workspace_bytes,

@@ -32,6 +32,7 @@ class CallCosts {
   std::optional<RowRange> RowsRead(int input, RowRange rows) const;
 
  private:
+  bool ComputesRows(const Candidate& candidate) const;
   // The rows that `input` advances while the output advances by `output_rows`.
   int64_t Advance(int input, int64_t output_rows) const;
   std::vector<Alternative> StripChoices(int64_t rows) const;

@@ -50,6 +50,7 @@ class CostModel {
 
   // Whether the user has limited the weights, so that no later trade may grow them.
   bool limits_weights() const { return options_.total_memory_bytes || options_.prefers_size; }
+  int newest_format() const { return options_.newest_format; }
   int threads() const { return options_.threads; }
 
  private:

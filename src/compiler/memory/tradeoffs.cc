@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "ops/forms/rows.h"
 #include "program/plan/strips.h"
 
 namespace lamina {
@@ -39,7 +40,7 @@ class Tradeoffs::ChainSketch {
 
   // Takes in the call before, unless the chain cannot have it as a stage.
   bool Grow() {
-    if (first_ == 0 || !tradeoffs_.Costs(first_ - 1).can_run_in_strips()) return false;
+    if (first_ == 0 || !tradeoffs_.CanBeStage(first_ - 1)) return false;
     const TensorId output = program_.calls[first_ - 1].outputs[0];
     const std::optional<RowRange> read = RowsNeeded(output);
     if (!read) return false;
@@ -90,7 +91,7 @@ class Tradeoffs::ChainSketch {
 
   void AddOutput(TensorId id, int64_t rows_read, int64_t rows_written) {
     const TensorDef& tensor = program_.tensors[id];
-    const int64_t window_rows = std::min(std::max(rows_read, rows_written), tensor.shape[1]);
+    const int64_t window_rows = std::min(std::max(rows_read, rows_written), RowCount(tensor.shape));
     const int64_t bytes = window_rows * RowBytes(tensor);
     if (tradeoffs_.account_.calls[first_].is_alias) {
       copy_ns_ += CostModel::SlideNs(static_cast<double>(TensorBytes(tensor)));
@@ -101,7 +102,7 @@ class Tradeoffs::ChainSketch {
       return;
     }
     window_bytes_ = CheckedAdd(window_bytes_, bytes);
-    const int64_t slides = CeilDiv(tensor.shape[1], rows_written) - 1;
+    const int64_t slides = CeilDiv(RowCount(tensor.shape), rows_written) - 1;
     const auto kept_bytes = static_cast<double>((window_rows - rows_written) * RowBytes(tensor));
     copy_ns_ += CostModel::SlideNs(static_cast<double>(slides) * kept_bytes);
     spill_ns_ += tradeoffs_.model_.SpillNs(TensorBytes(tensor));
@@ -170,7 +171,8 @@ Tradeoffs::Tradeoffs(const ProgramDef& program, const StaticPlan& plain, const C
   for (CallId id = 0; id < std::ssize(program.calls); ++id) {
     AddWholeCall(id);
     const Call& call = program.calls[id];
-    if (!HasRowRule(program, call)) continue;
+    if (!HasRowRule(program, call) || (aim == Aim::kSpeed && !IsImageStage(program, call)))
+      continue;
     if (aim == Aim::kMemory || id - last_spill < kLongestChainForSpeed) chain_ends.push_back(id);
     if (model.SpillNs(TensorBytes(program.tensors[call.outputs[0]])) > 0) last_spill = id;
   }
@@ -188,8 +190,14 @@ CallCosts& Tradeoffs::Costs(CallId call) {
   return *costs_[call];
 }
 
+// Only images have been seen to run faster in strips.
+bool Tradeoffs::CanBeStage(CallId call) {
+  return Costs(call).can_run_in_strips() &&
+         (aim_ == Aim::kMemory || IsImageStage(program_, program_.calls[call]));
+}
+
 int64_t Tradeoffs::Height(CallId call) const {
-  return program_.tensors[program_.calls[call].outputs[0]].shape[1];
+  return RowCount(program_.tensors[program_.calls[call].outputs[0]].shape);
 }
 
 // A stage with a smaller image than the last one's is asked for fewer rows than it may take.

@@ -46,6 +46,7 @@ class Tradeoffs {
   class ChainSketch;
 
   CallCosts& Costs(CallId call);
+  bool CanBeStage(CallId call);
   int64_t Height(CallId call) const;
   int64_t RowsPerStrip(CallId call, CallId last, int64_t strip_rows) const;
   void AddWholeCall(CallId call);

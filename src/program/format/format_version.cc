@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "program/format/program_file.h"
+#include "program/plan/strips.h"
 #include "program/plan/textures.h"
 
 namespace lamina {
@@ -14,6 +15,18 @@ bool HasKernelParameters(const ProgramDef& program) {
                      [](const Call& call) { return !call.parameters.empty(); });
 }
 
+bool HasStripsBeyondImages(const ProgramDef& program) {
+  if (!program.plan) return false;
+  for (const Chain& chain : program.plan->chains) {
+    for (const Step& step :
+         std::span(program.plan->steps).subspan(chain.first_step, chain.step_count)) {
+      const Call& call = program.calls[step.call];
+      if (!IsFirstFormatStage(program, call, *call.variant)) return true;
+    }
+  }
+  return false;
+}
+
 struct FormatAddition {
   int version;
   bool (*is_used_by)(const ProgramDef& program);
@@ -21,6 +34,7 @@ struct FormatAddition {
 
 constexpr FormatAddition kFormatAdditions[] = {
     {kFirstFormatWithParameters, HasKernelParameters},
+    {kFirstFormatWithAnyStrips, HasStripsBeyondImages},
     {kFirstFormatWithFoldedTextures, FoldsTextures},
 };
 

@@ -9,6 +9,7 @@ namespace lamina {
 // The newest format. Every older one can be read and written too.
 inline constexpr int kProgramFormatVersion = 2;
 inline constexpr int kFirstFormatWithParameters = 2;
+inline constexpr int kFirstFormatWithAnyStrips = 2;
 inline constexpr int kFirstFormatWithFoldedTextures = 2;
 
 // The oldest format that holds the program, which is the one that it is written in.

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 
+#include "ops/forms/rows.h"
+
 namespace lamina {
 namespace {
 
 class StripScheduler {
  public:
   StripScheduler(const ProgramDef& program, std::span<const Call> calls, int64_t strip_rows) {
-    const auto height = [&](const Call& call) { return program.tensors[call.outputs[0]].shape[1]; };
+    const auto height = [&](const Call& call) {
+      return RowCount(program.tensors[call.outputs[0]].shape);
+    };
     for (const Call& call : calls) {
       Stage stage{.operands = CallOperands(program, call), .height = height(call)};
       stage.rows_per_strip = StageRows(stage.height, height(calls.back()), strip_rows);
@@ -107,12 +111,19 @@ class StripScheduler {
 }  // namespace
 
 bool HasRowRule(const ProgramDef& program, const Call& call) {
-  if (call.def->input_rows == nullptr || call.outputs.size() != 1) return false;
-  const Shape& shape = program.tensors[call.outputs[0]].shape;
-  return shape.rank() == 4 && shape[0] == 1 && shape.element_count() > 0;
+  return call.def->input_rows != nullptr && HasRows(CallOperands(program, call).operation());
 }
 
-int64_t RowBytes(const TensorDef& image) { return TensorBytes(image) / image.shape[1]; }
+bool IsImageStage(const ProgramDef& program, const Call& call) {
+  return IsOneImage(program.tensors[call.outputs[0]].shape) &&
+         (call.def->row_pace != nullptr || call.def->pointwise);
+}
+
+bool IsFirstFormatStage(const ProgramDef& program, const Call& call, const Variant& variant) {
+  return IsImageStage(program, call) && variant.id != "conv.unpacked";
+}
+
+int64_t RowBytes(const TensorDef& tensor) { return TensorBytes(tensor) / RowCount(tensor.shape); }
 
 int64_t RowsInStep(int64_t height, int64_t last_height, int64_t last_rows) {
   return CeilDiv(CheckedMul(height, last_rows), last_height);

@@ -23,11 +23,16 @@ struct StripSchedule {
   std::vector<int64_t> window_rows;  // By stage: the most rows of its output needed at once.
 };
 
-// Whether the call makes one [1, H, W, C] image, and its operator can do so row by row.
+// Whether the call's operator can make its output row by row: see ops/forms/rows.h.
 bool HasRowRule(const ProgramDef& program, const Call& call);
 
-// Bytes in one row of a dense [1, H, W, C] image.
-int64_t RowBytes(const TensorDef& image);
+// Of those calls: whether it is a window, a resizing, a concatenation or elementwise work on an
+// image; and whether the first format's readers can run it in strips with `variant`.
+bool IsImageStage(const ProgramDef& program, const Call& call);
+bool IsFirstFormatStage(const ProgramDef& program, const Call& call, const Variant& variant);
+
+// Bytes in one row of a dense tensor.
+int64_t RowBytes(const TensorDef& tensor);
 
 // The same share of `height` as `last_rows` is of `last_height`, rounded up.
 int64_t RowsInStep(int64_t height, int64_t last_height, int64_t last_rows);

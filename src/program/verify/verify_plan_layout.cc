@@ -1,5 +1,6 @@
 #include "program/verify/verify_plan_layout.h"
 
+#include "ops/forms/rows.h"
 #include "planner/check_packing.h"
 #include "program/plan/strips.h"
 
@@ -120,8 +121,8 @@ void CheckPlacement(const ProgramDef& program, const StaticPlan& plan, TensorId 
     ThrowInvalid("'{}' has a pitch shorter than its last axis", tensor.name);
   }
   if (placement.window_rows != 0 &&
-      (placement.region != Region::kArena || placement.pitch != 0 || shape.rank() != 4 ||
-       placement.window_rows < 0 || placement.window_rows > shape[1])) {
+      (placement.region != Region::kArena || placement.pitch != 0 || placement.window_rows < 0 ||
+       placement.window_rows > RowCount(shape))) {
     ThrowInvalid("'{}' cannot have a window of {} rows", tensor.name, placement.window_rows);
   }
   if (placement.offset_bytes < 0 ||

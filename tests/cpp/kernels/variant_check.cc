@@ -10,6 +10,7 @@
 
 #include "kernels/cpu/simd/dispatch.h"
 #include "kernels/guarded_memory.h"
+#include "ops/forms/rows.h"
 #include "platform/denormals.h"
 
 namespace lamina {
@@ -86,15 +87,17 @@ OwnedOperation DescribeOperation(const VariantCase& test, bool hide_dimensions) 
   return described;
 }
 
-// A tensor, or some rows of one, in guarded memory. A line is one run of the last axis.
+// A tensor, or some rows of one, in guarded memory.
 class PlacedTensor {
  public:
   PlacedTensor(const TensorView& view, std::optional<RowRange> rows, Guard guard)
-      : line_bytes_((view.rank() > 0 ? view.shape.back() : 1) * ElementSize(view.dtype)),
-        pitch_bytes_(view.pitch != 0 ? view.pitch * ElementSize(view.dtype) : line_bytes_),
-        first_line_(rows ? rows->begin * view.shape[2] : 0),
-        lines_(rows ? rows->size() * view.shape[2]
-                    : view.size_bytes() / std::max<int64_t>(line_bytes_, 1)),
+      : PlacedTensor(view, RowLines::Of(view), rows.value_or(RowRange{0, RowCount(view.shape)}),
+                     guard) {}
+  PlacedTensor(const TensorView& view, RowLines lines, RowRange rows, Guard guard)
+      : line_bytes_(lines.length * ElementSize(view.dtype)),
+        pitch_bytes_(lines.pitch * ElementSize(view.dtype)),
+        first_line_(rows.begin * lines.per_row),
+        lines_(view.count() == 0 ? 0 : rows.size() * lines.per_row),
         memory_(lines_ == 0 ? 0 : (lines_ - 1) * pitch_bytes_ + line_bytes_, guard) {}
 
   void* row_zero() const {
@@ -223,13 +226,11 @@ class VariantChecker {
 
   // Up to three strips that cover the output between them.
   std::vector<RowRange> RowRanges(CaseRandom& random) const {
-    const Shape& shape = expected_[0].shape();
-    if (!variant_.computes_rows || GetOp(test_.op).input_rows == nullptr || shape.rank() != 4 ||
-        shape[0] != 1)
-      return {};
-    const int64_t begin = random.Int(std::min<int64_t>(1, shape[1] - 1), shape[1] - 1);
-    const int64_t end = random.Int(begin + 1, shape[1]);
-    std::vector<RowRange> ranges = {{0, begin}, {begin, end}, {end, shape[1]}};
+    if (!variant_.computes_rows || !HasRows(OwnedOperation(described_).get())) return {};
+    const int64_t count = RowCount(expected_[0].shape());
+    const int64_t begin = random.Int(std::min<int64_t>(1, count - 1), count - 1);
+    const int64_t end = random.Int(begin + 1, count);
+    std::vector<RowRange> ranges = {{0, begin}, {begin, end}, {end, count}};
     std::erase_if(ranges, [](RowRange range) { return range.size() == 0; });
     return ranges;
   }

@@ -6,6 +6,7 @@
 #include "kernels/cpu/elementwise/steps.h"
 #include "kernels/cpu/movement/float_copy.h"
 #include "kernels/cpu/shares.h"
+#include "ops/forms/rows.h"
 
 namespace lamina::cpu {
 namespace {
@@ -29,16 +30,11 @@ class ChainKernel final : public Kernel {
   }
 
   void Run(const Operation& op, const RunContext& context) const override {
-    int64_t first = 0;
-    int64_t count = nest_.count();
-    if (context.rows) {
-      const Shape& shape = op.output(0).shape;
-      first = context.rows->begin * shape[2] * shape[3];
-      count = context.rows->size() * shape[2] * shape[3];
-    }
-    ForEachShare(
-        context.pool, count, kMinShareElements / steps_, kFloatsPerLine,
-        [&](int64_t begin, int64_t end, int) { RunShare(op, first + begin, first + end); });
+    const RowRange items = ItemsOfRows(op, context.rows, nest_.count());
+    ForEachShare(context.pool, items.size(), kMinShareElements / steps_, kFloatsPerLine,
+                 [&](int64_t begin, int64_t end, int) {
+                   RunShare(op, items.begin + begin, items.begin + end);
+                 });
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/partition.h"
 #include "ops/forms/matrix_product.h"
+#include "ops/forms/rows.h"
 #include "ops/fused.h"
 
 namespace lamina::cpu {
@@ -134,7 +135,8 @@ class MatMulKernel final : public Kernel {
 
   void Run(const Operation& op, const RunContext& context) const override {
     if (kBIsPacked && !plan_.transposes_a && plan_.batches == 1) {
-      return MultiplyInParallel(routines_, Product(op, 0, {0, plan_.rows}), context.pool);
+      const RowRange rows = ItemsOfRows(op, context.rows, plan_.rows);
+      return MultiplyInParallel(routines_, Product(op, 0, {rows.begin, rows.end}), context.pool);
     }
     const int64_t blocks = plan_.row_blocks * plan_.column_blocks;
     auto* scratch = reinterpret_cast<float*>(context.workspace.data());
@@ -227,6 +229,7 @@ constexpr Variant kMatMulVariants[] = {
      .in_place_inputs = {kMatMulResidual},
      .pitched_inputs = {kMatMulResidual},
      .pitched_output = true,
+     .computes_rows = true,
      .prepare = Prepare<MatMulKernel<true>>},
     {.id = "matmul.general",
      .op = fused::kMatMul,

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/reduction/routines.h"
 #include "kernels/cpu/shares.h"
+#include "ops/forms/rows.h"
 #include "ops/geometry.h"
 #include "ops/iteration.h"
 
@@ -59,12 +60,13 @@ class ReduceKernel final : public Kernel {
         is_norm_(op.def->name == "ReduceL2") {}
 
   void Run(const Operation& op, const RunContext& context) const override {
-    const float* in = op.input(0).as<float>();
-    float* out = op.output(0).as<float>();
-    if (bands_ > 1) return RunInBands(in, out, context);
+    const RowRange outer = ItemsOfRows(op, context.rows, split_.outer);
     const int64_t size = split_.length * split_.inner;
+    const float* in = op.input(0).as<float>() + outer.begin * size;
+    float* out = op.output(0).as<float>() + outer.begin * split_.inner;
+    if (bands_ > 1) return RunInBands(in, out, context);
     ForEachShare(
-        context.pool, split_.outer, MinShareItems(size), 1, [&](int64_t begin, int64_t end, int) {
+        context.pool, outer.size(), MinShareItems(size), 1, [&](int64_t begin, int64_t end, int) {
           Fold(kind_, in + begin * size, end - begin, split_.length, out + begin * split_.inner);
           Finish(out + begin * split_.inner, (end - begin) * split_.inner);
         });

@@ -4,6 +4,7 @@
 #include "kernels/cpu/reduction/routines.h"
 #include "kernels/cpu/shares.h"
 #include "kernels/estimates.h"
+#include "ops/forms/rows.h"
 #include "ops/forms/softmax.h"
 #include "ops/fused.h"
 
@@ -21,10 +22,11 @@ class SoftmaxKernel final : public Kernel {
         logarithm_(op.def->name == "LogSoftmax") {}
 
   void Run(const Operation& op, const RunContext& context) const override {
-    const float* in = op.input(0).as<float>();
-    float* out = op.output(0).as<float>();
     const int64_t length = lines_.length;
     const int64_t inner = lines_.inner;
+    const RowRange outer = ItemsOfRows(op, context.rows, lines_.outer);
+    const float* in = op.input(0).as<float>() + outer.begin * length * inner;
+    float* out = op.output(0).as<float>() + outer.begin * length * inner;
     const auto run_lines = [&](int64_t begin, int64_t end, int) {
       if (inner == 1) {
         return routines_.along_rows(in + begin * length, out + begin * length, end - begin, length,
@@ -37,7 +39,7 @@ class SoftmaxKernel final : public Kernel {
         begin += count;
       }
     };
-    ForEachShare(context.pool, lines_.outer * inner, MinShareItems(length) / kNormalisingPasses + 1,
+    ForEachShare(context.pool, outer.size() * inner, MinShareItems(length) / kNormalisingPasses + 1,
                  inner == 1 ? 1 : kAlignment / sizeof(float), run_lines);
   }
 
@@ -76,8 +78,11 @@ class NormKernel final : public Kernel {
     rows.bias = floats(fused::kNormBias);
     rows.residual = floats(fused::kNormResidual);
     rows.out = op.output(0).as<float>();
-    ForEachShare(context.pool, row_count_, MinShareItems(rows.length) / kNormalisingPasses + 1, 1,
-                 [&](int64_t begin, int64_t end, int) { routines_.normalise(rows, begin, end); });
+    const RowRange lines = ItemsOfRows(op, context.rows, row_count_);
+    ForEachShare(context.pool, lines.size(), MinShareItems(rows.length) / kNormalisingPasses + 1, 1,
+                 [&](int64_t begin, int64_t end, int) {
+                   routines_.normalise(rows, lines.begin + begin, lines.begin + end);
+                 });
   }
 
  private:
@@ -133,6 +138,7 @@ constexpr Variant ReduceVariant(std::string_view id, std::string_view op) {
           .applies = ReducesNeighbouringAxes,
           .estimate_ns = PerInputNs<8>,
           .workspace_bytes = ReduceWorkspaceBytes,
+          .computes_rows = true,
           .prepare = PrepareReduce};
 }
 
@@ -142,6 +148,7 @@ constexpr Variant SoftmaxVariant(std::string_view id, std::string_view op) {
           .applies = TakesFloat32,
           .estimate_ns = PerInputNs<24>,
           .in_place_inputs = {0},
+          .computes_rows = true,
           .prepare = Prepare<SoftmaxKernel>};
 }
 
@@ -173,6 +180,7 @@ constexpr Variant kReductionVariants[] = {
      .applies = TakesFloat32,
      .estimate_ns = PerInputNs<24>,
      .in_place_inputs = {fused::kNormX, fused::kNormResidual},
+     .computes_rows = true,
      .prepare = Prepare<NormKernel>},
     {.id = "norm.instance",
      .op = "InstanceNormalization",

@@ -2,6 +2,7 @@
 
 #include "ops/elementwise_program.h"
 #include "ops/families/families.h"
+#include "ops/forms/rows.h"
 #include "ops/fused.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
@@ -89,13 +90,6 @@ double ChainFlops(const Operation& op) {
   return OneFlopPerOutput(op) * static_cast<double>(ReadChain(op).steps().size());
 }
 
-std::optional<RowRange> ChainInputRows(const Operation& op, int input, RowRange rows) {
-  const Shape& shape = op.input(input).shape;
-  const Shape& output = op.output(0).shape;
-  if (shape.rank() != 4 || output.rank() != 4 || shape[1] != output[1]) return std::nullopt;
-  return rows;
-}
-
 constexpr OpDef kFusedElementwiseOps[] = {
     {.name = fused::kElementwise,
      .inputs = {1, Arity::kAny},
@@ -104,7 +98,7 @@ constexpr OpDef kFusedElementwiseOps[] = {
      .run = RunChain,
      .flops = ChainFlops,
      .pointwise = true,
-     .input_rows = ChainInputRows},
+     .input_rows = BroadcastRows},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
 #include "ops/forms/matrix_product.h"
+#include "ops/forms/rows.h"
 #include "ops/fused.h"
 
 namespace lamina {
@@ -195,6 +196,14 @@ double DetFlops(const Operation& op) {
   return 2.0 / 3 * op.input(0).count() * op.input(0).shape.back();
 }
 
+// Rows of A are independent where they all meet one matrix.
+std::optional<RowRange> ProductInputRows(const Operation& op, int input, RowRange rows) {
+  const bool has_rows = input == fused::kMatMulA || input == fused::kMatMulResidual;
+  if (!has_rows || op.input(fused::kMatMulB).rank() != 2 || op.attrs->Flag("transpose_a"))
+    return std::nullopt;
+  return LeadingRows(op, input, rows, op.output(0).rank() - 1);
+}
+
 constexpr OpDef kMatrixOps[] = {
     {.name = "MatMul",
      .inputs = {2, 2},
@@ -215,7 +224,8 @@ constexpr OpDef kMatrixOps[] = {
      .infer = InferFusedMatMul,
      .run = RunProduct,
      .workspace_bytes = ProductWorkspace,
-     .flops = ProductFlops},
+     .flops = ProductFlops,
+     .input_rows = ProductInputRows},
     {.name = "Det",
      .since_opset = 11,
      .infer = InferDet,

@@ -4,6 +4,7 @@
 #include "base/function_ref.h"
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
+#include "ops/forms/rows.h"
 #include "ops/fused.h"
 
 namespace lamina {
@@ -262,6 +263,11 @@ void RunLrn(const Operation& op, Workspace /*workspace*/) {
   }
 }
 
+std::optional<RowRange> LayerNormInputRows(const Operation& op, int input, RowRange rows) {
+  if (input != fused::kNormX && input != fused::kNormResidual) return std::nullopt;
+  return LeadingRows(op, input, rows, op.output(0).rank() - 1);
+}
+
 constexpr OpDef kNormalizationOps[] = {
     {.name = "BatchNormalization",
      .inputs = {5, 5},
@@ -303,7 +309,8 @@ constexpr OpDef kNormalizationOps[] = {
      .attributes = "epsilon rms",
      .infer = InferFusedLayerNorm,
      .run = RunLayerNorm,
-     .flops = NormFlops<8>},
+     .flops = NormFlops<8>,
+     .input_rows = LayerNormInputRows},
     {.name = "MeanVarianceNormalization",
      .since_opset = 9,
      .attributes = "axes",

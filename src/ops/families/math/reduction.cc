@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/families/families.h"
+#include "ops/forms/rows.h"
 #include "ops/geometry.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
@@ -267,6 +268,13 @@ void RunCumulative(const Operation& op, Workspace) {
   });
 }
 
+std::optional<RowRange> ReduceInputRows(const Operation& op, int input, RowRange rows) {
+  const std::optional<AxisMask> reduced = ReadReducedAxes(op);
+  if (input != 0 || !reduced) return std::nullopt;
+  return LeadingRows(op, input, rows,
+                     std::find(reduced->begin(), reduced->end(), true) - reduced->begin());
+}
+
 constexpr OpDef ReduceDef(std::string_view name, decltype(OpDef::run) run,
                           decltype(OpDef::infer) infer = InferReduce<kNumberTypes>) {
   return {.name = name,
@@ -275,7 +283,8 @@ constexpr OpDef ReduceDef(std::string_view name, decltype(OpDef::run) run,
           .infer = infer,
           .shape_inputs = {1},
           .run = run,
-          .flops = OneFlopPerInput};
+          .flops = OneFlopPerInput,
+          .input_rows = ReduceInputRows};
 }
 
 constexpr OpDef ArgExtremeDef(std::string_view name, decltype(OpDef::run) run) {

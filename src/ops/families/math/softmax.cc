@@ -4,6 +4,7 @@
 
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
+#include "ops/forms/rows.h"
 #include "ops/forms/softmax.h"
 
 namespace lamina {
@@ -82,7 +83,9 @@ constexpr OpDef LineOp(std::string_view name, std::string_view attributes,
           .infer = InferLines,
           .run = run,
           .workspace_bytes = LineWorkspace,
-          .flops = [](const Operation& op) { return 4.0 * op.input(0).count(); }};
+          .flops = [](const Operation& op) { return 4.0 * op.input(0).count(); },
+          .input_rows = [](const Operation& op, int input,
+                           RowRange rows) { return LeadingRows(op, input, rows, LineAxis(op)); }};
 }
 
 constexpr OpDef kSoftmaxOps[] = {

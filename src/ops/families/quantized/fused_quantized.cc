@@ -4,6 +4,7 @@
 #include "ops/families/math/layer_rules.h"
 #include "ops/families/quantized/integer_product.h"
 #include "ops/forms/quantized.h"
+#include "ops/forms/rows.h"
 
 namespace lamina {
 namespace {
@@ -170,7 +171,8 @@ constexpr OpDef QuantizedBinaryOp(std::string_view name) {
           .run = RunQuantizedBinary,
           .flops = OneFlopPerOutput,
           .pointwise = true,
-          .input_rows = SameRowsOfFullInput};
+          .input_rows = SameRowsOfFullInput,
+          .row_pace = RowForRow};
 }
 
 constexpr OpDef kFusedQuantizedOps[] = {
@@ -214,7 +216,8 @@ constexpr OpDef kFusedQuantizedOps[] = {
      .inputs = {2, 2},
      .infer = InferLookup,
      .run = RunLookup,
-     .input_rows = SameRowsOfFullInput},
+     .input_rows = SameRowsOfFullInput,
+     .row_pace = RowForRow},
 };
 
 }  // namespace

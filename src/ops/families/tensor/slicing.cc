@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/families/families.h"
+#include "ops/forms/rows.h"
 #include "ops/geometry.h"
 #include "ops/iteration.h"
 
@@ -208,7 +209,8 @@ constexpr OpDef kSlicingOps[] = {
      .attributes = "axis",
      .infer = InferConcat,
      .run = RunConcat,
-     .input_rows = ConcatInputRows},
+     .input_rows = ConcatInputRows,
+     .row_pace = RowForRow},
     {.name = "Split",
      .inputs = {1, 2},
      .outputs = {1, Arity::kAny},
