@@ -1,5 +1,7 @@
 """Sweeps on a real Dask scheduler and workers."""
 
+import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import lamina
 from lamina._sweep import cluster
 from remote_support import wait_until
+from support import lamina_error
 from sweep_support import PACED, Board, outcomes
 
 
@@ -72,3 +75,16 @@ def test_workers_without_resources_serve_and_a_lost_scheduler_ends_the_sweep(lab
         sweep.result()
     assert lab.sweep().results[0].reused
     lab.assert_each_job_succeeded_once(6)
+
+
+def test_a_scheduler_that_is_not_there_is_named(lab):
+    lab.add_models(1)
+    lab.write()
+    impatient = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"}
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"
+        said = lamina_error("sweep", lab.grid, "--scheduler", address, status=4, env=impatient)
+    assert f"cannot reach the scheduler at {address}" in said and "Traceback" not in said
+    said = lamina_error("sweep", lab.grid, "--scheduler", address.replace("tcp", "pct"))
+    assert "not the address of a scheduler" in said and "Traceback" not in said

@@ -59,7 +59,7 @@ def sweep(
         setting = Setting(grid, results, _hash_files(grid), gate, fresh, shown)
         workers = opened.enter_context(closing(_start_workers(grid, scheduler, shown)))
         lanes = [Lane(machine, setting) for machine in grid.machines]
-        drive(lanes, workers, shown)
+        drive(lanes, workers, results, shown)
     places = {model.name: place for place, model in enumerate(grid.models)}
     by_model = sorted((r for lane in lanes for r in lane.results), key=lambda r: places[r.model])
     limit_percent = None if fail_above is None else round(100 * fail_above, 9)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any
 
 from lamina._sweep.messages import Reply, Request
@@ -29,9 +30,14 @@ def _connect(address: str) -> Any:
         raise UnsupportedError('a scheduler needs Dask: pip install "lamina[cluster]"') from None
     if "@" in address:
         raise InvalidError("a scheduler's address cannot hold a user or a password")
-    connect: Any = distributed.Client
+    client: Any = object.__new__(distributed.Client)
     try:
-        return connect(address, set_as_default=False, name="lamina-sweep")
+        with ExitStack() as unless_connected:
+            # One that failed to start would otherwise hold up the interpreter's exit for a minute.
+            unless_connected.callback(client.close)
+            client.__init__(address, set_as_default=False, name="lamina-sweep")
+            unless_connected.pop_all()
+        return client
     except ValueError as error:
         raise InvalidError(f"{address!r} is not the address of a scheduler: {error}") from None
     except (OSError, RuntimeError, TypeError) as error:

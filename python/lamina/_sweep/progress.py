@@ -20,6 +20,7 @@ class Progress:
         self._is_live = is_shown and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._finished = 0
         self._measured = 0
+        self._unsaid: list[str] = []
         self._started = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -36,9 +37,13 @@ class Progress:
         self._measured += 1
         name = self._name(result.model, result.machine, result.options)
         outcome = "failed" if result.median_us is None else time_text(result.median_us)
-        self._say(f"[{self._finished}/{self._total}] {name}: {outcome}")
+        self._unsaid.append(f"[{self._finished}/{self._total}] {name}: {outcome}")
 
     def tick(self, busy_machines: int) -> None:
+        """Call this once the finished jobs are in the store, since it announces them."""
+        for line in self._unsaid:
+            self._say(line)
+        self._unsaid.clear()
         if not self._is_live:
             return
         line = f"{self._finished}/{self._total} jobs, {counted(busy_machines, 'machine')} at work"

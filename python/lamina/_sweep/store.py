@@ -62,11 +62,12 @@ _MEASURED = ", ".join(field.name for field in fields(Measurement))
 
 
 class Store:
-    """Each change is one transaction, so a kill at any point leaves whole results."""
+    """Every change is in a transaction, so a kill at any point leaves whole results."""
 
     def __init__(self, path: str, version: str, *, must_exist: bool = False) -> None:
         self._name = path_text(path)
         self._version = version
+        self._added: list[tuple[Job, dict[str, object]]] = []
         if must_exist and not os.path.isfile(path):
             raise InvalidError(f"there is no store {self._name}")
         with self._naming_errors():
@@ -86,15 +87,24 @@ class Store:
         self._database.close()
 
     def add(self, job: Job, fingerprint: Fingerprint, measurement: Measurement) -> None:
+        """It is written by the next `commit`."""
         row = dict(zip(("model", "machine", "options"), job.cell, strict=True))
-        row |= self._conditions(job, fingerprint) | asdict(measurement)
+        self._added.append((job, row | self._conditions(job, fingerprint) | asdict(measurement)))
+
+    def commit(self) -> None:
+        """Results that arrive together share one wait for the disk, which is what limits a lab."""
+        if not self._added:
+            return
         with self._transaction():
-            self._retire(job)
-            self._database.execute(
-                f"INSERT INTO measurements (is_current, {', '.join(row)}) "
-                f"VALUES (1{', ?' * len(row)})",
-                tuple(row.values()),
-            )
+            # An interrupt may now lose these to the next start, but cannot write them twice.
+            added, self._added = self._added, []
+            for job, row in added:
+                self._retire(job)
+                self._database.execute(
+                    f"INSERT INTO measurements (is_current, {', '.join(row)}) "
+                    f"VALUES (1{', ?' * len(row)})",
+                    tuple(row.values()),
+                )
 
     def reuse(self, job: Job, fingerprint: Fingerprint, machine: str | None) -> Measurement | None:
         """The job's last measurement, if it still holds for a machine of this description."""
