@@ -108,7 +108,7 @@ def test_killing_the_sweep_loses_and_duplicates_nothing(lab):
         (os.killpg if how == signal.SIGINT else os.kill)(sweep.pid, how)
         assert sweep.wait(60) == -how
         wait_until(lambda helpers=helpers: all(map(has_ended, helpers)))
-        announced = re.findall(r"\] (\S+) on (\S+)", sweep.said())
+        announced = re.findall(r"\] (\S+) on (\S+): ", sweep.said())
         assert set(announced) <= set(lab.query("SELECT model, machine FROM results"))
         assert "Traceback" not in sweep.said()
         assert ("start again" in sweep.said()) == (how == signal.SIGINT)
