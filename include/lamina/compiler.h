@@ -55,6 +55,8 @@ struct BuildOptions {
   // Leaves out the weights, to save time and memory. Reports that need no run take such a program,
   // but it cannot be run or saved.
   bool describe_only = false;
+  // From Module::assumed_shapes. They are compiled in too, and reports say that they were assumed.
+  std::map<std::string, Shape> assumed_shapes;
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -45,6 +45,8 @@ struct Setting {
   double off_core_percent = 0;  // Of the time, the calling thread waited for a core.
   Summary calibration;
   Summary load_calibration;
+  std::vector<std::string> input_shapes;    // Each as "NAME=1x3x224x224".
+  std::vector<std::string> assumed_shapes;  // Those of them that Lamina chose.
 };
 
 struct BenchReport {

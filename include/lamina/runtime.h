@@ -71,9 +71,12 @@ class Module {
   void SetInputSequence(std::string_view name, const Tensor& slices);
   // Each run's `output` becomes the next run's `input`, which starts as zeros unless it is set.
   void Carry(std::string_view output, std::string_view input);
-  // Gives seeded data to the inputs that have none, and returns their names. `shapes` is needed for
-  // those whose shapes the program leaves open. Measurements do this unasked; Run does not.
+  // Gives seeded data to the inputs that have none, and returns their names. Measurements do this
+  // unasked; Run does not. Where neither the program nor `shapes` fixes a shape, it runs the model
+  // on usual sizes until some work, and says which in a note.
   std::vector<std::string> SeedMissingInputs(const std::map<std::string, Shape>& shapes = {});
+  // The shapes that were chosen in that way.
+  std::map<std::string, Shape> assumed_shapes() const;
   // The length of the input sequences, or 1 without any.
   int64_t sequence_length() const;
 

@@ -71,7 +71,7 @@ void DescribeTable(std::string_view kind, nb::list& described) {
 }
 
 std::string OptionAsKeyword(std::string_view name, std::string_view value) {
-  if (name == "input") return "set_input";
+  if (name == "input") return "set_input" + InputArguments(value);
   if (name == "profile_json") return "profile().json()";
   return fmt::format("{}={}", name, value.empty() ? "..." : OptionLiteral(name, value, "[]"));
 }

@@ -95,7 +95,11 @@ class Profile(Report):
         top: int | None = None,
         width: int = _TABLE_WIDTH,
         color: bool = False,
+        sort: bool = True,
+        aggregate: bool = True,
+        col_sums: bool = True,
     ) -> str:
+        """TVM's last three arguments are accepted. The table is always sorted and summed."""
         return self._report.render("table", by, top or 0, width, color)
 
     def json(self, *, by: GroupBy = "kernel", top: int | None = None) -> str:

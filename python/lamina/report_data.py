@@ -92,6 +92,8 @@ class _Measurement(Record):
     model: str
     threads: int
     machine: Record
+    input_shapes: tuple[str, ...]
+    assumed_shapes: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 

@@ -1,8 +1,10 @@
 // The reports that need no run.
 
 #include "api/plans.h"
+#include "api/seeded_inputs.h"
 #include "api/source_impl.h"
 #include "base/error.h"
+#include "base/option_spelling.h"
 #include "lamina/report.h"
 #include "program/bytecode/disassemble.h"
 #include "report/buffers/pack_csv.h"
@@ -32,6 +34,9 @@ Report PlannedMemory(const Program& program, int threads) {
   const ProgramDef planned = WithPlanFor(stored, threads == 0 ? stored.plan->threads : threads);
   MemoryReport report = ReportPlannedMemory(planned, *planned.plan);
   report.profile = MakePlanProfile(planned);
+  const ShapesByInput& assumed = program.impl().hints.assumed_shapes;
+  if (!assumed.empty())
+    DescribeAssumptions(SpellShapes({assumed.begin(), assumed.end()}), report.notes);
   return Report::Of(std::move(report));
 }
 

@@ -35,6 +35,7 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   }
   compile.half_textures = options.float16_storage;
   compile.shapes = options.shapes;
+  compile.shapes.insert(options.assumed_shapes.begin(), options.assumed_shapes.end());
   compile.threads = options.threads > 0 ? options.threads : machine.default_threads();
   compile.memory_budget_bytes = options.memory_budget_bytes;
   compile.total_memory_bytes = options.total_memory_bytes;
@@ -64,7 +65,11 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
     changed.reference_kernels = twin == Twin::kReference;
     return CompileSource(source, changed);
   };
-  return MakeProgram(Compile(source.impl().TakeGraph(), options), build_twin);
+  std::unique_ptr<Model> model = source.impl().TakeGraph();
+  InputHints hints{model->image_size, options.asked.assumed_shapes};
+  std::erase_if(hints.assumed_shapes,
+                [&](const auto& entry) { return options.asked.shapes.contains(entry.first); });
+  return MakeProgram(Compile(std::move(model), options), build_twin, std::move(hints));
 }
 
 void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) {

@@ -17,6 +17,15 @@ ReportContext ContextOf(Module& module) {
   const bool uses_gpu = module.impl().def().device != DeviceKind::kCpu;
   ReportContext context{module.program().name(), uses_gpu ? machine.InfoWithGpu() : machine.info()};
   DescribeSeededInputs(module, context.notes, context.warnings);
+  const ModelInputs& inputs = module.impl().inputs();
+  DescribeAssumptions(inputs.AssumedOptions(), context.notes);
+  const ShapesByInput assumed = inputs.assumed_shapes();
+  const std::vector<Shape> shapes = inputs.ShapesOfRun({});
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const std::string& name = module.program().inputs()[i].name;
+    context.input_shapes.push_back(name + "=" + shapes[i].ToString());
+    if (assumed.contains(name)) context.assumed_shapes.push_back(context.input_shapes.back());
+  }
   return context;
 }
 
@@ -62,6 +71,7 @@ Report MeasuredMemory(Module& module) {
   const ProfileSamples samples = impl.Profile(options);
   MemoryReport report = ReportMeasuredMemory(impl.def(), samples, MeasureIoBytes(module));
   DescribeSeededInputs(module, report.notes, report.warnings);
+  DescribeAssumptions(module.impl().inputs().AssumedOptions(), report.notes);
   // With no plan to draw, the page is that of the profile, which plots live bytes over the run.
   report.profile = MakeProfileReport(impl.def(), samples, options, ContextOf(module));
   return Report::Of(std::move(report));

@@ -91,6 +91,8 @@ Report RunAndReport(Module& module, const RunOptions& options) {
   if (control.note) std::for_each(report.notes.begin(), report.notes.end(), control.note);
   if (control.warning)
     std::for_each(report.warnings.begin(), report.warnings.end(), control.warning);
+  // The module said this itself, when it chose the shapes.
+  DescribeAssumptions(module.impl().inputs().AssumedOptions(), report.notes);
   return Report::Of(std::move(report));
 }
 

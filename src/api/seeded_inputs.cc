@@ -1,89 +1,11 @@
 #include "api/seeded_inputs.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "base/option_spelling.h"
-#include "program/bytecode/control.h"
+#include "session/input_influence.h"
 #include "session/module_impl.h"
 
 namespace lamina {
 namespace {
-
-// Finds the calls whose course depends on the values, not merely the shapes, of some inputs.
-class InputInfluence {
- public:
-  InputInfluence(const ProgramDef& program, const std::vector<int>& inputs,
-                 const std::vector<Carry>& carries)
-      : program_(program), influenced_(program.tensors.size()), decided_(program.calls.size()) {
-    for (const int input : inputs) Mark(program.inputs[input].tensor, true);
-    while (std::exchange(changed_, false)) {
-      for (const Function& function : program.functions) Spread(function);
-      for (const Carry& carry : carries) {
-        Mark(program.inputs[carry.input].tensor, Has(program.outputs[carry.output].tensor));
-      }
-    }
-  }
-
-  bool Decides(CallId call) const { return decided_[call]; }
-
- private:
-  bool Has(TensorId id) const { return id != kNoTensor && influenced_[id]; }
-  bool HasAt(const std::vector<TensorId>& ids, size_t i) const {
-    return i < ids.size() && Has(ids[i]);
-  }
-  bool HasAny(const std::vector<TensorId>& ids) const {
-    return std::any_of(ids.begin(), ids.end(), [this](TensorId id) { return Has(id); });
-  }
-
-  void Mark(TensorId id, bool influenced) {
-    if (!influenced || influenced_[id]) return;
-    influenced_[id] = true;
-    changed_ = true;
-  }
-
-  void Spread(const Function& function) {
-    for (const Instruction& instruction : function.code) {
-      if (instruction.opcode == Opcode::kShape) SpreadOverKernel(instruction.operands[0]);
-      if (instruction.opcode == Opcode::kCall) {
-        SpreadOverControl(instruction.operands[0], program_.functions[instruction.operands[1]]);
-      }
-    }
-  }
-
-  void SpreadOverKernel(CallId id) {
-    const Call& call = program_.calls[id];
-    if (call.op == "Shape" || call.op == "Size" || !HasAny(call.inputs)) return;
-    for (const TensorId output : call.outputs) Mark(output, true);
-    decided_[id] = call.def->bound != nullptr;
-  }
-
-  void SpreadOverControl(CallId id, const Function& body) {
-    const Call& call = program_.calls[id];
-    const ControlKind kind = ControlKindOf(call.op);
-    const std::vector<TensorId>& results = body.results();
-    // A Loop's parameters line up with its inputs, and come one place later than its results.
-    const size_t shift = kind == ControlKind::kLoop ? 1 : 0;
-    const bool loops = kind == ControlKind::kLoop || kind == ControlKind::kScan;
-    const size_t fed_back = loops ? ReadLoopSignature(call).carried + shift : 0;
-    for (size_t i = shift; i < body.parameters.size(); ++i) {
-      Mark(body.parameters[i],
-           HasAt(call.inputs, i) || (i - shift < fed_back && HasAt(results, i - shift)));
-    }
-    if (kind == ControlKind::kIf) decided_[id] = HasAt(call.inputs, 0);
-    if (kind == ControlKind::kLoop) {
-      decided_[id] = HasAt(call.inputs, 0) || HasAt(call.inputs, 1) || HasAt(results, 0);
-    }
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      Mark(call.outputs[i], decided_[id] || HasAt(results, i + shift));
-    }
-  }
-
-  const ProgramDef& program_;
-  std::vector<bool> influenced_;
-  std::vector<bool> decided_;
-  bool changed_ = false;
-};
 
 std::string FirstFew(std::vector<std::string> names) {
   constexpr size_t kMost = 4;
@@ -94,6 +16,10 @@ std::string FirstFew(std::vector<std::string> names) {
 }
 
 }  // namespace
+
+void DescribeAssumptions(const std::string& options, std::vector<std::string>& notes) {
+  if (!options.empty()) notes.push_back("Assumed " + options);
+}
 
 void DescribeSeededInputs(Module& module, std::vector<std::string>& notes,
                           std::vector<std::string>& warnings) {
@@ -108,7 +34,8 @@ void DescribeSeededInputs(Module& module, std::vector<std::string>& notes,
                               FirstFew(names), SpellOption("input")));
   if (program.plan) return;
 
-  const InputInfluence influence(program, seeded, inputs.feed().carries);
+  const InputInfluence influence(program, seeded, inputs.feed().carries,
+                                 InputInfluence::Of::kValues);
   std::vector<std::string> branches;
   std::vector<std::string> sizes;
   for (CallId id = 0; id < std::ssize(program.calls); ++id) {

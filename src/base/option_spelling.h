@@ -41,5 +41,7 @@ std::string RespellFlags(std::string_view message);
 
 // `value` as a literal of a language whose lists are in `brackets`, such as "[]".
 std::string OptionLiteral(std::string_view name, std::string_view value, std::string_view brackets);
+// The value of "input", NAME=VALUE, as the arguments of a call. Empty without a value.
+std::string InputArguments(std::string_view value);
 
 }  // namespace lamina

@@ -21,23 +21,29 @@ std::vector<OptionInfo> AllOptions() {
   return InfoOfRows<BuildOptions, ModuleOptions, BenchOptions, ProfileOptions>();
 }
 
+std::string ShellWord(std::string_view text) {
+  if (text.find_first_of(" \t\"'$&()*;<>?[]\\`|{}#!") == std::string::npos)
+    return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
 std::string OptionAsFlag(std::string_view name, std::string_view value) {
   if (name == "profile_json") return fmt::format("`lamina profile {} json`", FlagOf("format"));
-  return value.empty() ? FlagOf(name) : fmt::format("{} {}", FlagOf(name), value);
+  return value.empty() ? FlagOf(name) : fmt::format("{} {}", FlagOf(name), ShellWord(value));
 }
 
 std::string ShapesAsFlags(const NamedShapes& shapes) {
   std::vector<std::string> flags;
   for (const auto& [name, shape] : shapes) {
-    const bool needs_quotes = name.find_first_of(" \t\"$&()*;<>?[]\\`|{}#!") != std::string::npos;
-    flags.push_back(OptionAsFlag(
-        "shapes", fmt::format("{0}{1}={2}{0}", needs_quotes ? "'" : "", name, shape.ToString())));
+    flags.push_back(OptionAsFlag("shapes", fmt::format("{}={}", name, shape.ToString())));
   }
   return Join(flags, " ");
 }
 
 std::string OptionInCpp(std::string_view name, std::string_view value) {
-  if (name == "input") return "Module::SetInput";
+  if (name == "input") return "Module::SetInput" + InputArguments(value);
   if (name == "profile_json") return "Profile, rendered as Format::kJson";
   if (value.empty()) return fmt::format("the option '{}'", name);
   return fmt::format("{{.{} = {}}}", name, OptionLiteral(name, value, "{}"));
@@ -113,6 +119,12 @@ std::string OptionLiteral(std::string_view name, std::string_view value,
                           std::string_view brackets) {
   if (name == "cores") return fmt::format("{}{}{}", brackets.front(), value, brackets.back());
   return ParseReal(value) ? std::string(value) : fmt::format("\"{}\"", value);
+}
+
+std::string InputArguments(std::string_view value) {
+  const size_t equals = value.rfind('=');
+  if (equals == std::string_view::npos) return "";
+  return fmt::format("(\"{}\", {})", value.substr(0, equals), value.substr(equals + 1));
 }
 
 void CheckOptionRange(const OptionInfo& info, double value) {

@@ -40,7 +40,8 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
   if (options.instructions && arguments.Text("--executor") == "graph") {
     ThrowInvalid("--by instruction needs the VM, but --executor is graph");
   }
-  const ModelJob job(invocation);
+  ModelJob job(invocation);
+  job.AssumeOpenShapes();
   Module module = job.Load(job.Build(), options.instructions ? "vm" : "");
   return output.Write(Profile(module, options));
 }
@@ -48,14 +49,16 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
 ExitStatus BenchCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
   const auto options = ReadFlags<BenchOptions>(invocation.arguments);
-  const ModelJob job(invocation);
+  ModelJob job(invocation);
+  job.AssumeOpenShapes();
   Module module = job.Load(job.Build());
   return output.Write(Bench(module, options));
 }
 
 ExitStatus MemoryCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv, Format::kHtml});
-  const ModelJob job(invocation);
+  ModelJob job(invocation);
+  job.AssumeOpenShapes();
   const Program program = job.Describe();
   const std::string& asked = job.build_options().executor;
   if ((asked.empty() ? program.executor() : asked) == "graph") {
@@ -76,7 +79,8 @@ ExitStatus InferenceCommand(const Invocation& invocation) {
   if (options.dump.tvm_files && options.dump_root.empty()) {
     ThrowInvalid("--tvm-dump needs --dump-root DIR");
   }
-  const ModelJob job(invocation);
+  ModelJob job(invocation);
+  job.AssumeOpenShapes();
   Module module = job.Load(job.Build());
   return output.Write(RunAndReport(module, options));
 }
@@ -113,7 +117,8 @@ ExitStatus CompareCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
   const CompareOptions options{invocation.arguments.Text("--against"),
                                invocation.arguments.Amount("--tolerance")};
-  const ModelJob job(invocation);
+  ModelJob job(invocation);
+  job.AssumeOpenShapes();
   Module module = job.Load(job.Build());
   return output.Write(Compare(module, options));
 }

@@ -150,6 +150,7 @@ void InputFlags::InferOtherShapes(const std::vector<PortInfo>& inputs, Console& 
     } else if (!shapes_.contains(input.name)) {
       Shape shape = WithNamedDims(input, dims);
       if (carries_.contains(input.name) && shape.has_rank()) shape = WithOpenDimsAsOne(shape);
+      leaves_shapes_open_ |= !shape.is_static();
       if (!shape.is_static()) continue;
       console.Note(fmt::format("input '{}' ({}) is taken to be {}; --shape changes that",
                                input.name, DeclaredShape(input), shape.ToString()));

@@ -16,6 +16,8 @@ class InputFlags {
   // For each input whose shape is open in the model and follows from the options.
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
 
+  bool leaves_shapes_open() const { return leaves_shapes_open_; }
+
   // Whether a carried output has another shape than its input, as a growing cache does.
   bool CarriesChangeShape(const Program& program) const;
 
@@ -37,6 +39,7 @@ class InputFlags {
   std::map<std::string, Shape> shapes_;
   std::map<std::string, Data> data_;
   std::map<std::string, std::string> carries_;  // The output, by input.
+  bool leaves_shapes_open_ = false;
 };
 
 }  // namespace lamina::cli

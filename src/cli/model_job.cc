@@ -52,7 +52,19 @@ Program ModelJob::BuildWith(const BuildOptions& options) const {
   console_.Note("a carried state changes its shape from run to run, so the model runs on the VM");
   BuildOptions open_shapes = options;
   open_shapes.shapes.clear();
+  open_shapes.assumed_shapes.clear();
   return lamina::Build(source_, open_shapes);
+}
+
+void ModelJob::AssumeOpenShapes() {
+  // A program that stays open gets its shapes when it is loaded.
+  const bool stays_open = source_.is_compiled() || build_options_.executor == "vm";
+  if (stays_open || !inputs_.leaves_shapes_open()) return;
+  // Shapes do not depend on the device, so they are tried on this machine's CPU.
+  console_.Progress("Compiling", 0, 0);
+  Module trial(lamina::Build(source_, {.executor = "vm"}), {.control = module_options_.control});
+  inputs_.ApplyTo(trial);
+  build_options_.assumed_shapes = trial.assumed_shapes();
 }
 
 Module ModelJob::Load(const Program& program, const std::string& executor) const {

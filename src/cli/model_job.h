@@ -14,6 +14,9 @@ class ModelJob {
   const Source& source() const { return source_; }
   const BuildOptions& build_options() const { return build_options_; }
 
+  // Finds shapes that work for the inputs that the options leave open. Later builds have them.
+  void AssumeOpenShapes();
+
   Program Build() const { return BuildWith(build_options_); }
   // For reports that need no run.
   Program Describe() const;

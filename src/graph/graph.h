@@ -151,6 +151,7 @@ struct ModelFacts {
   std::vector<std::string> symbols;       // Names of symbolic dimensions, by SymbolIndex.
   std::vector<Layer> layers;
   std::vector<RemovedLayer> removed_layers;
+  std::vector<int64_t> image_size;  // If the metadata gives it: a height and a width.
 };
 
 // A whole model. It owns the values of all its graphs, and is held by pointer since nodes refer

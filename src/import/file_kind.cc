@@ -1,5 +1,6 @@
 #include "import/file_kind.h"
 #include "base/option_spelling.h"
+#include "base/parse.h"
 
 namespace lamina::onnx {
 namespace {
@@ -29,17 +30,22 @@ constexpr Signature kSignatures[] = {
     {257, "ustar",
      "a tar archive, such as a TVM model package; give the .onnx file in it or behind it"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model, not ONNX; convert it with tf2onnx"},
-    {0, "GGUF", "a GGUF model, not ONNX"},
+    {0, "GGUF",
+     "a GGUF model, which holds weights but no graph; export the model that it was made from to "
+     "ONNX"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
-    {0, "<!DOCTYPE", kWebPage},
-    {0, "<!doctype", kWebPage},
-    {0, "<html", kWebPage},
     {6, "\0\0{\""sv,
      "a safetensors file, which holds weights but no graph; export the model to ONNX"},
 };
 
 bool Contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+bool IsWebPage(std::string_view head) {
+  const std::string_view text = Trimmed(head, "\xef\xbb\xbf \t\r\n");  // After a byte order mark.
+  return text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") ||
+         text.starts_with("<html") || text.starts_with("<HTML");
 }
 
 }  // namespace
@@ -56,6 +62,13 @@ std::optional<std::string> DescribeForeignFile(std::string_view bytes) {
     }
   }
   const std::string_view head = bytes.substr(0, 1 << 20);
+  if (IsWebPage(head)) return std::string(kWebPage);
+  // The attribute that gives a TensorFlow constant or placeholder its type.
+  if (Contains(head,
+               "\x0a\x05"
+               "dtype\x12\x02\x30")) {
+    return "a TensorFlow graph or SavedModel, not ONNX; convert it with tf2onnx";
+  }
   if (head.starts_with("PK\x03\x04")) {
     const bool from_torch = Contains(head, ".pkl") || Contains(head, "/data/");
     return std::string(from_torch ? kPyTorch

@@ -18,6 +18,8 @@ struct ReportContext {
   MachineInfo machine;
   std::vector<std::string> notes;     // Such as which inputs were made up.
   std::vector<std::string> warnings;  // The audit adds its own.
+  std::vector<std::string> input_shapes;
+  std::vector<std::string> assumed_shapes;
 };
 
 // Samples may come from another machine: these throw unless they fit the program.

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/option_spelling.h"
 #include "runtime/executor.h"
 #include "session/program_impl.h"
 #include "session/tensor_conversion.h"
+#include "session/usual_values.h"
 
 namespace lamina {
 namespace {
@@ -24,26 +26,6 @@ double SeededValue(DType dtype, int64_t index_limit, uint64_t bits) {
   if (dtype == DType::kUint8) return static_cast<uint8_t>(bits);
   if (dtype == DType::kInt8) return static_cast<int8_t>(bits);
   return 1;
-}
-
-// A scalar that the model tests for one value, such as a sample rate, is surely valid at that
-// value.
-Tensor SeededInput(const ProgramDef& program, int index, const Shape& shape) {
-  const Port& input = program.inputs[index];
-  const DType dtype = program.tensors[input.tensor].dtype;
-  if (!IsInteger(dtype) || shape.element_count() != 1 || input.index_limit != 0) {
-    return SeededTensor(dtype, shape, input.index_limit, index);
-  }
-  for (const Call& call : program.calls) {
-    if (call.op != "Equal") continue;
-    if (call.inputs[0] != input.tensor && call.inputs[1] != input.tensor) continue;
-    const TensorView other =
-        DeclaredView(program, call.inputs[call.inputs[0] == input.tensor ? 1 : 0]);
-    if (other.data != nullptr && other.count() == 1) {
-      return Tensor::Copy(dtype, shape, other.data);
-    }
-  }
-  return SeededTensor(dtype, shape, input.index_limit, index);
 }
 
 Tensor ConvertedForInput(const PortInfo& input, const Tensor& value, const Control& control) {
@@ -119,31 +101,87 @@ std::map<std::string, int64_t> ModelInputs::NamedDims(
   return dims;
 }
 
-std::vector<std::string> ModelInputs::Complete(bool seed,
-                                               const std::map<std::string, Shape>& shapes) {
-  const ProgramDef& def = program_.impl().def();
+std::vector<Shape> ModelInputs::ShapesOfRun(const ShapesByInput& shapes) const {
   const std::map<std::string, int64_t> dims = NamedDims(shapes);
-  std::vector<std::string> seeded;
+  std::vector<Shape> known;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const PortInfo& input = program_.inputs()[i];
+    const Slot& slot = slots_[i];
+    if (slot.value.defined()) {
+      const Shape& shape = slot.value.shape();
+      known.push_back(slot.is_sequence ? SliceShape(input.name, shape) : shape);
+    } else {
+      known.push_back(shapes.contains(input.name) ? shapes.at(input.name)
+                                                  : WithNamedDims(input, dims));
+    }
+  }
+  return known;
+}
+
+std::vector<PortInfo> ModelInputs::OpenInputs(const ShapesByInput& shapes) const {
+  const std::vector<Shape> known = ShapesOfRun(shapes);
   std::vector<PortInfo> open;
+  for (size_t i = 0; i < known.size(); ++i) {
+    if (known[i].is_static()) continue;
+    open.push_back(program_.inputs()[i]);
+    open.back().shape = known[i];
+    open.back().dim_names.resize(known[i].rank());
+  }
+  return open;
+}
+
+std::vector<std::string> ModelInputs::Complete(bool seed, ShapesByInput shapes,
+                                               const ShapesByInput& assumed) {
+  const ProgramDef& def = program_.impl().def();
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    if (seed || slots_[i].value.defined() || IsCarried(i)) continue;
+    ThrowInvalid("input '{}' has not been set", def.inputs[i].name);
+  }
+  for (const auto& [name, shape] : assumed) shapes[name] = shape;
+  const std::vector<PortInfo> open = OpenInputs(shapes);
+  if (!open.empty()) ThrowShapesNeeded(open, ", or give the data itself");
+
+  const std::vector<Shape> known = ShapesOfRun(shapes);
+  std::vector<std::string> seeded;
   for (int i = 0; i < std::ssize(slots_); ++i) {
     if (slots_[i].value.defined()) continue;
-    PortInfo input = program_.inputs()[i];
-    if (!seed && !IsCarried(i)) ThrowInvalid("input '{}' has not been set", input.name);
-    const auto given = shapes.find(input.name);
-    input.shape = given != shapes.end() ? given->second : WithNamedDims(input, dims);
-    if (!input.shape.is_static()) {
-      open.push_back(program_.inputs()[i]);
-      open.back().shape = input.shape;
-      continue;
+    const PortInfo& input = program_.inputs()[i];
+    Slot slot{.is_seeded = !IsCarried(i), .has_assumed_shape = assumed.contains(input.name)};
+    if (IsCarried(i)) {
+      slot.value = Tensor::Zeros(input.dtype, known[i]);
+    } else if (std::optional<Tensor> usual = UsualValue(def, i, known)) {
+      slot.value = *std::move(usual);
+      slot.has_usual_value = true;
+    } else {
+      slot.value = SeededTensor(input.dtype, known[i], def.inputs[i].index_limit, i);
     }
-    Tensor value =
-        IsCarried(i) ? Tensor::Zeros(input.dtype, input.shape) : SeededInput(def, i, input.shape);
-    CheckInput(def, i, ViewOf(value));
-    slots_[i] = {std::move(value), false, !IsCarried(i)};
-    if (slots_[i].is_seeded) seeded.push_back(input.name);
+    CheckInput(def, i, ViewOf(slot.value));
+    if (slot.is_seeded) seeded.push_back(input.name);
+    slots_[i] = std::move(slot);
   }
-  if (!open.empty()) ThrowShapesNeeded(open, ", or give the data itself");
   return seeded;
+}
+
+ShapesByInput ModelInputs::assumed_shapes() const {
+  ShapesByInput shapes = program_.impl().hints.assumed_shapes;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (slots_[i].has_assumed_shape) shapes[program_.inputs()[i].name] = slots_[i].value.shape();
+  }
+  return shapes;
+}
+
+std::string ModelInputs::AssumedOptions() const {
+  const ShapesByInput shapes = assumed_shapes();
+  std::vector<std::string> options;
+  if (!shapes.empty()) options.push_back(SpellShapes({shapes.begin(), shapes.end()}));
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (!slots_[i].has_usual_value) continue;
+    const TensorView value = ViewOf(slots_[i].value);
+    if (!IsInteger(value.dtype) || value.count() != 1) continue;
+    options.push_back(
+        SpellOption("input", fmt::format("{}={}", program_.inputs()[i].name, value.IntAt(0))));
+  }
+  return Join(options, " ");
 }
 
 void ModelInputs::KeepState(std::span<const TensorView> outputs) {
@@ -163,7 +201,9 @@ FeedSpec ModelInputs::feed() const {
 
 std::vector<Tensor> ModelInputs::at_frame(int64_t frame) const {
   std::vector<Tensor> values;
-  for (const auto& [value, is_sequence, is_seeded] : slots_) {
+  for (const Slot& slot : slots_) {
+    const Tensor& value = slot.value;
+    const bool is_sequence = slot.is_sequence;
     const Shape shape = SubShape(value.shape(), is_sequence ? 1 : 0, value.shape().rank());
     const int64_t offset =
         is_sequence ? frame % value.shape()[0] * ByteSize(value.dtype(), shape) : 0;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lamina/control.h"
-#include "lamina/program.h"
 #include "measure/feed.h"
+#include "session/program_impl.h"
 
 namespace lamina {
 
@@ -19,7 +19,12 @@ class ModelInputs {
   void AddCarry(std::string_view output, std::string_view input);
   // Gives zeros to carried inputs that have no value, and with `seed`, seeded data to the others.
   // Returns the names of those. Throws if an input is left without a value or a shape.
-  std::vector<std::string> Complete(bool seed, const std::map<std::string, Shape>& shapes);
+  std::vector<std::string> Complete(bool seed, ShapesByInput shapes,
+                                    const ShapesByInput& assumed = {});
+  // Each input's shape in one run, as far as its value, `shapes` or a named dimension gives it.
+  std::vector<Shape> ShapesOfRun(const ShapesByInput& shapes) const;
+  // The inputs that have neither a value nor a shape, with what is known of their shapes.
+  std::vector<PortInfo> OpenInputs(const ShapesByInput& shapes) const;
   // Makes the carried outputs of a finished run the state to start from, so that it survives a
   // change of the other inputs. Sequences start again instead.
   void KeepState(std::span<const TensorView> outputs);
@@ -29,12 +34,18 @@ class ModelInputs {
   std::vector<Tensor> at_frame(int64_t frame) const;
   int64_t sequence_length() const;
   std::vector<int> seeded_inputs() const;
+  // Those that Lamina chose, for this module or before its program was built.
+  ShapesByInput assumed_shapes() const;
+  // The options that would give those shapes, and the single numbers that Lamina chose.
+  std::string AssumedOptions() const;
 
  private:
   struct Slot {
     Tensor value;
     bool is_sequence = false;
     bool is_seeded = false;
+    bool has_assumed_shape = false;
+    bool has_usual_value = false;
   };
 
   bool IsCarried(int input) const;

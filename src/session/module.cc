@@ -4,6 +4,8 @@
 #include "base/option_spelling.h"
 #include "base/option_table.h"
 #include "measure/statistics.h"
+#include "session/assume_shapes.h"
+#include "session/input_influence.h"
 #include "session/module_impl.h"
 #include "session/tensor_conversion.h"
 
@@ -94,10 +96,13 @@ auto Module::Impl::NamingSeededInputs(const Work& work) const {
   try {
     return work();
   } catch (const Error& error) {
+    const CallId call = FailedCall(def(), error);
+    if (call < 0 || error.kind() != ErrorKind::kInvalid) throw;
     std::vector<std::string> names;
-    for (const int input : inputs_.seeded_inputs()) names.push_back(def().inputs[input].name);
-    const bool from_layer = std::string_view(error.what()).starts_with("layer '");
-    if (names.empty() || !from_layer || error.kind() != ErrorKind::kInvalid) throw;
+    for (const int input : InputsBehind(def(), call, inputs_.seeded_inputs())) {
+      names.push_back(def().inputs[input].name);
+    }
+    if (names.empty()) throw;
     ThrowInvalid("{}. The cause may be the seeded data in '{}'; {} gives real data", error.what(),
                  Join(names, "', '"), SpellOption("input"));
   }
@@ -147,9 +152,28 @@ void Module::Impl::Capture(const CaptureOptions& options, CaptureSink sink) {
   if (options.advance) FinishRun(outputs);
 }
 
+std::vector<std::string> Module::Impl::SeedMissingInputs(const ShapesByInput& shapes) {
+  const std::vector<PortInfo> open = ChangeInputs().OpenInputs(shapes);
+  if (open.empty()) return inputs_.Complete(/*seed=*/true, shapes);
+
+  // Trials have a session of their own, since they would leave their marks in this one's pool.
+  Impl spare(program_, options_);
+  int64_t trials = 0;
+  const ShapesByInput assumed =
+      AssumeShapes(program_.impl(), open, [&](const ShapesByInput& tried) {
+        if (control().progress) control().progress("Choosing input shapes", ++trials, 0);
+        spare.ChangeInputs() = inputs_;
+        spare.inputs_.Complete(/*seed=*/true, shapes, tried);
+        spare.FedSession().Run(control());
+      });
+  std::vector<std::string> seeded = inputs_.Complete(/*seed=*/true, shapes, assumed);
+  if (control().note) control().note("assumed " + inputs_.AssumedOptions());
+  return seeded;
+}
+
 Session& Module::Impl::SessionForMeasuring() {
   DetachOutputs();
-  ChangeInputs().Complete(/*seed=*/true, {});
+  SeedMissingInputs({});
   return FedSession();
 }
 
@@ -188,7 +212,11 @@ void Module::Carry(std::string_view output, std::string_view input) {
 }
 
 std::vector<std::string> Module::SeedMissingInputs(const std::map<std::string, Shape>& shapes) {
-  return impl_->ChangeInputs().Complete(/*seed=*/true, shapes);
+  return impl_->SeedMissingInputs(shapes);
+}
+
+std::map<std::string, Shape> Module::assumed_shapes() const {
+  return impl_->inputs().assumed_shapes();
 }
 
 int64_t Module::sequence_length() const { return impl_->inputs().sequence_length(); }

@@ -25,6 +25,8 @@ class Module::Impl {
   Module Clone(const Program& twin);
   const Program& unfused_program();  // Built on first use.
 
+  std::vector<std::string> SeedMissingInputs(const ShapesByInput& shapes);
+
   void Run();
   // A capture that does not advance leaves the outputs of the last run as they are.
   void Capture(const CaptureOptions& options, CaptureSink sink);

@@ -17,12 +17,13 @@ std::vector<PortInfo> DescribePorts(const ProgramDef& program, const std::vector
 
 }  // namespace
 
-Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin) {
+Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin, InputHints hints) {
   auto impl = std::make_shared<Program::Impl>();
   impl->verified = Verify(std::move(def));
   impl->inputs = DescribePorts(impl->def(), impl->def().inputs);
   impl->outputs = DescribePorts(impl->def(), impl->def().outputs);
   impl->build_twin = std::move(build_twin);
+  impl->hints = std::move(hints);
   return Program(std::move(impl));
 }
 

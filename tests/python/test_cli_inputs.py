@@ -137,13 +137,13 @@ def test_number_must_exist_in_the_type(tmp_path):
     assert "uint8" in lamina_error("run", echo(tmp_path, [], np.uint8), "--input", "x=256")
 
 
-def test_open_shapes_are_asked_for_and_then_compiled_in(tmp_path):
+def test_open_shapes_are_assumed_or_given_and_then_compiled_in(tmp_path):
     inputs = [value("a", ["batch", 3]), value("b", ["batch", 3]), value("c", [None, 1])]
     model = save_model(tmp_path / "m.onnx", [node("Sum", "a b c", "y")], inputs, [value("y", None)])
-    for command in ("run", "memory", "profile"):
-        assert "--shape a=1x3 --shape b=1x3 --shape c=1x1" in lamina_error(command, model)
+    for command in ("run", "memory", "bench"):
+        assert "--shape a=1x3 --shape b=1x3 --shape c=1x1" in lamina(command, model).stderr
     # b shares a named dimension with a, but c's unnamed one is not assumed equal to it.
-    assert "--shape c=1x1" in lamina_error("run", model, "--shape", "a=5x3")
+    assert "assumed --shape c=1x1\n" in lamina("run", model, "--shape", "a=5x3").stderr
     shapes = ["--shape", "a=5x3", *input_flags(tmp_path, {"c": random_array(5, 1)})]
     assert lamina_json("inspect", model, *shapes)["executor"] == "graph"
     dynamic = [*shapes, "--executor", "vm"]

@@ -111,7 +111,10 @@ def test_an_agents_errors_are_spelled_by_its_client(lamina_bin, tmp_path):
 def test_only_the_commands_name_flags(repository, lamina_bin):
     def flags_in_help(*command):
         done = subprocess.run([*command, "--help"], capture_output=True, text=True, check=True)
-        return set(re.findall(FLAG, done.stdout))
+        return set(re.findall(FLAG, done.stdout)) - {
+            "--help",
+            "--version",
+        }  # Any program has these.
 
     commands = re.findall(r"^  ([a-z]+)  ", support.lamina("--help").stdout, re.MULTILINE)
     own = set().union(*(flags_in_help(lamina_bin, command) for command in commands))

@@ -1,5 +1,8 @@
 #include "import/onnx/import.h"
 
+#include <algorithm>
+
+#include "base/parse.h"
 #include "import/file_kind.h"
 #include "import/onnx/graph_builder.h"
 #include "import/onnx/naming.h"
@@ -74,6 +77,21 @@ std::string ModelNameFrom(const std::string& path, std::string_view graph_name) 
   return name;
 }
 
+// Such as "640" or "[480, 640]". It is only a hint, so any other text is passed over.
+std::vector<int64_t> ImageSizeInMetadata(const onnx::ModelProto& proto) {
+  constexpr int64_t kLongestSide = 8192;
+  for (const auto& [key, text] : proto.metadata) {
+    if (key != "imgsz" && key != "img_size" && key != "image_size" && key != "input_size") continue;
+    const std::string_view sides = Trimmed(text, " []()");
+    const size_t comma = sides.find(',');
+    const int64_t height = ParseInteger(Trimmed(sides.substr(0, comma))).value_or(0);
+    const int64_t width = ParseInteger(Trimmed(sides.substr(comma + 1))).value_or(0);
+    if (std::min(height, width) > 0 && std::max(height, width) <= kLongestSide)
+      return {height, width};
+  }
+  return {};
+}
+
 onnx::ModelProto ParseOrExplain(std::string_view bytes) {
   try {
     onnx::ModelProto proto = onnx::ParseModel(bytes);
@@ -97,6 +115,7 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
   }
   auto model = std::make_unique<Model>();
   model->name = ModelNameFrom(path, proto.graph->name);
+  model->image_size = ImageSizeInMetadata(proto);
   onnx::TensorReader tensors(file, path);
   const onnx::UnsupportedNodes unsupported =
       onnx::GraphBuilder(proto, tensors, registry, *model).Build();

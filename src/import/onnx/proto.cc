@@ -381,6 +381,12 @@ ModelProto ParseModelFields(std::string_view bytes) {
       case 8:
         model.opsets.push_back(ParseOpset(fields.Bytes()));
         break;
+      case 14: {
+        const std::string_view entry = fields.Bytes();
+        model.metadata.emplace_back(FindField(entry, 1).value_or(""),
+                                    FindField(entry, 2).value_or(""));
+        break;
+      }
       case 25:
         model.functions.push_back(ParseFunction(fields.Bytes()));
         break;

@@ -106,6 +106,7 @@ struct ModelProto {
   std::optional<GraphProto> graph;
   std::vector<OpsetProto> opsets;
   std::vector<FunctionProto> functions;
+  std::vector<std::pair<std::string_view, std::string_view>> metadata;
 };
 
 // The default domain is always given as "", however the file spells it.

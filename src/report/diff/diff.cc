@@ -256,6 +256,13 @@ void WarnOfUnlikeSettings(const ProfileReport& before, const ProfileReport& afte
   compare("executor", before.executor, after.executor);
   compare("period_ms", before.setting.period_ms, after.setting.period_ms);
   compare("isolation", before.isolated, after.isolated);
+  const auto inputs_of = [](const Setting& setting) { return Join(setting.input_shapes, " "); };
+  const bool was_assumed =
+      !before.setting.assumed_shapes.empty() || !after.setting.assumed_shapes.empty();
+  if (was_assumed && !before.setting.input_shapes.empty() && !after.setting.input_shapes.empty()) {
+    compare("input shapes, which were assumed", inputs_of(before.setting),
+            inputs_of(after.setting));
+  }
 }
 
 void CheckLimit(double limit, DiffReport& diff) {

@@ -41,6 +41,8 @@ void ForEachSettingField(auto& setting, const auto& visit) {
   visit("model", setting.model);
   visit("notes", setting.notes);
   visit("warnings", setting.warnings);
+  visit("input_shapes", setting.input_shapes);
+  visit("assumed_shapes", setting.assumed_shapes);
   visit("threads", setting.threads);
   visit("pinned_cores", setting.pinned_cores);
   visit("period_ms", setting.period_ms);

@@ -77,7 +77,9 @@ Setting MakeSetting(ReportContext context, const Conditions& conditions, double 
       .off_core_percent =
           100 * std::clamp(Fraction(conditions.waited_us, conditions.elapsed_us), 0.0, 1.0),
       .calibration = Summarize(conditions.calibration_us),
-      .load_calibration = Summarize(conditions.load_calibration_us)};
+      .load_calibration = Summarize(conditions.load_calibration_us),
+      .input_shapes = std::move(context.input_shapes),
+      .assumed_shapes = std::move(context.assumed_shapes)};
   AuditTiming(times_us, conditions, setting);
   return setting;
 }
