@@ -17,8 +17,7 @@ constexpr int64_t kLargestSize = 1 << 20;
 
 std::optional<DimRole> RoleByName(std::string_view dim) {
   if (dim.find('+') != std::string_view::npos || HasWord(dim, {"total"})) return DimRole::kSteps;
-  if (HasWord(dim, {"batch", "batchsize", "bs"}) || dim == "B")
-    return DimRole::kBatch;
+  if (HasWord(dim, {"batch", "batchsize", "bs"}) || dim == "B") return DimRole::kBatch;
   if (HasWord(dim, {"past"})) return DimRole::kPast;
   if (HasWord(dim, {"channel", "channels"})) return DimRole::kChannels;
   if (HasWord(dim, {"samples"})) return DimRole::kSamples;
@@ -140,7 +139,8 @@ std::vector<int64_t> SizesToTry(const ProgramDef& program, int input, DimRole ro
   }
   // A very short axis often passes, by broadcasting, but measures nothing.
   if (role != DimRole::kBatch && role != DimRole::kChannels && role != DimRole::kPast) {
-    std::stable_partition(sizes.begin(), sizes.end(), [](int64_t size) { return size >= kShortestUsefulSize; });
+    std::stable_partition(sizes.begin(), sizes.end(),
+                          [](int64_t size) { return size >= kShortestUsefulSize; });
   }
   sizes.push_back(1);
   return sizes;

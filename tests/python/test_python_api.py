@@ -176,10 +176,10 @@ def test_mistakes_are_named_and_leave_the_module_usable(module, call, error, wor
 
 
 def test_unsupported_operators_are_reported():
-    model = parse("noise (float[2] x) => (y) { [dice] y = RandomNormalLike(x) }")
-    with pytest.raises(lamina.UnsupportedError, match="RandomNormalLike"):
+    model = parse("noise (float[2] x) => (y) { [dice] y = NoSuchOperator(x) }")
+    with pytest.raises(lamina.UnsupportedError, match="NoSuchOperator"):
         lamina.build(model)
-    assert "RandomNormalLike" in lamina.inspect(model).failure
+    assert "NoSuchOperator" in lamina.inspect(model).failure
     assert not lamina.backend.is_compatible(model)
 
 
