@@ -41,7 +41,7 @@ def test_the_command_measures_every_combination_and_stores_it(lab):
         profile = json.loads(text)
         assert all(profile[name] == result["options"][name] for name in result["options"])
         assert result["median_us"] == profile["unprofiled_median_us"] > 0
-        assert result["total_bytes"] >= profile["constant_bytes"] + profile["io_bytes"] > 0
+        assert result["total_bytes"] == profile["total_bytes"] > 0
         assert sha256 == hashlib.sha256((lab.folder / result["model"]).read_bytes()).hexdigest()
         assert version == lamina.__version__
 

@@ -20,8 +20,6 @@ _Value = TypeVar("_Value")
 # Yields each request, and is sent its reply.
 Steps: TypeAlias = Generator[Request, Reply, _Value]
 
-_MEMORY_PARTS = ("constant_bytes", "arena_bytes", "io_bytes", "texture_bytes")
-
 
 @dataclass(frozen=True)
 class Setting:
@@ -103,7 +101,7 @@ def _measurement(reply: Reply) -> Measurement:
         now,
         "ok",
         median_us=float(profile["unprofiled_median_us"]),
-        total_bytes=profile.get("total_bytes") or sum(profile[part] for part in _MEMORY_PARTS),
+        total_bytes=profile["total_bytes"],
         machine_description=reply.machine_description,
         report=reply.profile_json,
     )
