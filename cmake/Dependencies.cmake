@@ -30,11 +30,12 @@ endfunction()
 
 lamina_header_library(fmt fmt core.h libfmt-dev)
 # base/format.cc compiles fmt once, through internals that changed in version 10. Later versions are
-# used header-only, which builds more slowly. Their core.h may lack fmt::format.
+# used header-only, which builds more slowly. Their core.h may lack fmt::format, and they deprecate
+# the only way in which version 9 gives the text of a format string.
 lamina_header_number(fmt_version ${LAMINA_fmt_INCLUDE}/fmt FMT_VERSION core.h base.h)
 if(fmt_version GREATER_EQUAL 100000)
   target_compile_definitions(deps::fmt INTERFACE FMT_HEADER_ONLY)
-  target_compile_options(deps::fmt INTERFACE "SHELL:-include fmt/format.h")
+  target_compile_options(deps::fmt INTERFACE "SHELL:-include fmt/format.h" -Wno-deprecated-declarations)
 endif()
 lamina_header_library(fast_float fast_float fast_float.h libfast-float-dev)
 lamina_header_library(highway hwy highway.h libhwy-dev)
