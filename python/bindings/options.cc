@@ -6,9 +6,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
-#include "base/option_table.h"
-#include "base/parse.h"
+#include "base/options/option_spelling.h"
+#include "base/options/option_table.h"
+#include "base/options/parse.h"
 
 namespace lamina::python {
 namespace {

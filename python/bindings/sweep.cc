@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/option_spelling.h"
-#include "base/option_table.h"
+#include "base/options/option_spelling.h"
+#include "base/options/option_table.h"
 #include "base/processor.h"
 #include "options.h"
 

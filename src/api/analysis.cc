@@ -4,7 +4,7 @@
 #include "api/seeded_inputs.h"
 #include "api/source_impl.h"
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "lamina/report.h"
 #include "program/bytecode/disassemble.h"
 #include "report/buffers/pack_csv.h"

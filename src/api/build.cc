@@ -2,8 +2,8 @@
 
 #include "api/source_impl.h"
 #include "base/error.h"
-#include "base/option_spelling.h"
-#include "base/option_table.h"
+#include "base/options/option_spelling.h"
+#include "base/options/option_table.h"
 #include "compiler/compile.h"
 #include "program/plan/plan_arena.h"
 #include "program/plan/total_memory.h"

@@ -3,7 +3,7 @@
 #include "lamina/report.h"
 
 #include "base/file.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "report/buffers/pack_csv.h"
 #include "report/compare/compare_report.h"
 #include "report/diff/diff.h"

@@ -1,6 +1,6 @@
 #include "api/seeded_inputs.h"
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "session/input_influence.h"
 #include "session/module_impl.h"
 

@@ -1,7 +1,7 @@
 #include "cli/arguments.h"
 
 #include "base/error.h"
-#include "base/parse.h"
+#include "base/options/parse.h"
 
 namespace lamina::cli {
 namespace {

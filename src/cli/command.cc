@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "base/process/command_signals.h"
 #include "cli/commands.h"
 

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <filesystem>
 
-#include "base/convert.h"
-#include "base/dtype.h"
 #include "base/error.h"
-#include "base/parse.h"
-#include "base/ports.h"
+#include "base/options/parse.h"
+#include "base/tensor/convert.h"
+#include "base/tensor/dtype.h"
+#include "base/tensor/ports.h"
 #include "lamina/compiler.h"
 
 namespace lamina::cli {

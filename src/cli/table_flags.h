@@ -2,8 +2,8 @@
 
 // The rows of the option table, as flags.
 
-#include "base/option_spelling.h"
-#include "base/option_table.h"
+#include "base/options/option_spelling.h"
+#include "base/options/option_table.h"
 #include "cli/arguments.h"
 
 namespace lamina::cli {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "base/limits.h"
-#include "base/option_spelling.h"
-#include "base/ports.h"
+#include "base/options/option_spelling.h"
+#include "base/tensor/ports.h"
 #include "compiler/lower.h"
 #include "compiler/memory/meet_budgets.h"
 #include "compiler/memory/plan_memory.h"

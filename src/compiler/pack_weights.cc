@@ -7,7 +7,7 @@
 #include "base/format.h"
 #include "base/limits.h"
 #include "base/memory.h"
-#include "base/parse.h"
+#include "base/options/parse.h"
 #include "compiler/keys.h"
 #include "platform/denormals.h"
 

@@ -1,6 +1,6 @@
 #include "import/file_kind.h"
-#include "base/option_spelling.h"
-#include "base/parse.h"
+#include "base/options/option_spelling.h"
+#include "base/options/parse.h"
 
 namespace lamina::onnx {
 namespace {

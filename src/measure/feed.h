@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 #include "program/program.h"
 
 namespace lamina {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/option_table.h"
+#include "base/options/option_table.h"
 #include "measure/clock.h"
 #include "measure/measure.h"
 #include "measure/stage.h"

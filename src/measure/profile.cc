@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/option_table.h"
+#include "base/options/option_table.h"
 #include "measure/ceilings.h"
 #include "measure/counting_probe.h"
 #include "measure/isolating_probe.h"

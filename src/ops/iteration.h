@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/function_ref.h"
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 
 // How reference kernels walk over tensors. Shapes are static, and nothing here allocates. Indices
 // and strides are held in a Shape, and strides count elements.

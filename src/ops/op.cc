@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/memory.h"
-#include "base/parse.h"
+#include "base/options/parse.h"
 
 namespace lamina {
 namespace {

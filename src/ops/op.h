@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 #include "ops/attributes.h"
 
 namespace lamina {

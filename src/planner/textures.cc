@@ -4,7 +4,7 @@
 #include <array>
 #include <tuple>
 
-#include "base/shape.h"
+#include "base/tensor/shape.h"
 
 namespace lamina {
 namespace {

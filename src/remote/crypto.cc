@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "lamina/compiler.h"
 
 namespace lamina::remote {

@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "base/option_table.h"
+#include "base/options/option_table.h"
 #include "remote/protocol.h"
 
 // The schema of the messages. Each type here is a FlatBuffers table with these fields, in this

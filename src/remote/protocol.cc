@@ -1,7 +1,7 @@
 #include "remote/protocol.h"
 
-#include "base/option_spelling.h"
-#include "base/parse.h"
+#include "base/options/option_spelling.h"
+#include "base/options/parse.h"
 #include "lamina/version.h"
 #include "program/format/program_file.h"
 

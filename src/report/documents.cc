@@ -1,6 +1,6 @@
 #include "report/documents.h"
 
-#include "base/dtype.h"
+#include "base/tensor/dtype.h"
 
 namespace lamina {
 

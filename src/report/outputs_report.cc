@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 #include "text/text_table.h"
 
 namespace lamina {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "session/input_influence.h"
 #include "session/usual_sizes.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/cpu_limits.h"
 #include "base/error.h"
-#include "base/option_table.h"
+#include "base/options/option_table.h"
 #include "kernels/opencl/query.h"
 #include "measure/measure.h"
 #include "platform/perf_events.h"

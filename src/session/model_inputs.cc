@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "runtime/executor.h"
 #include "session/program_impl.h"
 #include "session/tensor_conversion.h"

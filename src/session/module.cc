@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
-#include "base/option_table.h"
+#include "base/options/option_spelling.h"
+#include "base/options/option_table.h"
 #include "measure/statistics.h"
 #include "session/assume_shapes.h"
 #include "session/input_influence.h"

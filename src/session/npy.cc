@@ -4,9 +4,9 @@
 #include <bit>
 #include <charconv>
 
-#include "base/dtype.h"
 #include "base/error.h"
-#include "base/shape.h"
+#include "base/tensor/dtype.h"
+#include "base/tensor/shape.h"
 #include "lamina/runtime.h"
 #include "session/tensor_conversion.h"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "base/ports.h"
+#include "base/tensor/ports.h"
 #include "lamina/program.h"
 #include "program/verify/verify.h"
 

@@ -3,9 +3,9 @@
 #include <span>
 #include <string>
 
-#include "base/convert.h"
 #include "base/placement.h"
-#include "base/tensor_view.h"
+#include "base/tensor/convert.h"
+#include "base/tensor/tensor_view.h"
 
 namespace lamina {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/dtype.h"
+#include "base/tensor/dtype.h"
 #include "lamina/runtime.h"
 
 // Finds and runs the programs that tests/fixtures/README.md describes, from the project's root.

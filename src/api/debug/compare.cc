@@ -6,7 +6,7 @@
 #include "api/seeded_inputs.h"
 #include "api/source_impl.h"
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "lamina/debug.h"
 #include "report/call_facts.h"
 #include "session/module_impl.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/parse.h"
+#include "base/options/parse.h"
 #include "import/file_kind.h"
 #include "import/onnx/graph_builder.h"
 #include "import/onnx/naming.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/dtype.h"
-#include "base/shape.h"
+#include "base/tensor/dtype.h"
+#include "base/tensor/shape.h"
 #include "platform/io/files.h"
 
 namespace lamina::onnx {

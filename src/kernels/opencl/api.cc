@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 
 namespace lamina::opencl {
 namespace {

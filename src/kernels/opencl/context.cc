@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "kernels/opencl/binary_cache.h"
 
 namespace lamina::opencl {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 #include "kernels/opencl/api.h"
 #include "kernels/opencl/texels.h"
 

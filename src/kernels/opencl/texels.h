@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 
 // How float32 tensors lie in RGBA images. Lanes past the last channel always hold zero, so that
 // kernels can work on whole texels.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/shape.h"
+#include "base/tensor/shape.h"
 
 namespace lamina {
 

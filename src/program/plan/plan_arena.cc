@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "planner/packing.h"
 #include "program/plan/plan_lifetimes.h"
 #include "program/plan/total_memory.h"

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "lamina/version.h"
 #include "remote/agent/agent.h"
 #include "remote/agent/child_process.h"

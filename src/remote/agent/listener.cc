@@ -1,4 +1,4 @@
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "platform/io/sockets.h"
 #include "platform/process/processes.h"
 #include "remote/address.h"

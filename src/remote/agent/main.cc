@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "base/option_spelling.h"
-#include "base/parse.h"
+#include "base/options/option_spelling.h"
+#include "base/options/parse.h"
 #include "kernels/opencl/binary_cache.h"
 #include "platform/io/terminal.h"
 #include "platform/process/arguments.h"

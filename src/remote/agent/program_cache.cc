@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "platform/io/files.h"
 #include "remote/crypto.h"
 

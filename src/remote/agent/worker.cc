@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "platform/memory.h"
 #include "program/format/program_file.h"
 

@@ -1,6 +1,6 @@
 #include "remote/client/agent_abilities.h"
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "program/format/program_file.h"
 #include "remote/added_fields.h"
 

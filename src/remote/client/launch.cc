@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/parse.h"
+#include "base/options/parse.h"
 #include "remote/client/agent_binary.h"
 #include "remote/protocol.h"
 

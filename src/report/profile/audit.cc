@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/format.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "measure/statistics.h"
 #include "text/text.h"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 #include "measure/statistics.h"
 #include "report/profile/columns.h"
 #include "report/profile/fields.h"

@@ -9,10 +9,10 @@
 #include "base/cpu_limits.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/parse.h"
+#include "base/options/parse.h"
 #include "base/placement.h"
 #include "base/stop_signal.h"
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 #include "platform/threads.h"
 
 namespace lamina {

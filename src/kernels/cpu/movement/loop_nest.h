@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/function_ref.h"
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 
 namespace lamina::cpu {
 

@@ -1,9 +1,9 @@
-#include "base/ports.h"
+#include "base/tensor/ports.h"
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
+#include "base/options/option_spelling.h"
 
 namespace lamina {
 

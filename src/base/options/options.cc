@@ -2,9 +2,9 @@
 #include <atomic>
 
 #include "base/error.h"
-#include "base/option_spelling.h"
-#include "base/option_table.h"
-#include "base/parse.h"
+#include "base/options/option_spelling.h"
+#include "base/options/option_table.h"
+#include "base/options/parse.h"
 
 namespace lamina {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/shape.h"
+#include "base/tensor/shape.h"
 #include "lamina/program.h"
 
 namespace lamina {

@@ -1,8 +1,8 @@
-#include "base/shape.h"
+#include "base/tensor/shape.h"
 
 #include <algorithm>
 
-#include "base/dtype.h"
+#include "base/tensor/dtype.h"
 
 namespace lamina {
 

@@ -5,7 +5,7 @@
 
 #include <tuple>
 
-#include "base/option_row.h"
+#include "base/options/option_row.h"
 #include "base/thread_pool.h"
 #include "lamina/compiler.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/dtype.h"
-#include "base/shape.h"
+#include "base/tensor/dtype.h"
+#include "base/tensor/shape.h"
 #include "lamina/tensor.h"
 
 namespace lamina {

@@ -1,9 +1,9 @@
-#include "base/convert.h"
+#include "base/tensor/convert.h"
 
 #include <utility>
 
 #include "base/error.h"
-#include "base/tensor_view.h"
+#include "base/tensor/tensor_view.h"
 
 namespace lamina {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/parse.h"
+#include "base/options/parse.h"
 
 #include <fast_float/fast_float.h>
 

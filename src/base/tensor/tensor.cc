@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/memory.h"
-#include "base/shape.h"
+#include "base/tensor/shape.h"
 
 namespace lamina {
 
