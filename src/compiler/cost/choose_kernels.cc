@@ -31,8 +31,10 @@ std::vector<Candidate> CandidatesWorthWeighing(const ProgramDef& program, const 
   try {
     // Passes make operators of their own, which a cut-down registry may lack.
     if (options.registry->FindOp(call.op) == nullptr) {
-      ThrowUnsupported("the runtime that it is compiled for does not have the operator {}",
-                       call.op);
+      ThrowUnsupported(
+          "the runtime that it is compiled for does not have the operator {}; use a runtime or a "
+          "lamina-agent that has it",
+          call.op);
     }
     std::vector<Candidate> candidates = CostModel(options).Candidates(program, call);
     const auto is_reference = [](const Candidate& candidate) {
