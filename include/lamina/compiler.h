@@ -57,6 +57,7 @@ struct BuildOptions {
   bool describe_only = false;
   // From Module::assumed_shapes. They are compiled in too, and reports say that they were assumed.
   std::map<std::string, Shape> assumed_shapes;
+  Control control;  // Its timeout, or an interruption, ends the build.
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -24,8 +24,11 @@ class Program {
  public:
   struct Impl;
 
-  // Maps a .lam file, which must not change while the program is in use.
+  // Loads a .lam file. The weights of a large one stay mapped, and if it is changed in place, using
+  // the program is an error from then on.
   static Program Load(const std::string& path, const OperatorRegistry& operators = {});
+  // Reads the whole file, which may then change freely.
+  static Program LoadCopy(const std::string& path, const OperatorRegistry& operators = {});
   static Program FromBytes(std::string_view bytes, const OperatorRegistry& operators = {});
   explicit Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 

@@ -84,6 +84,12 @@ struct NotedModule {
   Module module;
 };
 
+BuildOptions InterruptibleBuild(const Machine& machine, const nb::dict& keywords) {
+  auto options = OptionsOn<BuildOptions>(machine, keywords);
+  options.control.interrupted = SignalHandlerRaised;
+  return options;
+}
+
 void BindPrograms(nb::module_& core) {
   nb::class_<Source>(core, "Source")
       .def_static("open",
@@ -102,6 +108,11 @@ void BindPrograms(nb::module_& core) {
                   [](const nb::bytes& path) {
                     return WithoutGil([file = StringOfBytes(path)] { return Program::Load(file); });
                   })
+      .def_static(
+          "load_copy",
+          [](const nb::bytes& path) {
+            return WithoutGil([file = StringOfBytes(path)] { return Program::LoadCopy(file); });
+          })
       .def_static("from_bytes",
                   [](const nb::bytes& bytes) {
                     const std::string_view view(bytes.c_str(), bytes.size());
@@ -127,11 +138,11 @@ void BindPrograms(nb::module_& core) {
       });
 
   core.def("build", [](const Source& source, const Machine& machine, const nb::dict& keywords) {
-    const auto options = OptionsOn<BuildOptions>(machine, keywords);
+    const BuildOptions options = InterruptibleBuild(machine, keywords);
     return WithoutGil([&] { return Build(source, options); });
   });
   core.def("inspect", [](const Source& source, const Machine& machine, const nb::dict& keywords) {
-    const auto options = OptionsOn<BuildOptions>(machine, keywords);
+    const BuildOptions options = InterruptibleBuild(machine, keywords);
     return WithoutGil([&] { return Inspect(source, options); });
   });
 }

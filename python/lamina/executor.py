@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamina import _core, _options, nd
 from lamina._arrays import PortIndex, as_input_array
+from lamina._turns import Turns
 from lamina.device import Device, _main_device, cpu
 from lamina.errors import InvalidError, Note
 from lamina.library import Library, PlacedLibrary
@@ -94,7 +94,7 @@ class Executor:
         self._executor_name = options.get("executor") or self._executor_name
         self._inputs = PortIndex(self.lib.inputs, "input")
         self._outputs = PortIndex(self.lib.outputs, "output")
-        self._lock = threading.Lock()
+        self._lock = Turns()
         self._module = _core.Module(
             self.lib._program,
             self.device._machine,

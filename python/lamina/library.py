@@ -282,9 +282,14 @@ def build(
     return Library(program, first or Device(program.device()), compile_for, target)
 
 
-def load_module(path: str | os.PathLike[str]) -> Library:
-    """Map a .lam file. It must not be changed in place while it is in use."""
-    return Library(_core.Program.load(os.fsencode(path)))
+def load_module(path: str | os.PathLike[str], *, copy: bool = False) -> Library:
+    """Load a .lam file.
+
+    The weights of a large one stay mapped, and if it is changed in place, using the library raises
+    `InvalidError`. With `copy` the whole file is read, and may then change freely.
+    """
+    load = _core.Program.load_copy if copy else _core.Program.load
+    return Library(load(os.fsencode(path)))
 
 
 @takes_options("build")

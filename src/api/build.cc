@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/options/option_spelling.h"
 #include "base/options/option_table.h"
+#include "base/stop_signal.h"
 #include "compiler/compile.h"
 #include "program/plan/plan_arena.h"
 #include "program/plan/total_memory.h"
@@ -26,6 +27,7 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   CompileOptions compile{
       .registry = loadable.registry, .newest_format = loadable.newest_format, .asked = options};
   compile.asked.machine = Machine(nullptr);  // A program must not keep a connection open.
+  compile.asked.control = {};                // Nor call back once it has been built.
   const bool is_native = options.target.empty() || options.target == "native";
   compile.processor = is_native ? machine.processor() : Processor::Parse(options.target);
   if (!options.device.empty()) compile.device = ParseDeviceKind(options.device);
@@ -69,7 +71,15 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
   InputHints hints{model->image_size, options.asked.assumed_shapes};
   std::erase_if(hints.assumed_shapes,
                 [&](const auto& entry) { return options.asked.shapes.contains(entry.first); });
-  return MakeProgram(Compile(std::move(model), options), build_twin, std::move(hints));
+  const SourceFiles& files = source.impl().files;
+  std::optional<Program> program;
+  files.WhileUnchanged([&] {
+    ProgramDef def = Compile(std::move(model), options);
+    if (!options.packed_sizes_only) files.Detach(def);
+    program = MakeProgram(std::move(def), build_twin, std::move(hints));
+  });
+  PollStop();  // A pass may have taken the error for one of the model's.
+  return *std::move(program);
 }
 
 void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) {
@@ -123,6 +133,8 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
 }  // namespace
 
 Program Build(const Source& source, const BuildOptions& options) {
+  const StopSignal stop(options.control.timeout_seconds, options.control.interrupted);
+  const StopScope polled(stop);
   const std::optional<Program>& compiled = source.impl().program;
   if (!compiled)
     return CompileSource(source, WithGpuLimits(ToCompileOptions(source, options), options.machine));

@@ -8,14 +8,14 @@
 namespace lamina {
 namespace {
 
-std::shared_ptr<const Source::Impl> MakeSourceImpl(const std::string& path, SharedBytes file,
-                                                   const OperatorRegistry& operators) {
-  auto impl = std::make_shared<Source::Impl>();
-  impl->path = path;
-  impl->file = std::move(file);
-  impl->registry = operators.impl();
-  if (LooksLikeProgram(impl->file.bytes)) impl->program = LoadProgram(impl->file, path, operators);
-  return impl;
+std::unique_ptr<Model> ImportSource(const Source::Impl& source, UnsupportedLayers* unsupported) {
+  const auto open = [&source](const std::string& path) {
+    return source.files.Open(path)->contents();
+  };
+  std::unique_ptr<Model> model;
+  source.files.WhileUnchanged(
+      [&] { model = ImportModel(source.file, source.path, *source.registry, unsupported, open); });
+  return model;
 }
 
 }  // namespace
@@ -23,13 +23,13 @@ std::shared_ptr<const Source::Impl> MakeSourceImpl(const std::string& path, Shar
 std::unique_ptr<Model> Source::Impl::TakeGraph() const {
   const std::lock_guard lock(mutex);
   // A graph with unsupported operators is only for surveys: importing again throws their list.
-  if (!graph || !unsupported.empty()) graph = ImportModel(file, path, *registry, nullptr);
+  if (!graph || !unsupported.empty()) graph = ImportSource(*this, nullptr);
   return std::exchange(was_built, true) ? graph->Clone() : std::move(graph);
 }
 
 InspectReport Source::Impl::Survey() const {
   const std::lock_guard lock(mutex);
-  if (!graph) graph = ImportModel(file, path, *registry, &unsupported);
+  if (!graph) graph = ImportSource(*this, &unsupported);
   const Model& model = *graph;
   InspectReport report{.model = model.name};
   for (const Value* input : model.main.inputs) {
@@ -45,11 +45,26 @@ InspectReport Source::Impl::Survey() const {
 }
 
 Source Source::Open(const std::string& path, const OperatorRegistry& operators) {
-  return Source(MakeSourceImpl(path, IsDemoPath(path) ? SharedBytes() : MapFile(path), operators));
+  auto impl = std::make_shared<Impl>();
+  impl->path = path;
+  impl->registry = operators.impl();
+  if (!IsDemoPath(path)) {
+    const std::shared_ptr<const WatchedFile> file = impl->files.Open(path);
+    impl->file = file->contents();
+    if (LooksLikeProgram(impl->file.bytes)) impl->program = LoadProgram(file, path, operators);
+  }
+  return Source(std::move(impl));
 }
 
 Source Source::FromBytes(std::string_view bytes, const OperatorRegistry& operators) {
-  return Source(MakeSourceImpl("", CopyBytes(bytes), operators));
+  auto impl = std::make_shared<Impl>();
+  impl->registry = operators.impl();
+  if (LooksLikeProgram(std::as_bytes(std::span(bytes)))) {
+    impl->program = Program::FromBytes(bytes, operators);
+  } else {
+    impl->file = CopyBytes(bytes);
+  }
+  return Source(std::move(impl));
 }
 
 std::vector<std::string> Source::files() const {

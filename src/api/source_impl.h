@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "base/file.h"
+#include "api/source_files.h"
 #include "graph/graph.h"
 #include "import/onnx/import.h"
 #include "lamina/compiler.h"
@@ -18,6 +18,7 @@ struct Source::Impl {
 
   std::string path;  // Empty for bytes.
   SharedBytes file;
+  mutable SourceFiles files;  // That file, and its external data.
   std::shared_ptr<const Registry> registry;
   std::optional<Program> program;  // If the source is compiled.
 

@@ -80,9 +80,14 @@ void AtomicFile::Write(std::span<const std::byte> bytes) {
   Require(platform::WriteAll(file_.get(), bytes));
 }
 
-void AtomicFile::Commit() {
+void AtomicFile::Close() {
+  if (!file_.is_open()) return;
   if (unnamed_) Require(platform::NameFile(file_, temporary_path_));
   Require(file_.Close());
+}
+
+void AtomicFile::Commit() {
+  Close();
   if (!temporary_path_.empty()) Require(platform::RenameFile(temporary_path_, path_));
   temporary_path_.clear();
 }
@@ -94,6 +99,19 @@ void AtomicFile::Require(std::error_code error) const {
 void AtomicFile::Adopt(platform::Result<platform::Descriptor> opened) {
   Require(opened.error);
   file_ = std::move(opened.value);
+}
+
+AtomicFile& FileSet::Add(std::string path) {
+  // An open file has no name for a fatal signal to leave behind, but descriptors are few.
+  constexpr size_t kMostOpenFiles = 128;
+  if (files_.size() >= kMostOpenFiles) files_.back().Close();
+  return files_.emplace_back(std::move(path));
+}
+
+void FileSet::Commit() {
+  for (AtomicFile& file : files_) file.Close();
+  for (AtomicFile& file : files_) file.Commit();
+  files_.clear();
 }
 
 void WriteFile(const std::string& path, std::string_view contents) {

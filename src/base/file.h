@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -39,6 +40,8 @@ class AtomicFile {
 
   void Write(std::span<const std::byte> bytes);
   void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }
+  // Ends the writing, and leaves only the renaming to Commit.
+  void Close();
   void Commit();
 
  private:
@@ -49,6 +52,16 @@ class AtomicFile {
   std::string temporary_path_;  // Empty when writing directly.
   bool unnamed_ = false;
   platform::Descriptor file_;
+};
+
+// Files that belong together: none replaces an earlier one until all have been written.
+class FileSet {
+ public:
+  AtomicFile& Add(std::string path);  // To be written before the next is added.
+  void Commit();
+
+ private:
+  std::deque<AtomicFile> files_;
 };
 
 void WriteFile(const std::string& path, std::string_view contents);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 
 namespace lamina {
@@ -25,6 +26,24 @@ class StopSignal {
   std::function<bool()> interrupted_;
   std::chrono::steady_clock::time_point start_;
   mutable std::chrono::steady_clock::time_point last_poll_;
+  mutable bool was_interrupted_ = false;  // So that catching the error does not lose it.
 };
+
+// While it lives, PollStop on this thread checks `stop`.
+class StopScope {
+ public:
+  explicit StopScope(const StopSignal& stop);
+  ~StopScope();
+  StopScope(const StopScope&) = delete;
+  StopScope& operator=(const StopScope&) = delete;
+
+ private:
+  const StopSignal* outer_;
+};
+
+// For the long loops of passes and reference kernels, which are handed no signal. `work` is roughly
+// the number of arithmetic operations since the last call: little work seldom reads the clock.
+inline constexpr int64_t kWorkBetweenStopChecks = 1 << 16;
+void PollStop(int64_t work = kWorkBetweenStopChecks);
 
 }  // namespace lamina

@@ -173,18 +173,35 @@ class ThreadPool::Workers {
   std::vector<std::thread> threads_;
 };
 
-ThreadPool::ThreadPool(int threads, const std::vector<int>& cores) : threads_(threads) {
+ThreadPool::ThreadPool(int threads, const std::vector<int>& cores)
+    : threads_(threads), cores_(cores) {
   if (threads < 1 || threads > kMaxThreads) {
     ThrowInvalid("the thread count is {}; it must be from 1 to {}", threads, kMaxThreads);
   }
-  if (threads == 1) return;
-  workers_ = std::make_unique<Workers>(threads);
-  workers_->Start(cores);
+  if (threads > 1) StartWorkers();
 }
 
-ThreadPool::~ThreadPool() = default;
+ThreadPool::~ThreadPool() { AbandonWorkersAfterFork(); }
 
-void ThreadPool::Distribute(int64_t tasks, Body body) { workers_->Run(tasks, body); }
+void ThreadPool::StartWorkers() {
+  fork_count_ = platform::ForkCount();
+  auto workers = std::make_unique<Workers>(threads_);
+  workers->Start(cores_);
+  workers_ = std::move(workers);
+}
+
+// In a child they are gone, and may have left their lock held or their job open.
+void ThreadPool::AbandonWorkersAfterFork() {
+  if (workers_ != nullptr && fork_count_ != platform::ForkCount()) {
+    [[maybe_unused]] const Workers* abandoned = workers_.release();
+  }
+}
+
+void ThreadPool::Distribute(int64_t tasks, Body body) {
+  AbandonWorkersAfterFork();
+  if (workers_ == nullptr) StartWorkers();
+  workers_->Run(tasks, body);
+}
 
 std::vector<int> ThreadPool::WorkerThreadIds() const {
   return workers_ ? workers_->thread_ids() : std::vector<int>{};

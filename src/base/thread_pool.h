@@ -12,6 +12,7 @@ inline constexpr int kMaxThreads = 256;
 
 // Runs the parts of one kernel at a time. The caller is worker 0, so a pool of one starts no
 // thread. Workers spin for a moment between kernels and then sleep, so an idle pool costs nothing.
+// A forked child starts workers of its own.
 class ThreadPool {
  public:
   using Body = FunctionRef<void(int64_t task, int worker)>;
@@ -38,9 +39,13 @@ class ThreadPool {
  private:
   class Workers;
 
+  void StartWorkers();
+  void AbandonWorkersAfterFork();
   void Distribute(int64_t tasks, Body body);
 
   int threads_;
+  std::vector<int> cores_;
+  int fork_count_ = 0;  // When the workers were started.
   std::unique_ptr<Workers> workers_;
 };
 

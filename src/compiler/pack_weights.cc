@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/options/parse.h"
+#include "base/stop_signal.h"
 #include "compiler/keys.h"
 #include "platform/denormals.h"
 
@@ -73,6 +74,7 @@ std::vector<PackingJob> PlanPackings(ProgramDef& program) {
 }
 
 void RunPacking(PackingJob& job, std::span<std::byte> packed) {
+  PollStop();
   const platform::FlushDenormals like_the_workers;
   const Variant& variant = *job.call->variant;
   const Operation op = job.plain.operation();

@@ -1,4 +1,5 @@
 #include "graph/graph.h"
+#include "base/stop_signal.h"
 
 #include <unordered_set>
 
@@ -131,6 +132,7 @@ void Graph::ForEachNode(FunctionRef<void(Node&)> visit) {
   snapshot.reserve(nodes_.size());
   for (Node& node : nodes_) snapshot.push_back(&node);
   for (Node* node : snapshot) {
+    PollStop();
     if (!node->removed_) visit(*node);
   }
 }

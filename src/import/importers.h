@@ -9,7 +9,8 @@ bool IsDemoPath(std::string_view path);
 
 // Reads a model with the importer that its contents call for. The arguments are ImportOnnx's.
 std::unique_ptr<Model> ImportModel(const SharedBytes& file, const std::string& path,
-                                   const Registry& registry, UnsupportedLayers* unsupported);
+                                   const Registry& registry, UnsupportedLayers* unsupported,
+                                   const FileOpener& open = MapFile);
 
 // The other files from which that importer would read the model's data.
 std::vector<std::string> ExternalFiles(const SharedBytes& file, const std::string& path);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "runtime/executor.h"
 
 namespace lamina {
@@ -92,7 +93,8 @@ void Feed::AdvanceStream(std::span<const TensorView> outputs) {
     const int64_t size = output.size_bytes();
     Tensor& state = states_[2 * i + turn_];
     if (!state.defined() || state.size_bytes() < size) {
-      state = Tensor::Uninitialized(output.dtype, output.shape);
+      const int64_t capacity = state.defined() ? state.size_bytes() : 0;
+      state = Tensor::Uninitialized(DType::kUint8, {GrownCapacity(capacity, size)});
     }
     if (size > 0) std::memcpy(state.data(), output.data, size);
     views_[spec_.carries[i].input] = {output.dtype, output.shape, state.data()};

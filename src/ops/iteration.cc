@@ -1,4 +1,5 @@
 #include "ops/iteration.h"
+#include "base/stop_signal.h"
 
 #include <algorithm>
 #include <cstring>
@@ -40,6 +41,8 @@ void ForEachIndex(const Shape& shape, FunctionRef<void(const Shape&)> body) {
   if (HasZeroDim(shape)) return;
   Shape index = FilledShape(shape.rank(), 0);
   while (true) {
+    constexpr int64_t kUsualWork = 64;
+    PollStop(kUsualWork);
     body(index);
     int axis = shape.rank() - 1;
     while (axis >= 0 && ++index[axis] == shape[axis]) index[axis--] = 0;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/checked.h"
+#include "base/stop_signal.h"
 #include "planner/exact_search.h"
 #include "planner/greedy.h"
 
@@ -135,6 +136,7 @@ void ValidateBlock(const Block& block) {
 }
 
 Packing Pack(std::span<const Block> blocks, const PackOptions& options) {
+  PollStop();
   ValidateBlocks(blocks);
   return Packer(blocks, options).Run();
 }

@@ -1,5 +1,6 @@
 #include "platform/threads.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -43,6 +44,12 @@ void LeaveCore(int core) {
   if (sched_setaffinity(0, sizeof(others), &others) == 0) {
     sched_setaffinity(0, sizeof(allowed), &allowed);
   }
+}
+
+int ForkCount() {
+  static int count = 0;  // Written only while the child has one thread.
+  [[maybe_unused]] static const int kWatching = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
 }
 
 int CurrentThreadId() { return static_cast<int>(syscall(SYS_gettid)); }

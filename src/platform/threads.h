@@ -19,6 +19,9 @@ int CurrentCore();
 // Moves it to another of its cores, if it is on `core` and has another.
 void LeaveCore(int core);
 
+// How many forks lie between the first call and this process. No other thread survives one.
+int ForkCount();
+
 // The system's own id.
 int CurrentThreadId();
 

@@ -92,8 +92,7 @@ RunReport::Output SummarizeOutput(const NamedOutput& named) {
                               .min = NAN,
                               .max = NAN,
                               .mean = NAN,
-                              .preview = FirstValuesText(tensor),
-                              .file = named.file};
+                              .preview = FirstValuesText(tensor)};
   double sum = 0;
   const int64_t count = tensor.count();
   for (int64_t i = 0; i < count; ++i) {

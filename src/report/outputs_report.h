@@ -10,7 +10,6 @@ namespace lamina {
 struct NamedOutput {
   std::string name;
   Tensor value;
-  std::string file;  // Where it was written, if anywhere.
 };
 
 RunReport::Output SummarizeOutput(const NamedOutput& named);

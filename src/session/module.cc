@@ -67,7 +67,11 @@ Module::Impl::Impl(const Program& program, const ModuleOptions& options)
                                  options_.cores};
   constexpr size_t kHostRows = OptionTable<ModuleOptions>::kHostRows;
   TieOptions<kHostRows>(session_options.asked) = TieOptions<kHostRows>(options);
-  session_ = options_.machine.backend().Load(program.impl().verified, session_options, control());
+  WhileUnchanged([this] { program_.impl().RequireUnchanged(); },
+                 [&] {
+                   session_ = options_.machine.backend().Load(program.impl().verified,
+                                                              session_options, control());
+                 });
 }
 
 ModelInputs& Module::Impl::ChangeInputs() {
@@ -87,14 +91,18 @@ Module Module::Impl::Clone(const Program& twin) {
 }
 
 const Program& Module::Impl::unfused_program() {
+  const StopSignal stop(0, control().interrupted);
+  const StopScope polled(stop);
   if (!unfused_program_) unfused_program_ = program_.impl().build_twin(Twin::kUnfused);
   return *unfused_program_;
 }
 
 template <typename Work>
-auto Module::Impl::NamingSeededInputs(const Work& work) const {
+auto Module::Impl::Checked(const Work& work) const {
   try {
-    return work();
+    decltype(work()) result;
+    WhileUnchanged([this] { program_.impl().RequireUnchanged(); }, [&] { result = work(); });
+    return result;
   } catch (const Error& error) {
     const CallId call = FailedCall(def(), error);
     if (call < 0 || error.kind() != ErrorKind::kInvalid) throw;
@@ -141,14 +149,14 @@ void Module::Impl::FinishRun(std::span<const TensorView> outputs) {
 
 void Module::Impl::Run() {
   has_outputs_ = false;
-  FinishRun(NamingSeededInputs([this] { return FedSession().Run(control()); }));
+  FinishRun(Checked([this] { return FedSession().Run(control()); }));
 }
 
 void Module::Impl::Capture(const CaptureOptions& options, CaptureSink sink) {
   if (options.advance) has_outputs_ = false;
   DetachOutputs();
   const std::span<const TensorView> outputs =
-      NamingSeededInputs([&] { return FedSession().Capture(options, sink, control()); });
+      Checked([&] { return FedSession().Capture(options, sink, control()); });
   if (options.advance) FinishRun(outputs);
 }
 
@@ -178,11 +186,11 @@ Session& Module::Impl::SessionForMeasuring() {
 }
 
 BenchSamples Module::Impl::Benchmark(const BenchOptions& options) {
-  return NamingSeededInputs([&] { return SessionForMeasuring().Benchmark(options, control()); });
+  return Checked([&] { return SessionForMeasuring().Benchmark(options, control()); });
 }
 
 ProfileSamples Module::Impl::Profile(const ProfileOptions& options) {
-  return NamingSeededInputs([&] { return SessionForMeasuring().Profile(options, control()); });
+  return Checked([&] { return SessionForMeasuring().Profile(options, control()); });
 }
 
 std::span<const TensorView> Module::Impl::outputs() const {
@@ -228,7 +236,10 @@ Tensor Module::GetOutput(int index) const {
   if (index < 0 || index >= count) {
     ThrowInvalid("there is no output {}; the model has {}", index, count);
   }
-  return DenseCopy(impl_->outputs()[index]);
+  Tensor output = DenseCopy(impl_->outputs()[index]);
+  const ProgramDef& def = impl_->def();
+  if (def.tensors[def.outputs[index].tensor].is_constant) program().impl().RequireUnchanged();
+  return output;
 }
 
 Tensor Module::GetOutput(std::string_view name) const {

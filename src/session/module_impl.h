@@ -41,9 +41,10 @@ class Module::Impl {
   uint64_t finished_runs() const { return finished_runs_; }
 
  private:
-  // Calls `work`. If a layer refuses its operands, the error says which inputs were made up.
+  // Calls `work`, which fails if the program's file has changed. If a layer refuses its operands,
+  // the error says which inputs were made up.
   template <typename Work>
-  auto NamingSeededInputs(const Work& work) const;
+  auto Checked(const Work& work) const;
   Session& FedSession();
   Session& SessionForMeasuring();
   void DetachOutputs();

@@ -153,17 +153,21 @@ Tensor NpyElements(const NpyHeader& header, const Shape& stored_shape, const cha
   return tensor;
 }
 
-std::string NpyPreamble(const Tensor& tensor) {
+std::string NpyPreamble(DType dtype, const Shape& shape) {
   std::string dims;
-  for (const int64_t dim : tensor.shape()) dims += fmt::format("{},", dim);
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                  ElementSize(tensor.dtype()) == 1 ? '|' : '<', NpyTypeCode(tensor.dtype()), dims);
+  for (const int64_t dim : shape) dims += fmt::format("{},", dim);
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                   ElementSize(dtype) == 1 ? '|' : '<', NpyTypeCode(dtype), dims);
   const int64_t fixed_bytes = std::ssize(kNpyMagic) + 4;
   header.resize(RoundUp(fixed_bytes + std::ssize(header) + 1, kAlignment) - fixed_bytes, ' ');
   header.back() = '\n';
   return std::string(kNpyMagic) + '\1' + '\0' + static_cast<char>(header.size() & 0xff) +
          static_cast<char>(header.size() >> 8) + header;
+}
+
+void WriteNpyElements(AtomicFile& file, const Tensor& tensor) {
+  file.Write(
+      {static_cast<const std::byte*>(tensor.data()), static_cast<size_t>(tensor.size_bytes())});
 }
 
 }  // namespace
@@ -205,10 +209,19 @@ Tensor ReadNpy(const std::string& path) {
 void WriteNpy(const std::string& path, const Tensor& tensor) {
   if (!tensor.defined()) ThrowInvalid("cannot write {}: the tensor is undefined", path);
   AtomicFile file(path);
-  file.Write(NpyPreamble(tensor));
-  file.Write(
-      {static_cast<const std::byte*>(tensor.data()), static_cast<size_t>(tensor.size_bytes())});
+  WriteNpy(file, tensor);
   file.Commit();
+}
+
+void WriteNpy(AtomicFile& file, const Tensor& tensor) {
+  file.Write(NpyPreamble(tensor.dtype(), tensor.shape()));
+  WriteNpyElements(file, tensor);
+}
+
+void WriteStackedNpy(AtomicFile& file, DType dtype, const Shape& shape,
+                     FunctionRef<Tensor(int64_t index)> slice) {
+  file.Write(NpyPreamble(dtype, shape));
+  for (int64_t index = 0; index < shape[0]; ++index) WriteNpyElements(file, slice(index));
 }
 
 }  // namespace lamina

@@ -27,27 +27,38 @@ Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin, Inp
   return Program(std::move(impl));
 }
 
-Program LoadProgram(const SharedBytes& image, const std::string& path,
+Program LoadProgram(const std::shared_ptr<const WatchedFile>& file, const std::string& path,
                     const OperatorRegistry& operators) {
-  try {
-    return MakeProgram(ReadProgram(image, operators.impl()));
-  } catch (const Error& error) {
-    if (path.empty()) throw;
-    RethrowWithContext(error, path);
-  }
+  auto impl = std::make_shared<Program::Impl>();
+  WhileUnchanged([&] { file->RequireUnchanged(); },
+                 [&] {
+                   try {
+                     *impl = MakeProgram(ReadProgram(file->contents(), operators.impl())).impl();
+                   } catch (const Error& error) {
+                     RethrowWithContext(error, path);
+                   }
+                 });
+  impl->file = file;
+  return Program(std::move(impl));
 }
 
 Program Program::Load(const std::string& path, const OperatorRegistry& operators) {
-  return LoadProgram(MapFile(path), path, operators);
+  return LoadProgram(std::make_shared<WatchedFile>(path), path, operators);
+}
+
+Program Program::LoadCopy(const std::string& path, const OperatorRegistry& operators) {
+  return LoadProgram(std::make_shared<WatchedFile>(path, WatchedFile::Mode::kCopy), path,
+                     operators);
 }
 
 Program Program::FromBytes(std::string_view bytes, const OperatorRegistry& operators) {
-  return LoadProgram(CopyBytes(bytes), "", operators);
+  return MakeProgram(ReadProgram(CopyBytes(bytes), operators.impl()));
 }
 
 void Program::Save(const std::string& path) const {
   AtomicFile file(path);
-  WriteProgram(impl_->def(), [&](std::span<const std::byte> bytes) { file.Write(bytes); });
+  const auto write = [&](std::span<const std::byte> bytes) { file.Write(bytes); };
+  WhileUnchanged([&] { impl_->RequireUnchanged(); }, [&] { WriteProgram(impl_->def(), write); });
   file.Commit();
 }
 

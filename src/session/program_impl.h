@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/tensor/ports.h"
+#include "base/watched_file.h"
 #include "lamina/program.h"
 #include "program/verify/verify.h"
 
@@ -21,7 +22,12 @@ struct InputHints {
 
 struct Program::Impl {
   const ProgramDef& def() const { return verified->def(); }
+  // What is read or computed from the weights counts only if this passes afterwards.
+  void RequireUnchanged() const {
+    if (file != nullptr) file->RequireUnchanged();
+  }
 
+  std::shared_ptr<const WatchedFile> file;  // That it was loaded from, if any.
   std::shared_ptr<const VerifiedProgram> verified;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
@@ -33,8 +39,8 @@ struct Program::Impl {
 Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin = nullptr,
                     InputHints hints = {});
 
-// Reads and verifies a .lam image. `path` is for messages, and may be empty.
-Program LoadProgram(const SharedBytes& image, const std::string& path,
+// Reads and verifies a .lam file. `path` is for messages.
+Program LoadProgram(const std::shared_ptr<const WatchedFile>& file, const std::string& path,
                     const OperatorRegistry& operators);
 
 }  // namespace lamina

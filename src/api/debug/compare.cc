@@ -35,6 +35,8 @@ double DefaultTolerance(const ProgramDef& program) {
 }
 
 std::unique_ptr<Baseline> OpenBaseline(Module& module, const std::string& against) {
+  const StopSignal stop(0, module.control().interrupted);
+  const StopScope polled(stop);
   if (against.empty()) {
     const auto& build_twin = module.program().impl().build_twin;
     if (!build_twin) {

@@ -113,8 +113,9 @@ std::optional<Tensor> ValueWithoutKernel(Module::Impl& module, std::string_view 
     const bool is_plain = tensor.is_constant && !tensor.is_packed && tensor.in_source &&
                           std::ssize(tensor.data.bytes) == ByteSize(tensor.dtype, tensor.shape);
     if (!is_plain || tensor.name != name) continue;
-    return InOnnxLayout(Tensor::Copy(tensor.dtype, tensor.shape, tensor.data.bytes.data()),
-                        tensor.layout);
+    const Tensor stored = Tensor::Copy(tensor.dtype, tensor.shape, tensor.data.bytes.data());
+    module.program().impl().RequireUnchanged();
+    return InOnnxLayout(stored, tensor.layout);
   }
   return std::nullopt;
 }

@@ -10,6 +10,7 @@
 #include "lamina/runtime.h"
 #include "report/call_facts.h"
 #include "report/documents.h"
+#include "session/npy.h"
 #include "session/tensor_conversion.h"
 #include "text/json_reader.h"
 #include "text/json_writer.h"
@@ -75,7 +76,7 @@ std::string DumpWriter::Add(CallId call, TensorId tensor, const Tensor& stored) 
   const Tensor value = InOnnxLayout(stored, def.layout);
   records_.push_back({call, tensor, value.shape(), NewFileName(NameInDumps(def))});
   std::string path = JoinPath(folder_, records_.back().file);
-  WriteNpy(path, value);
+  WriteNpy(files_.Add(path), value);
   return path;
 }
 
@@ -100,7 +101,8 @@ void DumpWriter::Finish() {
     }
     json.End();
   }
-  WriteFile(JoinPath(folder_, kDumpIndexName), json.Finish());
+  files_.Add(JoinPath(folder_, kDumpIndexName)).Write(json.Finish());
+  files_.Commit();
 }
 
 DumpReader::DumpReader(const std::string& folder, const ProgramDef& program) : folder_(folder) {

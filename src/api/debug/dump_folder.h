@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/debug/quantized_tensors.h"
+#include "base/file.h"
 
 namespace lamina {
 
@@ -26,9 +27,9 @@ class DumpWriter {
  public:
   DumpWriter(const ProgramDef& program, std::string folder);
 
-  // `stored` is as the program holds it. Returns the file's path.
+  // `stored` is as the program holds it. Returns the path that the file will have.
   std::string Add(CallId call, TensorId tensor, const Tensor& stored);
-  // Writes the index, last, so that its presence says that the dump is complete.
+  // Adds the index, and only then puts the files in place.
   void Finish();
 
  private:
@@ -43,6 +44,7 @@ class DumpWriter {
 
   const ProgramDef& program_;
   std::string folder_;
+  FileSet files_;
   std::vector<Record> records_;
   std::map<std::string, int64_t> stem_uses_;  // In lower case, which some file systems ignore.
 };

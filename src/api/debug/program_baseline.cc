@@ -73,6 +73,7 @@ class ProgramBaseline final : public Baseline, private Probe {
   ProgramBaseline(Module& module, const Program& program, bool is_twin)
       : module_(module.impl()),
         model_(module_.def()),
+        baseline_(program),
         control_(module.control()),
         pool_(DefaultThreadCount()),
         // The VM never works in place, so overwriting one tensor spoils no other.
@@ -94,8 +95,11 @@ class ProgramBaseline final : public Baseline, private Probe {
     for (size_t i = 0; i < matches.size(); ++i) slots_[matches[i].baseline].observed = &matched[i];
     output_slots_.assign(outputs.size(), {});
     for (size_t i = 0; i < outputs.size(); ++i) output_slots_[i].observed = &outputs[i];
-    RunOnce(free_feed_, /*guided=*/false);
-    RunOnce(guided_feed_, /*guided=*/true);
+    WhileUnchanged([this] { baseline_.impl().RequireUnchanged(); },
+                   [this] {
+                     RunOnce(free_feed_, /*guided=*/false);
+                     RunOnce(guided_feed_, /*guided=*/true);
+                   });
   }
 
  private:
@@ -166,6 +170,7 @@ class ProgramBaseline final : public Baseline, private Probe {
 
   const Module::Impl& module_;
   const ProgramDef& model_;
+  Program baseline_;
   const Control& control_;
   ThreadPool pool_;
   std::unique_ptr<Executor> executor_;

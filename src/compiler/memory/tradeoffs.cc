@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "base/stop_signal.h"
 #include "ops/forms/rows.h"
 #include "program/plan/strips.h"
 
@@ -227,6 +228,7 @@ void Tradeoffs::AddWholeCall(CallId id) {
 }
 
 void Tradeoffs::AddChainsEndingAt(CallId last, int longest) {
+  PollStop();
   std::vector<Stretch> chains;
   for (const int64_t strip_rows : kStripHeights) {
     if (strip_rows >= Height(last)) break;

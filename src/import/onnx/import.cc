@@ -107,7 +107,8 @@ onnx::ModelProto ParseOrExplain(std::string_view bytes) {
 }
 
 std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string& path,
-                                     const Registry& registry, UnsupportedLayers* listed) {
+                                     const Registry& registry, UnsupportedLayers* listed,
+                                     const FileOpener& open) {
   const onnx::ModelProto proto = ParseOrExplain(file.text());
   // Opsets follow the graph in the file, and are required from IR version 3 on.
   if (proto.opsets.empty() && proto.ir_version >= 3) {
@@ -116,7 +117,7 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
   auto model = std::make_unique<Model>();
   model->name = ModelNameFrom(path, proto.graph->name);
   model->image_size = ImageSizeInMetadata(proto);
-  onnx::TensorReader tensors(file, path);
+  onnx::TensorReader tensors(file, path, open);
   const onnx::UnsupportedNodes unsupported =
       onnx::GraphBuilder(proto, tensors, registry, *model).Build();
   onnx::AssignIds(*model);
@@ -133,9 +134,10 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
 }  // namespace
 
 std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
-                                  const Registry& registry, UnsupportedLayers* unsupported) {
+                                  const Registry& registry, UnsupportedLayers* unsupported,
+                                  const FileOpener& open) {
   try {
-    return ReadOnnxModel(file, path, registry, unsupported);
+    return ReadOnnxModel(file, path, registry, unsupported, open);
   } catch (const Error& error) {
     if (path.empty()) throw;
     RethrowWithContext(error, path);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -14,6 +15,9 @@ namespace lamina {
 // The ids of the nodes that Lamina cannot run, by cause: the operator, and any reason in brackets.
 using UnsupportedLayers = std::map<std::string, std::vector<std::string>>;
 
+// Gives the contents of a file of external data.
+using FileOpener = std::function<SharedBytes(const std::string& path)>;
+
 // Reads an ONNX model. `path` is where the bytes came from, for messages and external data; it is
 // empty for a model that was never a file. Node outputs have no types until they are inferred.
 // Their definitions belong to `registry`, which must outlive the model.
@@ -21,7 +25,8 @@ using UnsupportedLayers = std::map<std::string, std::vector<std::string>>;
 // given, and a model that has any must then not be compiled.
 std::unique_ptr<Model> ImportOnnx(const SharedBytes& file, const std::string& path,
                                   const Registry& registry = *BuiltInRegistry(),
-                                  UnsupportedLayers* unsupported = nullptr);
+                                  UnsupportedLayers* unsupported = nullptr,
+                                  const FileOpener& open = MapFile);
 
 // The files that hold the model's external data, in the order of their names in the model.
 std::vector<std::string> OnnxExternalFiles(const SharedBytes& file, const std::string& path);

@@ -100,7 +100,7 @@ Tensor TensorReader::Read(std::string_view encoded) {
 
 SharedBytes TensorReader::ExternalBytes(const TensorProto& proto, int64_t size) {
   if (!external_files_.contains(proto.location)) {
-    external_files_.emplace(proto.location, MapFile(ResolveLocation(proto.location)));
+    external_files_.emplace(proto.location, open_(ResolveLocation(proto.location)));
   }
   const SharedBytes& file = external_files_.at(proto.location);
   const int64_t offset = ParseByteCount(proto.offset, 0);

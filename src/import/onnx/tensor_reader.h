@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "import/onnx/import.h"
 #include "import/onnx/proto.h"
 #include "lamina/tensor.h"
 
@@ -13,8 +14,8 @@ namespace lamina::onnx {
 class TensorReader {
  public:
   // External data is looked for beside `path`, and refused if that is empty.
-  TensorReader(SharedBytes file, std::string path)
-      : file_(std::move(file)), path_(std::move(path)) {}
+  TensorReader(SharedBytes file, std::string path, FileOpener open = MapFile)
+      : file_(std::move(file)), path_(std::move(path)), open_(std::move(open)) {}
 
   Tensor Read(std::string_view encoded);
   // The file that external data names. Throws if it is missing, or outside the model's folder.
@@ -25,6 +26,7 @@ class TensorReader {
 
   SharedBytes file_;
   std::string path_;
+  FileOpener open_;
   std::map<std::string_view, SharedBytes> external_files_;
 };
 

@@ -18,8 +18,10 @@ namespace lamina::platform {
 namespace {
 
 FileStatus ToFileStatus(const struct stat& status) {
+  constexpr uint64_t kSecond = 1'000'000'000;  // Unsigned, so that absurd dates wrap.
+  const uint64_t modified_ns = status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec;
   return {S_ISREG(status.st_mode), S_ISDIR(status.st_mode), status.st_size,
-          static_cast<int>(status.st_mode & 0777)};
+          static_cast<int>(status.st_mode & 0777), static_cast<int64_t>(modified_ns)};
 }
 
 Result<Descriptor> OpenPath(const std::string& path, int flags, int permissions = 0) {
@@ -63,6 +65,24 @@ std::error_code NameFile(const Descriptor& unnamed, const std::string& new_path)
   const std::string self = "/proc/self/fd/" + std::to_string(unnamed.get());
   return ErrorUnlessZero(
       linkat(AT_FDCWD, self.c_str(), AT_FDCWD, new_path.c_str(), AT_SYMLINK_FOLLOW));
+}
+
+Result<Descriptor> CreateScratchFile(const std::string& folder) {
+  std::string path = folder + "/.lamina-XXXXXX";
+  Result<Descriptor> file = Opened(mkostemp(path.data(), O_CLOEXEC));
+  if (!file.error) RemoveFile(path);
+  return file;
+}
+
+std::error_code ReadAt(const Descriptor& file, int64_t offset, std::span<std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(file.get(), bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return count < 0 ? LastError() : std::make_error_code(std::errc::io_error);
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  return {};
 }
 
 Result<Descriptor> CreateMemoryFile() {

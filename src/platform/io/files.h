@@ -15,6 +15,7 @@ struct FileStatus {
   bool is_folder = false;
   int64_t size = 0;
   int permissions = 0;
+  int64_t modified_ns = 0;  // When its contents last changed, on the system clock.
 };
 
 // Follows links.
@@ -33,6 +34,11 @@ Result<Descriptor> CreateNewFile(const std::string& path, int permissions);
 // one. Not every file system has these, and Android's shell may make them but never name them.
 Result<Descriptor> CreateUnnamedFile(const std::string& folder, int permissions);
 std::error_code NameFile(const Descriptor& unnamed, const std::string& new_path);
+
+// A file to write and read back, which takes its space from `folder` but has no name there.
+Result<Descriptor> CreateScratchFile(const std::string& folder);
+// Fills `bytes`, or fails.
+std::error_code ReadAt(const Descriptor& file, int64_t offset, std::span<std::byte> bytes);
 
 // A file that lies in no folder.
 Result<Descriptor> CreateMemoryFile();

@@ -48,6 +48,7 @@ class GraphExecutor final : public Executor {
     BindInputs(inputs);
     for (Draw* draw : draws_) draw->run = next_run_;
     ++next_run_;
+    const StopScope polled(stop);
     const platform::FlushDenormals flush;
     for (const Task& task : tasks_) {
       stop.Check();

@@ -97,9 +97,10 @@ void MemoryPool::BeginRun() {
 
 void MemoryPool::EndRun() {
   if (highest_top_ <= arena_bytes_) return;
-  outgrown_arena_ = std::exchange(arena_, AllocateBytes(highest_top_));
+  const int64_t size = RoundUp(GrownCapacity(arena_bytes_, highest_top_), kAlignment);
+  outgrown_arena_ = std::exchange(arena_, AllocateBytes(size));
   if (live_bytes_ == 0) outgrown_arena_.reset();
-  arena_bytes_ = highest_top_;
+  arena_bytes_ = size;
   ASAN_POISON_MEMORY_REGION(arena_.get(), arena_bytes_);
 }
 

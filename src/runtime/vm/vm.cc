@@ -41,6 +41,7 @@ class VirtualMachine final : public Executor {
     registers_.SetInputs(inputs);
     for (Draw* draw : draws_) *draw = {draw->layer, next_run_};
     ++next_run_;
+    const StopScope polled(stop);
     outputs_.clear();
     results_.clear();
     registers_.pool().BeginRun();

@@ -13,6 +13,7 @@
 #include "base/placement.h"
 #include "base/stop_signal.h"
 #include "base/tensor/tensor_view.h"
+#include "base/watched_file.h"
 #include "platform/threads.h"
 
 namespace lamina {
@@ -103,6 +104,19 @@ TEST(AtomicFiles, AppearWholeOrNotAtAll) {
   WriteFile(folder + "/link", "new");
   EXPECT_EQ(MapFile(path).text(), "new");
   EXPECT_THROW(WriteFile(folder + "/missing/result", ""), Error);
+}
+
+TEST(WatchedFiles, SurviveBeingCutShortWhileTheyAreRead) {
+  const std::string path = NewFolder() + "/weights";
+  WriteFile(path, std::string(2 << 20, 'w'));
+  const WatchedFile file(path);
+  const volatile char* last = &file.contents().text().back();
+  const auto read_across_a_truncation = [&] {
+    EXPECT_EQ(*last, 'w');
+    ASSERT_EQ(truncate(path.c_str(), 0), 0);
+    EXPECT_EQ(*last, 0);
+  };
+  EXPECT_THROW(WhileUnchanged([&] { file.RequireUnchanged(); }, read_across_a_truncation), Error);
 }
 
 TEST(CpuLimits, TheDefaultThreadCountFollowsTheAffinityMask) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/stop_signal.h"
 #include "ops/families/math/layer_rules.h"
 #include "ops/fused.h"
 
@@ -98,6 +99,7 @@ void ConvolvePatches(const Convolution& convolution, const TensorView& weights, 
     for (int64_t image = 0; image < convolution.batch; ++image) {
       for (int64_t group = 0; group < convolution.groups; ++group) {
         for (int64_t position = 0; position < positions; ++position) {
+          PollStop(depth * group_outputs);
           read({image, group * group_inputs, position}, patch);
           const double inputs = std::accumulate(patch.begin(), patch.end(), 0.0);
           for (int64_t filter = 0; filter < group_outputs; ++filter) {

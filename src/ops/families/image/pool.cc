@@ -1,4 +1,5 @@
 #include "ops/families/image/pool.h"
+#include "base/stop_signal.h"
 
 #include <algorithm>
 
@@ -38,6 +39,7 @@ void Pooling::ForEachOutput(FunctionRef<void(ImagePoint, int64_t)> visit) const 
   const int64_t positions = window.Count(&WindowAxis::output);
   for (ImagePoint at; at.image < input.batch; ++at.image) {
     for (at.channel = 0; at.channel < input.channels; ++at.channel) {
+      PollStop(positions);
       for (at.position = 0; at.position < positions; ++at.position) visit(at, index(at));
     }
   }

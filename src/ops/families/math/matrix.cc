@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/stop_signal.h"
 #include "ops/activation.h"
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
@@ -67,6 +68,7 @@ void MultiplyRow(const T* a, int64_t a_step, const T* b, bool transposed_b, int6
                  std::span<ProductSum<T>> sums) {
   using Sum = ProductSum<T>;
   const int64_t columns = std::ssize(sums);
+  PollStop(depth * columns);
   if (transposed_b) {
     for (int64_t column = 0; column < columns; ++column) {
       Sum sum = 0;

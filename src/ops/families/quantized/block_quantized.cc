@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/stop_signal.h"
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
 
@@ -117,6 +118,7 @@ void RunMatMulNBits(const Operation& op, Workspace workspace) {
   const int64_t vectors = op.output(0).count() / outputs;
   for (int64_t row = 0; row < outputs; ++row) {
     WidenRow(op, form, row, op.input(1).as<uint8_t>() + row * NBitsRowBytes(form), weights.data());
+    PollStop(vectors * form.columns);
     const double bias = op.has_input(kNBitsBias) ? op.input(kNBitsBias).DoubleAt(row) : 0;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       const float* x = op.input(0).as<float>() + vector * form.columns;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stop_signal.h"
 #include "ops/families/math/layer_rules.h"
 
 namespace lamina {
@@ -73,6 +74,7 @@ int64_t IntegerProduct::MultiplyRow(int64_t matrix, int64_t row, std::span<int64
       a_.zero_points, 0, LineShape(sizes_.a_batch, sizes_.rows), 1, a_matrix * sizes_.rows + row));
   const int64_t depth = sizes_.depth;
   const int64_t b_step = b_.transposed ? depth : 1;
+  PollStop(depth * sizes_.columns);
   int64_t row_sum = 0;
   std::fill(sums.begin(), sums.end(), 0);
   DispatchAmong<uint8_t, int8_t>(b_.values->dtype, [&]<typename T>(T) {

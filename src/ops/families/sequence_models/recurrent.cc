@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stop_signal.h"
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
 #include "ops/iteration.h"
@@ -47,6 +48,7 @@ class RecurrentPass {
     for (int64_t count = 0; count < length; ++count) {
       const int64_t step = cell_.RunsBackwards(direction_) ? length - 1 - count : count;
       ReadRow(kRnnX, cell_.InputRow(step, sample), input_);
+      PollStop(cell_.hidden * (cell_.hidden + cell_.input_size));
       Step();
       WriteRow(kRnnY, cell_.OutputRow(step, direction_, sample), hidden_);
     }
