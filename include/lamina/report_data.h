@@ -346,6 +346,13 @@ struct InspectedKernel {
   std::vector<std::string> layers;
 };
 
+// An optimisation whose pattern is in the model, but which was not made.
+struct DeclinedOptimization {
+  std::string layer;
+  std::string rewrite;
+  std::string reason;
+};
+
 struct InspectReport {
   static constexpr std::string_view kKind = "inspect";
 
@@ -361,6 +368,7 @@ struct InspectReport {
   int64_t layer_count = 0;
   std::vector<InspectedKernel> kernels;
   std::vector<AbsentLayer> removed_layers;
+  std::vector<DeclinedOptimization> declined;
 };
 
 // What PlanBuffers made of a table.

@@ -20,6 +20,7 @@ class BuildArguments(TypedDict, total=False):
     total_memory: int | str | None
     prefer: Literal["speed", "size"] | None
     float16_storage: bool
+    exact: bool
 
 
 class ModuleArguments(TypedDict, total=False):

@@ -229,6 +229,12 @@ class InspectedKernel(Record):
     layers: tuple[str, ...]
 
 
+class DeclinedOptimization(Record):
+    layer: str
+    rewrite: str
+    reason: str
+
+
 class InspectData(Record):
     model: str
     executor: str
@@ -236,6 +242,7 @@ class InspectData(Record):
     outputs: tuple[Port, ...]
     blockers: tuple[Blocker, ...]
     kernels: tuple[InspectedKernel, ...]
+    declined: tuple[DeclinedOptimization, ...]
 
 
 class PlanData(Record):

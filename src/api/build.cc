@@ -119,6 +119,7 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
   }
   if (!options.device.empty() && asked.device != def.device)
     refuse(program.device(), options.device);
+  if (options.exact && !def.exact) refuse("speed", "exact arithmetic");
   if (asked.executor == ExecutorKind::kGraph && !def.plan) refuse("the VM", "the graph executor");
   for (const auto& [name, shape] : options.shapes) {
     const PortInfo& input = program.inputs()[FindPort(program.inputs(), name, "input")];

@@ -79,6 +79,7 @@ class ThreadPool::Workers {
       shares_[worker].end = CeilDiv(tasks * (worker + 1), count);
     }
     body_ = &body;
+    caller_flushes_ = platform::FlushDenormals::IsActive();
     ++job_;
     if (sleepers_ > 0) {
       const std::lock_guard lock(mutex_);
@@ -100,7 +101,7 @@ class ThreadPool::Workers {
   };
 
   void Serve(int worker, int core) {
-    const platform::FlushDenormals flush;
+    platform::FlushDenormals flush;
     Announce(worker, core);
     uint64_t last_job = 0;
     const auto called = [&] {
@@ -125,7 +126,10 @@ class ThreadPool::Workers {
       if (stopping_) return;
       ++joined_;
       last_job = job_;
-      if (last_job % 2 == 1) TakeTasks(worker);
+      if (last_job % 2 == 1) {
+        flush.Set(caller_flushes_);
+        TakeTasks(worker);
+      }
       --joined_;
     }
   }
@@ -162,6 +166,7 @@ class ThreadPool::Workers {
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   const Body* body_ = nullptr;
+  bool caller_flushes_ = false;  // Workers treat denormals as the caller does.
   std::vector<Share> shares_;
 
   std::mutex mutex_;

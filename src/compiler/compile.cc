@@ -1,11 +1,13 @@
 #include "compiler/compile.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/limits.h"
 #include "base/options/option_spelling.h"
 #include "base/tensor/ports.h"
+#include "compiler/cost/cost_model.h"
 #include "compiler/lower.h"
 #include "compiler/memory/meet_budgets.h"
 #include "compiler/memory/plan_memory.h"
@@ -42,8 +44,10 @@ void Optimize(Model& model) {
   model.LimitNewConstants(limits::GrownWeightBytes(WeightBytes(model)));
   MergeDuplicates(model);
   SimplifyMovement(model);
-  FoldPads(model);
-  FuseQuantized(model);
+  if (!model.exact) {
+    FoldPads(model);
+    FuseQuantized(model);
+  }
   RecognizeAttention(model);
   // Folds the weights that stayed in float, and carries attention's exact shapes downstream.
   Simplify(model, {});
@@ -79,6 +83,10 @@ void SortLayers(Model& model) {
       return std::binary_search(layers.begin(), layers.end(), id, earlier);
     });
   });
+  // A pass that runs twice declines twice.
+  std::set<DeclinedRewrite> seen;
+  std::erase_if(model.declined,
+                [&seen](const DeclinedRewrite& declined) { return !seen.insert(declined).second; });
   std::sort(model.removed_layers.begin(), model.removed_layers.end(),
             [&](const RemovedLayer& a, const RemovedLayer& b) { return earlier(a.id, b.id); });
 }
@@ -124,8 +132,10 @@ void CheckPlannable(const std::optional<std::string>& why_dynamic, const Compile
 
 LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
   const int64_t source_constant_bytes = WeightBytes(*model);
+  model->exact = options.asked.exact;
   Normalize(*model, options);
   if (options.fuse) Optimize(*model);
+  ChooseNumerics(*model);
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
   if (uses_gpu) PlaceOnGpu(*model, options);
   SortLayers(*model);
@@ -139,6 +149,9 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
   program.source_constant_bytes = source_constant_bytes;
   if (options.reference_kernels) {
     for (TensorDef& tensor : program.tensors) tensor.device = DeviceKind::kCpu;
+    for (Call& call : program.calls) {
+      call.numerics.denormals = std::max(call.numerics.denormals, Denormals::kKept);
+    }
   } else if (uses_gpu) {
     program.device = options.device;
     program.half_textures = options.half_textures;
@@ -154,6 +167,11 @@ ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) 
   program.processor = options.processor;
   program.executor =
       options.executor.value_or(lowered.why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
+  const CostModel costs(options);
+  for (const Call& call : program.calls) {
+    std::optional<DeclinedRewrite> declined = costs.BarredFavourite(program, call);
+    if (declined) program.declined.push_back(*std::move(declined));
+  }
   return MeetBudgets(std::move(program), !lowered.why_dynamic, options);
 }
 

@@ -42,6 +42,8 @@ class Lowering {
     program_.symbols = model_.symbols;
     program_.layers = model_.layers;
     program_.removed_layers = model_.removed_layers;
+    program_.declined = model_.declined;
+    program_.exact = model_.exact;
     LowerGraph(model_.main, "__main__");
     const std::vector<int64_t> limits = InputIndexLimits(model_.main);
     for (size_t index = 0; index < limits.size(); ++index) {
@@ -123,6 +125,7 @@ class Lowering {
     call.outputs = IdsOf(node.outputs());
     call.function = function;
     call.provenance = node.provenance;
+    call.numerics = node.numerics;
     if (node.op == kLoopOp && call.inputs.size() < 2) call.inputs.resize(2, kNoTensor);
     program_.calls.push_back(std::move(call));
     return static_cast<CallId>(program_.calls.size() - 1);

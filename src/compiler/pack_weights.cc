@@ -75,7 +75,7 @@ std::vector<PackingJob> PlanPackings(ProgramDef& program) {
 
 void RunPacking(PackingJob& job, std::span<std::byte> packed) {
   PollStop();
-  const platform::FlushDenormals like_the_workers;
+  const platform::FlushDenormals like_the_kernel(job.call->numerics.flushes());
   const Variant& variant = *job.call->variant;
   const Operation op = job.plain.operation();
   const int64_t scratch_bytes = PackScratchBytes(variant, op);
@@ -88,7 +88,8 @@ void RunPacking(PackingJob& job, std::span<std::byte> packed) {
 }  // namespace
 
 std::string PackingKey(const Call& call, const Variant& variant) {
-  std::string key = fmt::format("{} {} {}", variant.id, variant.op, variant.packing_version);
+  std::string key = fmt::format("{} {} {} {}", variant.id, variant.op, variant.packing_version,
+                                call.numerics.flushes());
   for (int input = 0; input < std::ssize(call.inputs); ++input) {
     if (call.inputs[input] == kNoTensor) continue;
     if (variant.packed_inputs.Has(input)) {

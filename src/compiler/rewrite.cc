@@ -136,7 +136,8 @@ Node& AppendStage(Model& model, Node& node, std::string_view op, std::vector<Val
   return stage;
 }
 
-bool IsClosedGroup(const std::vector<Node*>& nodes, const Node& last) {
+bool IsClosedGroup(const std::vector<Node*>& nodes, const Node& last,
+                   const std::vector<Value*>& inputs) {
   const auto is_member = [&nodes](const Use& use) {
     return std::find(nodes.begin(), nodes.end(), use.node) != nodes.end();
   };
@@ -144,7 +145,10 @@ bool IsClosedGroup(const std::vector<Node*>& nodes, const Node& last) {
     if (&node->graph() != &last.graph()) return false;
     if (node == &last) continue;
     for (const Value* output : node->outputs()) {
-      if (!std::all_of(output->uses().begin(), output->uses().end(), is_member)) return false;
+      if (!std::all_of(output->uses().begin(), output->uses().end(), is_member) ||
+          std::find(inputs.begin(), inputs.end(), output) != inputs.end()) {
+        return false;
+      }
     }
   }
   return true;

@@ -44,8 +44,11 @@ Value* Emit(Model& model, Node& before, std::string name, std::string_view op,
 // gives the original output. The result keeps that output's type and shape until it is inferred.
 Node& AppendStage(Model& model, Node& node, std::string_view op, std::vector<Value*> operands);
 
-// Whether `nodes` are in one graph, and nothing else reads what they compute but `last`'s outputs.
-bool IsClosedGroup(const std::vector<Node*>& nodes, const Node& last);
+// Whether `nodes` are in one graph, and nothing else reads what they compute but `last`'s outputs:
+// not even the operator that is to replace them, among its `inputs`.
+bool IsClosedGroup(const std::vector<Node*>& nodes, const Node& last,
+                   const std::vector<Value*>& inputs);
+inline constexpr const char* kNotClosed = "a result inside the pattern is needed elsewhere";
 
 // Makes `last` into one `op` that does the work of all of `nodes`, a closed group that includes
 // it, and names its row after `main`.

@@ -158,6 +158,11 @@ Value* Model::NewConstant(std::string value_name, Tensor tensor) {
   return value;
 }
 
+bool Model::Decline(const Node& node, std::string_view rewrite, std::string reason) {
+  declined.push_back({node.provenance.name, std::string(rewrite), std::move(reason)});
+  return false;
+}
+
 void Model::Drop(Node* node, std::string_view reason) {
   for (const std::string& id : node->provenance.layers) {
     removed_layers.push_back({id, std::string(reason)});

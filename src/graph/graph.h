@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/numerics.h"
 #include "base/placement.h"
 #include "base/provenance.h"
 #include "ops/op.h"
@@ -70,6 +71,7 @@ struct NodeFacts {
   int opset = kNewestOpset;
   Attributes attrs;
   Provenance provenance;
+  CallNumerics numerics;
   DeviceKind device = DeviceKind::kCpu;
 };
 
@@ -152,6 +154,8 @@ struct ModelFacts {
   std::vector<Layer> layers;
   std::vector<RemovedLayer> removed_layers;
   std::vector<int64_t> image_size;  // If the metadata gives it: a height and a width.
+  std::vector<DeclinedRewrite> declined;
+  bool exact = false;  // Passes must leave out whatever is not exact to rounding.
 };
 
 // A whole model. It owns the values of all its graphs, and is held by pointer since nodes refer
@@ -168,6 +172,9 @@ class Model : public ModelFacts {
   Value* NewConstant(std::string value_name, Tensor tensor);
   // From now on, new constants may add up to this much. Passes make some for each use of a weight.
   void LimitNewConstants(int64_t bytes) { new_constant_limit_ = bytes; }
+
+  // Notes why `node` was not optimised, for `inspect`. Returns false, for the matcher to pass on.
+  bool Decline(const Node& node, std::string_view rewrite, std::string reason);
 
   // Removes a node, and lists its layers, and those inside it, as removed for `reason`.
   void Drop(Node* node, std::string_view reason);

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/numerics.h"
 #include "base/processor.h"
 #include "base/thread_pool.h"
 #include "ops/op.h"
@@ -66,6 +67,9 @@ struct Variant {
   std::string_view op;  // Empty for the reference variant, which serves every operator.
   DeviceKind device = DeviceKind::kCpu;
   DType compute_dtype = DType::kUndefined;  // Undefined: that of input 0.
+
+  // The compiler bars it from calls whose weights or readers would make this show.
+  Shortcut shortcut = Shortcut::kNone;
 
   // Whether it is correct for `op`, for every value that unknown dimensions may take.
   bool (*applies)(const Operation& op) = nullptr;

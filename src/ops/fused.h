@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 // The operators that the compiler makes out of ONNX's, all in float32. They are defined beside
@@ -35,10 +36,15 @@ enum LayerNormInput { kNormX, kNormScale, kNormBias, kNormResidual };
 // Y = softmax(scale * Q' @ transpose(K') + mask?) @ V', where the primed tensors are
 // [batch, heads, length, depth]. Q' is Q transposed by the attribute `q_perm`, and likewise with
 // `k_perm` and `v_perm`; Y is the result transposed by `y_perm`. Each is as Transpose's `perm`, and
-// absent means none. Batch and heads broadcast among the three, and the mask broadcasts to the
-// scores. With `zero_masked_rows`, a row whose scores are all -infinity gives zeros, not NaN.
+// absent means none. Batch and heads broadcast among the three, and the mask broadcasts with the
+// scores. `zero_masked_rows` is a ZeroedRows: the rows of the softmax that are zeros, and not NaN.
 inline constexpr std::string_view kAttention = "lamina.Attention";
 enum AttentionInput { kQuery, kKey, kValue, kMask };
+enum class ZeroedRows : uint8_t {
+  kNone = 0,
+  kEveryNan = 1,  // As after Where(IsNaN(p), 0, p).
+  kMasked = 2,    // Those whose scores are all -infinity.
+};
 
 // A chain of elementwise steps over broadcast inputs, in one pass: see ops/elementwise_program.h.
 inline constexpr std::string_view kElementwise = "lamina.Elementwise";

@@ -27,8 +27,16 @@ void WriteFloatMode(uint64_t /*mode*/) {}
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_mode_(ReadFloatMode()) {
-  WriteFloatMode(saved_mode_ | kFlushBits);
+FlushDenormals::FlushDenormals(bool flush)
+    : saved_mode_(ReadFloatMode()), flush_((saved_mode_ & kFlushBits) != 0) {
+  Write(flush);
+}
+
+bool FlushDenormals::IsActive() { return (ReadFloatMode() & kFlushBits) != 0; }
+
+void FlushDenormals::Write(bool flush) {
+  WriteFloatMode(flush ? saved_mode_ | kFlushBits : saved_mode_ & ~kFlushBits);
+  flush_ = flush;
 }
 
 FlushDenormals::~FlushDenormals() { WriteFloatMode(saved_mode_); }

@@ -4,17 +4,26 @@
 
 namespace lamina::platform {
 
-// Treats denormal floats as zero on this thread while it lives, then restores the caller's mode.
-// Arithmetic on denormals can be a hundred times slower, which would make times depend on data.
+// Sets whether this thread treats denormal floats as zero while it lives, then restores the
+// caller's mode. Arithmetic on denormals can be a hundred times slower.
 class FlushDenormals {
  public:
-  FlushDenormals();
+  explicit FlushDenormals(bool flush = true);
   ~FlushDenormals();
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
 
+  void Set(bool flush) {
+    if (flush != flush_) Write(flush);
+  }
+
+  static bool IsActive();  // On this thread.
+
  private:
+  void Write(bool flush);
+
   uint64_t saved_mode_;
+  bool flush_;
 };
 
 }  // namespace lamina::platform

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/numerics.h"
 #include "base/placement.h"
 #include "base/provenance.h"
 #include "kernels/registry.h"
@@ -47,6 +48,7 @@ struct Call {
   std::vector<TensorId> outputs;
   FunctionId function = 0;
   Provenance provenance;
+  CallNumerics numerics;
 
   // Whether sharing its input's memory is all that there is to do. Dropout may have a mask to
   // write.
@@ -94,6 +96,8 @@ struct ProgramDef {
   std::optional<int64_t> source_constant_bytes;  // The first release did not record it.
   std::vector<Layer> layers;                     // In the model's order.
   std::vector<RemovedLayer> removed_layers;
+  std::vector<DeclinedRewrite> declined;
+  bool exact = false;  // It was compiled without whatever is not exact to rounding.
 };
 
 // Throws for a program that lacks them, before it is run or written.

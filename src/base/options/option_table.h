@@ -68,6 +68,9 @@ struct OptionTable<BuildOptions> {
                  .help = "The shape of an input that the model leaves open",
                  .flag = "shape",
                  .is_plain_flag = false}},
+      OptionRow{
+          &BuildOptions::exact,
+          {.name = "exact", .help = "Leave out every optimisation that is not exact to rounding"}},
   };
 };
 

@@ -95,7 +95,22 @@ std::vector<Candidate> CostModel::Candidates(const ProgramDef& program, const Ca
       return {Forced(op, DeviceOf(program, call), forced->second)};
     }
   }
-  return Candidates(op, DeviceOf(program, call));
+  std::vector<Candidate> candidates = Candidates(op, DeviceOf(program, call));
+  std::erase_if(candidates, [&call](const Candidate& candidate) {
+    return call.numerics.FindBar(candidate.choice.variant->shortcut) != nullptr;
+  });
+  return candidates;
+}
+
+std::optional<DeclinedRewrite> CostModel::BarredFavourite(const ProgramDef& program,
+                                                          const Call& call) const {
+  if (call.numerics.barred.empty()) return std::nullopt;
+  CallOperands operands(program, call);
+  const Variant* favourite =
+      Candidates(operands.operation(), DeviceOf(program, call)).front().choice.variant;
+  const BarredShortcut* bar = call.numerics.FindBar(favourite->shortcut);
+  if (bar == nullptr) return std::nullopt;
+  return DeclinedRewrite{call.provenance.name, fmt::format("use {}", favourite->id), bar->reason};
 }
 
 double CostModel::PartNs(const Candidate& candidate, const Operation& whole,

@@ -32,8 +32,11 @@ class CostModel {
   // GPU there may be none.
   std::vector<Candidate> Candidates(const Operation& op,
                                     DeviceKind device = DeviceKind::kCpu) const;
-  // The same for a call, which has only one if the options choose for it.
+  // The same for a call, less those whose shortcut it bars. It has only one if the options choose
+  // for it.
   std::vector<Candidate> Candidates(const ProgramDef& program, const Call& call) const;
+  // The kernel that would have been the best, and why it is barred.
+  std::optional<DeclinedRewrite> BarredFavourite(const ProgramDef& program, const Call& call) const;
 
   // What the candidate for `whole` takes to compute `part`, the same operation on fewer rows.
   double PartNs(const Candidate& candidate, const Operation& whole, const Operation& part) const;

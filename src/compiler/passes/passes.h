@@ -6,7 +6,8 @@
 #include "graph/graph.h"
 
 // Each pass is a file below this folder, and compile.cc gives their order. All keep every value's
-// type and shape current, and account for each layer that they remove.
+// type and shape current, account for each layer that they remove, keep the rules of
+// docs/numerics.md, and say why they decline a pattern that they found.
 namespace lamina {
 
 // Fixes the shapes of the named inputs, and of the other inputs' dimensions that share a name.
@@ -46,5 +47,8 @@ void DelayReshapes(Model& model);
 // Elementwise work joins a neighbouring convolution, product or norm, or else other such work.
 void FuseEpilogues(Model& model);
 void FuseElementwiseChains(Model& model);
+
+// Decides which nodes may flush denormals, and which shortcuts their kernels may take.
+void ChooseNumerics(Model& model);
 
 }  // namespace lamina

@@ -13,7 +13,7 @@ __kernel void pool(INPUT(x), OUTPUT(y), int4 in, int4 out, int4 sizes, int4 vert
   const bool maximum = mode.x;
   const bool counts_padding = mode.y;
 
-  float4 result = maximum ? -INFINITY : 0.0f;
+  float4 result = maximum ? NAN : 0.0f;  // A maximum is NaN only if every tap is.
   int count = 0;
   for (int tap_y = 0; tap_y < vertical.KERNEL; ++tap_y) {
     const int input_y = top + tap_y * vertical.DILATION;
@@ -22,13 +22,14 @@ __kernel void pool(INPUT(x), OUTPUT(y), int4 in, int4 out, int4 sizes, int4 vert
       if (input_y >= 0 && input_y < height && input_x >= 0 && input_x < in.COLUMNS) {
         const int pixel = (first_row + input_y) * in.COLUMNS + input_x;
         const float4 value = load_pixel(TENSOR(x), pixel, texel);
-        result = maximum ? at_least(result, value) : result + value;
+        result = maximum ? fmax(result, value) : result + value;
         ++count;
       } else if (counts_padding && input_y < height + sizes.z && input_x < in.COLUMNS + sizes.w) {
         ++count;
       }
     }
   }
+  if (maximum && count == 0) result = -INFINITY;
   store(TENSOR(y), row * out.COLUMNS + column, texel,
         maximum ? result : result / (float)max(count, 1));
 }

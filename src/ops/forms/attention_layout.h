@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/fused.h"
 #include "ops/op.h"
 
 namespace lamina {
@@ -17,5 +18,7 @@ struct HeadLayout {
 // `input` is fused::kQuery, kKey or kValue; or kMask, seen as [batch, heads, queries, keys].
 HeadLayout AttentionInputLayout(const Operation& op, int input);
 HeadLayout AttentionOutputLayout(const Operation& op);
+
+fused::ZeroedRows ReadZeroedRows(const Operation& op);
 
 }  // namespace lamina

@@ -12,5 +12,7 @@ namespace lamina {
 AxisSplit SoftmaxLines(const Operation& op);
 
 void SoftmaxInPlace(std::span<double> line);
+// The same, but a query that may see no key gets weights of zero, and not NaN.
+void SoftmaxOfVisibleKeys(std::span<double> line);
 
 }  // namespace lamina

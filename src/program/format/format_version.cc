@@ -27,6 +27,12 @@ bool HasStripsBeyondImages(const ProgramDef& program) {
   return false;
 }
 
+bool NeedsDenormals(const ProgramDef& program) {
+  return std::any_of(program.calls.begin(), program.calls.end(), [](const Call& call) {
+    return call.numerics.denormals == Denormals::kNeeded;
+  });
+}
+
 struct FormatAddition {
   int version;
   bool (*is_used_by)(const ProgramDef& program);
@@ -36,6 +42,7 @@ constexpr FormatAddition kFormatAdditions[] = {
     {kFirstFormatWithParameters, HasKernelParameters},
     {kFirstFormatWithAnyStrips, HasStripsBeyondImages},
     {kFirstFormatWithFoldedTextures, FoldsTextures},
+    {kFirstFormatWithDenormals, NeedsDenormals},
 };
 
 }  // namespace

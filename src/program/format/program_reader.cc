@@ -90,6 +90,8 @@ class ProgramReader {
     if (stored.plan() != nullptr) program.plan = ReadPlan(reader_, *stored.plan());
     program.layers = ReadAll(stored.layers());
     program.removed_layers = ReadAll(stored.removed_layers());
+    program.declined = ReadAll(stored.declined());
+    program.exact = stored.exact();
     return program;
   }
 
@@ -119,6 +121,11 @@ class ProgramReader {
 
   Layer Read(const schema::Layer& layer) {
     return {reader_.String(layer.id()), reader_.String(layer.op_type())};
+  }
+
+  DeclinedRewrite Read(const schema::DeclinedRewrite& declined) {
+    return {reader_.String(declined.layer()), reader_.String(declined.rewrite()),
+            reader_.String(declined.reason())};
   }
 
   RemovedLayer Read(const schema::RemovedLayer& layer) {
@@ -191,6 +198,8 @@ class ProgramReader {
     call.inputs = reader_.Values(stored.inputs());
     call.outputs = reader_.Values(stored.outputs());
     call.function = stored.function();
+    call.numerics.denormals =
+        TableReader::EnumUpTo(Denormals::kNeeded, stored.denormals(), "treatment of denormals");
     call.provenance = {reader_.String(stored.name()), ReadAll(stored.layers()),
                        ReadAll(stored.shared_layers()), reader_.String(stored.cause())};
     if (const auto* attributes = stored.attributes()) {

@@ -51,15 +51,17 @@ class ProgramWriter {
     const auto plan = program.plan ? WritePlan(builder_, *program.plan) : Offset<schema::Plan>();
     const auto layers = DescribeAll(program.layers);
     const auto removed_layers = DescribeAll(program.removed_layers);
+    const auto declined = DescribeAll(program.declined);
     const Processor processor = program.processor;
     const int64_t features =
         processor == Processor::Usual(processor.target) ? -1 : int64_t{processor.features};
-    return schema::CreateProgram(
-        builder_, producer, name, static_cast<uint8_t>(processor.target),
-        static_cast<uint8_t>(program.device), static_cast<uint8_t>(program.executor), symbols,
-        inputs, outputs, tensors, calls, functions, plan, layers, removed_layers,
-        builder_.CreateVectorOfStructs(segments_), program.half_textures, program.image_width_limit,
-        program.image_height_limit, features, program.source_constant_bytes);
+    return schema::CreateProgram(builder_, producer, name, static_cast<uint8_t>(processor.target),
+                                 static_cast<uint8_t>(program.device),
+                                 static_cast<uint8_t>(program.executor), symbols, inputs, outputs,
+                                 tensors, calls, functions, plan, layers, removed_layers,
+                                 builder_.CreateVectorOfStructs(segments_), program.half_textures,
+                                 program.image_width_limit, program.image_height_limit, features,
+                                 program.source_constant_bytes, declined, program.exact);
   }
 
   Offset<schema::Port> Describe(const Port& port) {
@@ -70,6 +72,13 @@ class ProgramWriter {
   Offset<schema::Layer> Describe(const Layer& layer) {
     const auto id = builder_.CreateString(layer.id);
     return schema::CreateLayer(builder_, id, builder_.CreateString(layer.op_type));
+  }
+
+  Offset<schema::DeclinedRewrite> Describe(const DeclinedRewrite& declined) {
+    const auto layer = builder_.CreateString(declined.layer);
+    const auto rewrite = builder_.CreateString(declined.rewrite);
+    return schema::CreateDeclinedRewrite(builder_, layer, rewrite,
+                                         builder_.CreateString(declined.reason));
   }
 
   Offset<schema::RemovedLayer> Describe(const RemovedLayer& layer) {
@@ -147,7 +156,8 @@ class ProgramWriter {
     const auto parameters = Parameters(call.parameters);
     return schema::CreateCall(builder_, op, call.opset, attributes, variant, packing_version,
                               inputs, outputs, call.function, name, layers, shared_layers,
-                              builder_.CreateString(call.provenance.cause), parameters);
+                              builder_.CreateString(call.provenance.cause), parameters,
+                              static_cast<uint8_t>(call.numerics.denormals));
   }
 
   Offset<schema::Function> Describe(const Function& function) {

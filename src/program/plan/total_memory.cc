@@ -57,6 +57,9 @@ int64_t RuntimeBytes(const ProgramDef& program, const StaticPlan* plan) {
     bytes += kBytesPerTensor + 2 * NameBytes(tensor.name);
   for (const Call& call : program.calls) bytes += CallTableBytes(call);
   for (const Layer& layer : program.layers) bytes += NameBytes(layer.id) + NameBytes(layer.op_type);
+  for (const DeclinedRewrite& declined : program.declined) {
+    bytes += NameBytes(declined.layer) + NameBytes(declined.rewrite) + NameBytes(declined.reason);
+  }
   for (const RemovedLayer& layer : program.removed_layers)
     bytes += NameBytes(layer.id) + NameBytes(layer.reason);
   if (plan == nullptr) return bytes;

@@ -30,6 +30,12 @@ void ForEachKernelField(auto& kernel, const auto& visit) {
   visit("layers", kernel.layers);
 }
 
+void ForEachDeclinedField(auto& declined, const auto& visit) {
+  visit("layer", declined.layer);
+  visit("rewrite", declined.rewrite);
+  visit("reason", declined.reason);
+}
+
 void WritePorts(std::string_view name, const std::vector<PortInfo>& ports, JsonWriter& json) {
   WriteList(name, ports, json, [&json](const PortInfo& port) {
     json.Field("name", port.name).Field("dtype", DTypeName(port.dtype)).Key("shape");
@@ -73,6 +79,8 @@ std::string InspectJson(const InspectReport& report) {
   WriteList("kernels", report.kernels, json,
             [&](const InspectedKernel& kernel) { ForEachKernelField(kernel, write); });
   WriteRemovedLayers(report.removed_layers, json);
+  WriteList("declined", report.declined, json,
+            [&](const DeclinedOptimization& declined) { ForEachDeclinedField(declined, write); });
   return json.Finish();
 }
 
@@ -88,6 +96,9 @@ InspectReport ReadInspectReport(const JsonReader& document) {
   });
   document.ReadList("kernels", [&](const JsonReader& read) {
     ForEachKernelField(report.kernels.emplace_back(), read);
+  });
+  document.ReadList("declined", [&](const JsonReader& read) {
+    ForEachDeclinedField(report.declined.emplace_back(), read);
   });
   if (!document.Has("layer_count")) CompleteInspection(report);
   return report;

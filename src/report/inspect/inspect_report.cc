@@ -95,6 +95,19 @@ std::string KernelsTable(const InspectReport& report, const RenderOptions& optio
   return table.Render(options.width, options.color) + "\n";
 }
 
+std::string DeclinedText(const InspectReport& report, const RenderOptions& options) {
+  if (report.declined.empty()) return "";
+  std::map<std::string, std::vector<std::string>> layers_by_cause;
+  for (const DeclinedOptimization& declined : report.declined) {
+    layers_by_cause[declined.rewrite + ": " + declined.reason].push_back(declined.layer);
+  }
+  std::string text = Styled("Declined optimisations", Style::kYellow, options.color) + "\n";
+  for (const auto& [cause, layers] : layers_by_cause) {
+    text += WrapText("  - ", cause + ": " + Join(layers, ", "), options.width);
+  }
+  return text + "\n";
+}
+
 std::string BlockersText(const InspectReport& report, const RenderOptions& options) {
   if (report.blockers.empty())
     return "No blockers: every operator is supported, and every shape is fixed.\n";
@@ -118,7 +131,7 @@ std::string InspectTable(const InspectReport& report, const RenderOptions& optio
         TerminalText(report.target), report.executor == "vm" ? "VM" : "graph executor");
   }
   return text + "\n\n" + PortsTable(report, options) + KernelsTable(report, options) +
-         BlockersText(report, options);
+         DeclinedText(report, options) + BlockersText(report, options);
 }
 
 }  // namespace
@@ -133,6 +146,9 @@ InspectReport InspectProgram(const Program& program) {
                        .executor = std::string(program.executor()),
                        .layer_count = std::ssize(def.layers),
                        .removed_layers = AbsentLayers(def)};
+  for (const DeclinedRewrite& declined : def.declined) {
+    report.declined.push_back({declined.layer, declined.rewrite, declined.reason});
+  }
   std::vector<bool> is_alias(def.calls.size(), def.executor == ExecutorKind::kGraph);
   if (def.plan) {
     for (const Step& step : def.plan->steps) is_alias[step.call] = false;

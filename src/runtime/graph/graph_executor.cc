@@ -49,9 +49,10 @@ class GraphExecutor final : public Executor {
     for (Draw* draw : draws_) draw->run = next_run_;
     ++next_run_;
     const StopScope polled(stop);
-    const platform::FlushDenormals flush;
+    platform::FlushDenormals flush;
     for (const Task& task : tasks_) {
       stop.Check();
+      flush.Set(task.call->flushes);
       if (task.window != nullptr) MoveViews(task);
       try {
         if (probe == nullptr) {
@@ -81,6 +82,7 @@ class GraphExecutor final : public Executor {
     ThreadPool* pool = nullptr;
     std::span<std::byte> workspace;
     int64_t live_bytes = 0;
+    bool flushes = true;
   };
 
   // The rows of a tensor that exist, inside a chain.
@@ -149,6 +151,7 @@ class GraphExecutor final : public Executor {
       draws_.push_back(&prepared.op.draw);
     }
     prepared.live_bytes = memory.live_bytes;
+    prepared.flushes = call.numerics.flushes();
     prepared.pool = step.single_threaded ? &calling_thread_ : &pool_;
     if (step.workspace_buffer >= 0) {
       prepared.workspace = {BufferStart(step.workspace_buffer),

@@ -37,7 +37,8 @@ class VirtualMachine final : public Executor {
   }
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
-    const platform::FlushDenormals flush;
+    platform::FlushDenormals flush;
+    flush_ = &flush;
     registers_.SetInputs(inputs);
     for (Draw* draw : draws_) *draw = {draw->layer, next_run_};
     ++next_run_;
@@ -206,6 +207,7 @@ class VirtualMachine final : public Executor {
       prepared.op.draw = sites_[id].next_draw;
       ++sites_[id].next_draw.use;
     }
+    flush_->Set(call.numerics.flushes());
     const RunContext context{threads_, workspace_};
     Report(id, &prepared.op, [&] {
       for (size_t index = 0; index < prepared.bounds.size(); ++index) {
@@ -325,6 +327,7 @@ class VirtualMachine final : public Executor {
   // The run in progress.
   Probe* probe_ = nullptr;
   const StopSignal* stop_ = nullptr;
+  platform::FlushDenormals* flush_ = nullptr;
   const Instruction* current_ = nullptr;
   std::vector<Frame> frames_;
   std::vector<Register> results_;  // Of the function that returned last.

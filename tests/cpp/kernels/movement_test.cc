@@ -110,6 +110,8 @@ TEST(ElementwiseVariants, FunctionsAtEveryScale) {
     }
     CheckVariants(
         {.op = "Pow", .inputs = {x, FloatList({random.Pick({0.3F, -1.5F})})}, .constants = {1}});
+    CheckVariants(
+        {.op = "Clip", .inputs = {x, FloatList({random.Pick({-0.5F, NAN})}), FloatList({2})}});
     CheckChain({{StepKind::kLog}}, {x}, 4e-7);
   }
   CheckChain({{StepKind::kLog}}, {FloatList({0x1p-126F, 0x1.fffffep127F})}, 4e-7);

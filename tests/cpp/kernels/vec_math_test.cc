@@ -74,11 +74,7 @@ TEST(VectorMath, ActivationsStayWithinTheirBounds) {
     for (const auto& test : cases) {
       SCOPED_TRACE(testing::Message() << TargetName(isa) << " " << int(test.first.kind));
       SelectActivateRoutines(isa).activate(test.first, in.data(), out.data(), std::ssize(in), 1, 0);
-      const auto exact = [&](double x) {
-        // The formula for Gelu is 0 times infinity there, and the vector code gives its limit.
-        const bool at_limit = test.first.kind == ActivationKind::kGelu && std::isinf(x) && x < 0;
-        return at_limit ? 0 : test.first.Apply(x);
-      };
+      const auto exact = [&](double x) { return test.first.Apply(x); };
       ExpectWithinBound(in, out, exact, test.second);
     }
   }

@@ -48,6 +48,8 @@ class LayoutRewriter {
            (value->shape.rank() == 4 || value->producer()->provenance.layers.empty());
   }
 
+  void Decline(std::string reason) { model_.Decline(node_, "go channels-last", std::move(reason)); }
+
   void Wrap() {
     MakeInputChannelsLast(model_, node_, 0, rank_);
     WrapOutputs();
@@ -67,7 +69,9 @@ class LayoutRewriter {
     const Value& x = *node_.input(0);
     const Shape& weights = node_.input(1)->shape;
     rank_ = weights.rank();
-    if (x.dtype != DType::kFloat32 || !IsImageRank(rank_) || !weights.is_static()) return;
+    if (x.dtype != DType::kFloat32) return Decline("it is not in float32");
+    if (!weights.is_static()) return Decline("the shape of its weights is not known");
+    if (!IsImageRank(rank_)) return Decline("it has more than two spatial axes");
     const bool planar = node_.op == "Conv" && rank_ == 4 && ChannelsLastSource(&x) == nullptr &&
                         node_.attrs.Int("group", 1) == 1 && weights[1] > 1 &&
                         weights[1] <= kMaxPlanarChannels;
@@ -80,9 +84,9 @@ class LayoutRewriter {
   void Pooling() {
     rank_ = static_cast<int>(node_.attrs.Ints("kernel_shape").size()) + 2;
     const DType dtype = node_.input(0)->dtype;
-    if ((dtype != DType::kFloat32 && !IsByte(dtype)) || !IsImageRank(rank_) ||
-        !UsesOnlyFirstOutput(node_))
-      return;
+    if (dtype != DType::kFloat32 && !IsByte(dtype)) return Decline("it is not in float32 or bytes");
+    if (!IsImageRank(rank_)) return Decline("it has more than two spatial axes");
+    if (!UsesOnlyFirstOutput(node_)) return Decline("its indices are an output too");
     node_.SetOutputs({node_.output()});
     node_.attrs.Erase("storage_order");
     node_.SetOp(node_.op == "MaxPool" ? fused::kMaxPool : fused::kAveragePool, node_.attrs);

@@ -9,7 +9,8 @@ namespace {
 Attributes CastTo(DType dtype) { return {{"to", static_cast<int64_t>(dtype)}}; }
 
 // Wraps every float16 node in casts, and lets consecutive ones pass float32 to each other. So
-// values are rounded to float16 only by the model's own casts and at the edges of graphs.
+// values are rounded to float16 only by the model's own casts and at the edges of graphs, unless
+// the build is exact.
 class Float16Promoter {
  public:
   explicit Float16Promoter(Model& model) : model_(model) {}
@@ -66,7 +67,7 @@ class Float16Promoter {
       Value* wide = model_.NewValue(output->name, ComputeType(output->dtype), output->shape);
       wide->in_source = std::exchange(output->in_source, false);
       output->name += fmt::format(":{}", DTypeName(output->dtype));
-      wide_sources_[output] = wide;
+      if (!model_.exact) wide_sources_[output] = wide;
       output = wide;
     }
     node.SetOutputs(outputs);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/rewrite.h"
+#include "ops/fused.h"
 
 namespace lamina {
 namespace {
@@ -159,7 +160,10 @@ std::optional<Shape> ShapeValues::ConstantTarget(const Node& reshape) const {
   const std::span<const int64_t> entries = contents->values<int64_t>();
   Shape target;
   for (int axis = 0; axis < output.rank(); ++axis) {
-    const bool copied = axis < input.rank() && ProvablyEqual(input[axis], output[axis]);
+    // A mask might widen attention's batch, but not where the result must fit a given shape.
+    const bool pinned = ProducerIf(reshape.input(0), fused::kAttention) != nullptr && axis == 0 &&
+                        ProvablyEqual(RemainingDim(input, output, axis), input[axis]);
+    const bool copied = pinned || (axis < input.rank() && ProvablyEqual(input[axis], output[axis]));
     if (output[axis] == 0) return std::nullopt;
     target.push_back(IsKnown(output[axis]) ? output[axis] : (copied ? 0 : -1));
   }

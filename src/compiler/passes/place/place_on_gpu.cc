@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "compiler/passes/layout/channels_last.h"
+#include "compiler/passes/numerics/exact_readers.h"
 #include "kernels/opencl/families.h"
 #include "ops/device.h"
 #include "ops/fused.h"
@@ -36,6 +37,15 @@ bool KeepsChannels(const Node& view) {
          to.rank() > 0 && to.rank() <= 4 && from.back() == to.back();
 }
 
+// OpenCL lets a device flush denormals, and be a few bits off in a quotient or a root.
+std::optional<std::string> NumericalObstacleTo(const Node& node) {
+  for (const Shortcut shortcut : {Shortcut::kApproximates, Shortcut::kSkipsPadding}) {
+    if (const BarredShortcut* bar = node.numerics.FindBar(shortcut)) return bar->reason;
+  }
+  if (node.numerics.denormals == Denormals::kNeeded) return "it needs denormal numbers";
+  return std::nullopt;
+}
+
 class GpuPlacer {
  public:
   GpuPlacer(Model& model, Graph& graph, const CompileOptions& options)
@@ -65,6 +75,8 @@ class GpuPlacer {
 
   std::optional<std::string> ObstacleTo(const Node& node) const {
     if (node.def == nullptr) return "it is control flow";
+    if (model_.exact) return kExactBuild;
+    if (auto obstacle = NumericalObstacleTo(node)) return obstacle;
     const bool has_kernel =
         node.def->is_view
             ? KeepsChannels(node) && OnGpu(node.input(0)->producer())

@@ -1,6 +1,7 @@
 // Moves the work of a quantised graph onto integer kernels. Every QuantizeLinear keeps its effect,
 // so the results are the graph's own, but for values within rounding error of a tie.
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/passes/layout/channels_last.h"
 #include "compiler/passes/passes.h"
@@ -134,6 +135,23 @@ bool ReadCodesDirectly(Model& model, Node& node) {
   return true;
 }
 
+// With scales such as 1 and 6, results fall exactly on ties. The kernels multiply by the ratio of
+// the scales, which keeps those only if it is exact.
+bool WouldMissTies(const Node& anchor, const Quantizer& quantizer) {
+  const auto mantissa = [](double scale) {
+    int exponent = 0;
+    return std::frexp(scale, &exponent);
+  };
+  const auto is_short = [&](double scale) { return std::fmod(mantissa(scale), 1.0 / 256) == 0; };
+  const bool is_layer = anchor.op == fused::kQuantizedConv || anchor.op == fused::kQuantizedMatMul;
+  const std::optional<CodedValue> coded = CodedValueOf(anchor.input(0));
+  std::optional<double> input_scale =
+      is_layer ? ScalarOf(anchor.input(fused::kQuantXScale)) : std::nullopt;
+  if (coded) input_scale = coded->quantizer.scale;
+  return input_scale && is_short(*input_scale) && is_short(quantizer.scale) &&
+         mantissa(quantizer.scale) != 0.5;
+}
+
 // Has whatever computes a QuantizeLinear's input, perhaps through a clip, write the codes itself.
 void FuseIntoProducer(Model& model, Node& quantize, const Quantizer& quantizer) {
   const auto exclusive_producer = [](const Node& user) {
@@ -147,9 +165,13 @@ void FuseIntoProducer(Model& model, Node& quantize, const Quantizer& quantizer) 
   if (activation.kind == ActivationKind::kClip) {
     clip = std::exchange(anchor, exclusive_producer(*anchor));
   }
-  if (anchor == nullptr ||
-      (anchor->op != fused::kQuantizedConv && anchor->op != fused::kQuantizedMatMul &&
-       !ReadCodesDirectly(model, *anchor))) {
+  if (anchor == nullptr) return;
+  if (WouldMissTies(*anchor, quantizer)) {
+    model.Decline(quantize, "quantise in the layer before", "its scale puts results on exact ties");
+    return;
+  }
+  if (anchor->op != fused::kQuantizedConv && anchor->op != fused::kQuantizedMatMul &&
+      !ReadCodesDirectly(model, *anchor)) {
     return;
   }
   if (clip != nullptr) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/passes/quantized/quantized_values.h"
 
@@ -68,8 +69,13 @@ class QuantizedLayerFuser {
 
   // Conv, MatMul or Gemm between DequantizeLinears.
   void FuseDequantized() {
+    if (ProducerIf(node_.input(0), "DequantizeLinear") == nullptr) return;
     const std::optional<CodedValue> x = CodedValueOf(node_.input(0));
-    if (!x || node_.attrs.Flag("transA") || !MatchDequantizedWeights() || !MatchBias()) return;
+    if (!x) return Decline("its input is not bytes with one constant, usual scale");
+    if (node_.attrs.Flag("transA")) return Decline("its input is transposed");
+    if (!MatchDequantizedWeights()) return Decline(kUnfitWeights);
+    if (!AreUsual(operands_.scales)) return Decline("the scales of its weights are extreme");
+    if (!MatchBias()) return Decline("its bias is not one constant per channel");
     operands_.x = x->codes;
     operands_.x_scale = x->dequantize->input(1);
     operands_.x_zero_point = x->dequantize->input(2);
@@ -85,9 +91,12 @@ class QuantizedLayerFuser {
                  .weight_zero_points = node_.input(3),
                  .channel_axis = IsConvolution(node_) ? 0 : 1};
     Node* cast = SoleUserIf(node_.output(), "Cast");
-    if (cast == nullptr || cast->output()->dtype != DType::kFloat32 || !WeightsFit() ||
-        (operands_.x_zero_point != nullptr && !IsOneNumber(*operands_.x_zero_point))) {
-      return;
+    if (cast == nullptr || cast->output()->dtype != DType::kFloat32) {
+      return Decline("its sums are needed as integers");
+    }
+    if (!WeightsFit()) return Decline(kUnfitWeights);
+    if (operands_.x_zero_point != nullptr && !IsOneNumber(*operands_.x_zero_point)) {
+      return Decline("its input has more than one zero point");
     }
     operands_.scales.assign(channels(), 1);
     AbsorbConsumer(model_, node_, *cast);
@@ -99,6 +108,21 @@ class QuantizedLayerFuser {
   }
 
  private:
+  static constexpr const char* kUnfitWeights =
+      "its weights are not constant bytes, of a usual size and scaled by channel";
+
+  void Decline(std::string reason) {
+    model_.Decline(node_, "use an integer kernel", std::move(reason));
+  }
+
+  // A dead channel's may be as small as it likes.
+  static bool AreUsual(const std::vector<float>& scales) {
+    const auto is_bounded = [](float scale) { return std::abs(scale) <= kLargestScale; };
+    const auto is_usual = [](float scale) { return IsUsualScale(std::abs(scale)); };
+    return std::all_of(scales.begin(), scales.end(), is_bounded) &&
+           std::any_of(scales.begin(), scales.end(), is_usual);
+  }
+
   static bool IsOneNumber(const Value& value) {
     return value.shape == Shape() || value.shape == Shape{1};
   }

@@ -1,7 +1,6 @@
 #include "compiler/passes/quantized/quantized_values.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace lamina {
 namespace {
@@ -26,8 +25,7 @@ std::optional<Quantizer> UniformQuantizerOf(const Node* node) {
   }
   const Quantizer quantizer{codes->dtype, static_cast<float>(*scale),
                             static_cast<int32_t>(*zero_point)};
-  return quantizer.scale > 0 && std::isnormal(quantizer.scale) ? std::optional(quantizer)
-                                                               : std::nullopt;
+  return IsUsualScale(quantizer.scale) ? std::optional(quantizer) : std::nullopt;
 }
 
 std::optional<CodedValue> CodedValueOf(const Value* value) {

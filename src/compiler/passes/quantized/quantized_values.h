@@ -9,8 +9,14 @@
 // What the steps of FuseQuantized share.
 namespace lamina {
 
+// The kernels multiply up to three scales together, which must neither overflow nor underflow.
+inline constexpr double kLargestScale = 0x1p40;
+inline bool IsUsualScale(double scale) {
+  return scale >= 1 / kLargestScale && scale <= kLargestScale;
+}
+
 // The quantiser of a QuantizeLinear or DequantizeLinear between float32 and bytes, if it is one
-// constant for the whole tensor. `node` may be null, or any other operator.
+// usual constant for the whole tensor. `node` may be null, or any other operator.
 std::optional<Quantizer> UniformQuantizerOf(const Node* node);
 
 // A float tensor, as the bytes that it was dequantised from.

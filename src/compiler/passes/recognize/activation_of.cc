@@ -1,5 +1,6 @@
 #include "compiler/passes/recognize/activation_of.h"
 
+#include <cmath>
 #include <limits>
 
 #include "compiler/rewrite.h"
@@ -11,9 +12,11 @@ constexpr float kUnbounded = std::numeric_limits<float>::infinity();
 
 std::optional<float> ClipBound(const Node& clip, std::string_view attribute, int input,
                                float fallback) {
-  if (clip.input(input) == nullptr) return clip.attrs.Float(attribute, fallback);
-  const std::optional<double> bound = ScalarOf(clip.input(input));
-  return bound ? std::optional(static_cast<float>(*bound)) : std::nullopt;
+  const std::optional<double> bound = clip.input(input) != nullptr
+                                          ? ScalarOf(clip.input(input))
+                                          : clip.attrs.Float(attribute, fallback);
+  if (!bound) return std::nullopt;
+  return std::isnan(*bound) ? fallback : static_cast<float>(*bound);  // No number is beyond NaN.
 }
 
 }  // namespace

@@ -24,7 +24,9 @@ std::optional<IntVector> SpatialZeroPads(const Node& pad, std::optional<double> 
   return spatial;
 }
 
-bool PoolCanTakePads(const Node& pool, const Node& pad, const IntVector& pads) {
+bool PoolCanTakePads(const Node& pool, const IntVector& pads) {
+  // It ignores its padding. Even after a Relu that differs from zeros, in a window of NaNs.
+  if (pool.op == "MaxPool") return false;
   const std::span<const int64_t> kernel = pool.attrs.Ints("kernel_shape");
   for (size_t index = 0; index < pads.size(); ++index) {
     if (kernel.size() * 2 != pads.size() || pads[index] >= kernel[index % kernel.size()])
@@ -33,24 +35,27 @@ bool PoolCanTakePads(const Node& pool, const Node& pad, const IntVector& pads) {
   for (const int64_t own_pad : pool.attrs.Ints("pads")) {
     if (own_pad != 0) return false;
   }
-  if (pool.attrs.Flag("ceil_mode") || pool.attrs.Has("dilations")) return false;
-  // MaxPool ignores its padding, which is the same as zeros only if nothing is negative.
-  return pool.op == "AveragePool" ||
-         (pool.outputs().size() == 1 && ProducerIf(pad.input(0), "Relu") != nullptr);
+  return !pool.attrs.Flag("ceil_mode") && !pool.attrs.Has("dilations");
 }
 
-void FoldPadInto(Model& model, Node& window) {
-  Node* pad = ExclusiveProducerIf(window.input(0), "Pad", window);
-  if (pad == nullptr || pad->output()->uses().size() != 1) return;
+bool FoldPadInto(Model& model, Node& window) {
+  Node* pad = ProducerIf(window.input(0), "Pad");
+  if (pad == nullptr) return false;
+  const auto decline = [&](std::string reason) {
+    return model.Decline(*pad, "fold a pad", std::move(reason));
+  };
+  if (SoleUserIf(pad->output(), window.op) != &window) return decline(kNotClosed);
   const Value* zero_point = window.input(fused::kQuantXZeroPoint);
   std::optional<IntVector> pads =
       SpatialZeroPads(*pad, zero_point != nullptr ? ScalarOf(zero_point) : 0);
+  if (!pads) return decline("it does more than add a fixed border of zeros");
   const std::string_view auto_pad = window.attrs.String("auto_pad", "NOTSET");
-  if (!pads || auto_pad.starts_with("SAME")) return;
-  if (window.op.ends_with("Pool") && !PoolCanTakePads(window, *pad, *pads)) return;
-
   const std::span<const int64_t> own_pads = window.attrs.Ints("pads");
-  if (!own_pads.empty() && (own_pads.size() != pads->size() || auto_pad == "VALID")) return;
+  if (auto_pad.starts_with("SAME") ||
+      (!own_pads.empty() && (own_pads.size() != pads->size() || auto_pad == "VALID")) ||
+      (window.op.ends_with("Pool") && !PoolCanTakePads(window, *pads))) {
+    return decline("the next layer's own padding would mean something else");
+  }
   for (size_t index = 0; index < own_pads.size(); ++index) {
     (*pads)[index] = CheckedAdd((*pads)[index], own_pads[index]);
   }
@@ -59,6 +64,7 @@ void FoldPadInto(Model& model, Node& window) {
   if (window.op == "AveragePool") window.attrs.Set("count_include_pad", int64_t{1});
   window.SetInput(0, pad->input(0));
   model.Absorb(&window, pad);
+  return true;
 }
 
 }  // namespace

@@ -31,28 +31,15 @@ void BecomeElementwise(Node& node, const std::vector<Value*>& inputs,
   program.Write(node.attrs);
 }
 
+// A power of 0.5 is no Sqrt, from which it differs at -infinity and -0.
 void LowerPower(Node& node) {
   Value* base = node.input(0);
   const std::optional<double> exponent = ScalarOf(node.input(1));
   if (node.input(1)->shape.rank() > base->shape.rank()) return;
   if (exponent == -1) BecomeElementwise(node, {base}, {{StepKind::kReciprocal}});
-  if (exponent == 0.5) BecomeElementwise(node, {base}, {{StepKind::kSqrt}});
   if (exponent == 2) BecomeElementwise(node, {base}, {{StepKind::kMul, 0, 0}});
   if (exponent == 3)
     BecomeElementwise(node, {base}, {{StepKind::kMul, 0, 0}, {StepKind::kMul, 1, 0}});
-}
-
-// With bounds that are known only at run time.
-void LowerClip(Node& node) {
-  std::vector<Value*> inputs = node.inputs();
-  std::erase(inputs, nullptr);
-  if (std::any_of(inputs.begin() + 1, inputs.end(),
-                  [](const Value* bound) { return bound->shape != Shape(); }))
-    return;
-  std::vector<ElementwiseStep> steps = {
-      {node.input(1) != nullptr ? StepKind::kMax : StepKind::kMin, 0, 1}};
-  if (inputs.size() == 3) steps.push_back({StepKind::kMin, 3, 2});
-  BecomeElementwise(node, inputs, steps);
 }
 
 void LowerElementwiseNode(Node& node) {
@@ -60,7 +47,6 @@ void LowerElementwiseNode(Node& node) {
     return BecomeElementwise(node, {node.input(0)},
                              {{.kind = StepKind::kActivate, .activation = *activation}});
   }
-  if (node.op == "Clip") return LowerClip(node);
   if (node.op == "Pow") return LowerPower(node);
   const auto* entry =
       std::find_if(std::begin(kStepsOfOps), std::end(kStepsOfOps),

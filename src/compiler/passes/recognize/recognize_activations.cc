@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/passes/numerics/constant_facts.h"
+#include "compiler/passes/numerics/exact_readers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/recognize/activation_of.h"
 #include "compiler/rewrite.h"
@@ -46,7 +48,10 @@ std::optional<Cubic> AsPolynomial(const Value* value, const Value* x, std::vecto
   if (!a || !b) return std::nullopt;
   if (node->op == "Mul") return MultiplyCubics(*a, *b);
   if (node->op == "Add") {
-    std::transform(a->begin(), a->end(), b->begin(), a->begin(), std::plus<>());
+    for (size_t power = 0; power < a->size(); ++power) {
+      if ((*a)[power] * (*b)[power] < 0) return std::nullopt;  // Infinities would not cancel.
+      (*a)[power] += (*b)[power];
+    }
     return a;
   }
   const double right = ScalarOf(node->input(1)).value_or(0);
@@ -55,15 +60,10 @@ std::optional<Cubic> AsPolynomial(const Value* value, const Value* x, std::vecto
   return right == 3 && square ? MultiplyCubics(*square, *a) : std::nullopt;
 }
 
-// Loose enough for constants that were rounded to float16.
-bool IsAbout(double value, double expected) {
-  return std::abs(value - expected) <= 2e-4 * std::abs(expected);
-}
-
-bool IsAbout(const Cubic& value, const Cubic& expected) {
-  return std::equal(value.begin(), value.end(), expected.begin(),
-                    [](double a, double b) { return IsAbout(a, b); });
-}
+// How far a pattern's constants may be from the true ones: as written to five digits, or as rounded
+// to float16.
+constexpr double kWrittenTolerance = 1e-5;
+constexpr double kFloat16Tolerance = 2e-4;
 
 // (gain * gate(argument) + offset), and times x if `times_x`.
 struct GatedForm {
@@ -73,10 +73,16 @@ struct GatedForm {
   bool times_x = false;
 };
 
-std::optional<Activation> NameGatedForm(const Node& gate, const GatedForm& form) {
-  const bool gelu_outside = form.times_x && IsAbout(form.gain, 0.5) && IsAbout(form.offset, 0.5);
+std::optional<Activation> NameGatedForm(const Node& gate, const GatedForm& form, double tolerance) {
+  const auto is_about = [tolerance](double value, double expected) {
+    return std::abs(value - expected) <= tolerance * std::abs(expected);
+  };
+  const auto argument_is = [&](const Cubic& expected) {
+    return std::equal(expected.begin(), expected.end(), form.argument.begin(), is_about);
+  };
+  const bool gelu_outside = form.times_x && is_about(form.gain, 0.5) && is_about(form.offset, 0.5);
   if (gate.op == "Erf") {
-    if (gelu_outside && IsAbout(form.argument, {0, 1 / std::numbers::sqrt2}))
+    if (gelu_outside && argument_is({0, 1 / std::numbers::sqrt2}))
       return Activation{ActivationKind::kGelu};
     return std::nullopt;
   }
@@ -84,7 +90,7 @@ std::optional<Activation> NameGatedForm(const Node& gate, const GatedForm& form)
   if (!inner) return std::nullopt;
   const double root = std::sqrt(2 / std::numbers::pi);
   if (inner->kind == ActivationKind::kTanh && gelu_outside &&
-      IsAbout(form.argument, {0, root, 0, root * 0.044715})) {
+      argument_is({0, root, 0, root * 0.044715})) {
     return Activation{ActivationKind::kGeluTanh};
   }
   if (form.offset != 0 || form.argument[2] != 0 || form.argument[3] != 0) return std::nullopt;
@@ -101,7 +107,7 @@ std::optional<Activation> NameGatedForm(const Node& gate, const GatedForm& form)
     return hard(inner->alpha, inner->beta);
   }
   if (inner->kind == ActivationKind::kClip && inner->alpha == 0 && inner->beta > 0 &&
-      IsAbout(form.gain * inner->beta, 1)) {
+      is_about(form.gain * inner->beta, 1)) {
     return hard(1.0 / inner->beta, 0);
   }
   return std::nullopt;
@@ -132,11 +138,35 @@ bool ExtendGatedForm(GatedForm& form, const Node& user, const Value* so_far, con
 struct ActivationMatch {
   Value* x = nullptr;
   Activation activation;
-  std::vector<Node*> nodes;  // The last one gives the result.
+  std::vector<Node*> nodes;             // The last one gives the result.
+  std::optional<std::string> obstacle;  // To the first match that was not valid.
 };
 
+std::optional<std::string> ActivationObstacle(const Node& gate, const GatedForm& form, Value* x,
+                                              const std::vector<Node*>& nodes,
+                                              const ExactReader& reader) {
+  if (!IsClosedGroup(nodes, *nodes.back(), {x})) return kNotClosed;
+  if (nodes.back()->output()->shape != x->shape) return "a constant adds axes";
+  // Multiplied out, a clip's corners and whole steps are no longer where they were.
+  const bool is_piecewise = gate.op == "Clip" || gate.op == "HardSigmoid";
+  if (is_piecewise && reader.is_direct()) return reader.reason;
+  bool all_float16 = true;
+  for (const Node* node : nodes) {
+    for (const Value* input : node->inputs()) {
+      const std::optional<double> scalar = node != &gate ? ScalarOf(input) : std::nullopt;
+      if (!scalar) continue;
+      if (!IsModerate(*scalar)) return "one of its constants is zero or extreme";
+      all_float16 = all_float16 && ToFloat(ToFloat16(*scalar)) == *scalar;
+    }
+  }
+  if (!all_float16 && !NameGatedForm(gate, form, kWrittenTolerance)) {
+    return "its constants are only near those of the activation";
+  }
+  return std::nullopt;
+}
+
 // Replaces `best` with any larger match that has `gate` at its heart and `x` as its input.
-void MatchActivation(Node& gate, Value* x, ActivationMatch& best) {
+void MatchActivation(Node& gate, Value* x, const ExactReaders& readers, ActivationMatch& best) {
   std::vector<Node*> nodes;
   const std::optional<Cubic> argument = AsPolynomial(gate.input(0), x, nodes);
   if (!argument) return;
@@ -148,11 +178,12 @@ void MatchActivation(Node& gate, Value* x, ActivationMatch& best) {
     if (user == nullptr || !ExtendGatedForm(form, *user, so_far, x, nodes)) return;
     nodes.push_back(user);
     so_far = user->output();
-    const std::optional<Activation> activation = NameGatedForm(gate, form);
-    if (activation && so_far->shape == x->shape && nodes.size() > best.nodes.size() &&
-        IsClosedGroup(nodes, *user)) {
-      best = {x, *activation, nodes};
-    }
+    const std::optional<Activation> activation = NameGatedForm(gate, form, kFloat16Tolerance);
+    if (!activation || nodes.size() <= best.nodes.size()) continue;
+    std::optional<std::string> obstacle =
+        ActivationObstacle(gate, form, x, nodes, readers.Of(*so_far));
+    if (!obstacle) best = {x, *activation, nodes};
+    if (!best.obstacle) best.obstacle = std::move(obstacle);
   }
 }
 
@@ -166,6 +197,7 @@ Value* VariableOperand(const Value* value) {
 }  // namespace
 
 void RecognizeActivations(Model& model) {
+  const ExactReaders readers(model);
   model.ForEachNode([&](Node& gate) {
     const bool is_gate = gate.op == "Erf" || gate.op == "Tanh" || gate.op == "Sigmoid" ||
                          gate.op == "HardSigmoid" || gate.op == "Clip";
@@ -174,10 +206,14 @@ void RecognizeActivations(Model& model) {
     Value* x = gate.input(0);
     for (int depth = 0; x != nullptr && x->dtype == DType::kFloat32 && depth <= kMaxPolynomialDepth;
          ++depth) {
-      MatchActivation(gate, x, best);
+      MatchActivation(gate, x, readers, best);
       x = VariableOperand(x);
     }
-    if (best.nodes.empty()) return;
+    if (best.nodes.empty() || model.exact) {
+      if (!best.nodes.empty()) best.obstacle = kExactBuild;
+      if (best.obstacle) model.Decline(gate, "fuse an activation", *std::move(best.obstacle));
+      return;
+    }
     ElementwiseProgram program;
     program.Append({.kind = StepKind::kActivate, .activation = best.activation});
     Attributes attributes;

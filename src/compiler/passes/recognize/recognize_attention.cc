@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <cmath>
 
+#include "compiler/passes/numerics/constant_facts.h"
+#include "compiler/passes/numerics/exact_readers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "ops/fused.h"
@@ -7,34 +10,50 @@
 namespace lamina {
 namespace {
 
+constexpr std::string_view kFuseAttention = "fuse attention";
+
 // softmax(scale * Q @ K + mask) @ V, with whatever scaling and transposing leads into it.
 class AttentionMatcher {
  public:
   AttentionMatcher(Model& model, Node& softmax)
       : model_(model), softmax_(softmax), rank_(softmax.output()->shape.rank()), nodes_{&softmax} {}
 
-  void TryFuse() {
-    const int64_t axis = softmax_.attrs.Int("axis", softmax_.opset < 13 ? 1 : -1);
-    const bool over_keys = axis == -1 || axis == rank_ - 1;
-    if (softmax_.output()->dtype != DType::kFloat32 || (rank_ != 3 && rank_ != 4) || !over_keys)
-      return;
+  bool TryFuse() {
+    Node* weighted = MatchWeighting();
+    if (weighted == nullptr) return false;
     Node* scores = MatchScores();
-    Node* weighted = scores != nullptr ? MatchWeighting() : nullptr;
-    if (weighted == nullptr) return;
+    if (scores == nullptr) {
+      return Decline("its scores are not a product, with one moderate scale and one added mask");
+    }
+    const int64_t axis = softmax_.attrs.Int("axis", softmax_.opset < 13 ? 1 : -1);
+    if (axis != -1 && axis != rank_ - 1) return Decline("the softmax is not over the keys");
+    if (softmax_.output()->dtype != DType::kFloat32) return Decline("it is not in float32");
+    if (model_.exact) return Decline(kExactBuild);
+    const auto has_rank = [this](const Value* value) { return value->shape.rank() == rank_; };
+    if ((rank_ != 3 && rank_ != 4) || !has_rank(weighted->input(1)) ||
+        !has_rank(weighted->output()) ||
+        !std::all_of(scores->inputs().begin(), scores->inputs().end(), has_rank)) {
+      return Decline("its operands do not all have three axes, or all four");
+    }
+
+    if (!MayBeEqual(scores->output()->shape, softmax_.output()->shape)) {
+      return Decline("its mask is larger than its scores");
+    }
 
     const Operand query = Trace(scores->input(0), *scores, IdentityPermutation(rank_), true);
     const Operand key = Trace(scores->input(1), *scores, LastTwoSwapped(rank_), true);
     const Operand value = Trace(weighted->input(1), *weighted, IdentityPermutation(rank_), false);
-    for (const Operand* operand : {&query, &key, &value}) {
-      if (operand->tensor->shape.rank() != rank_) return;
-    }
     Node* last = weighted;
     IntVector output_permutation = IdentityPermutation(rank_);
     if (Node* transpose = SoleUserIf(weighted->output(), "Transpose")) {
       last = nodes_.emplace_back(transpose);
       output_permutation = PermutationOf(*transpose);
     }
-    if (IsClosedGroup(nodes_, *last)) Fuse(*last, query, key, value, output_permutation);
+    if (!IsClosedGroup(nodes_, *last, {query.tensor, key.tensor, value.tensor, mask_})) {
+      return Decline(kNotClosed);
+    }
+    Fuse(*last, query, key, value, output_permutation);
+    return true;
   }
 
  private:
@@ -43,7 +62,11 @@ class AttentionMatcher {
     IntVector permutation;  // From the tensor to [batch, heads, length, depth].
   };
 
-  // Steps back over a multiplication or division by a scalar, and returns what was scaled.
+  bool Decline(std::string reason) {
+    return model_.Decline(softmax_, kFuseAttention, std::move(reason));
+  }
+
+  // Steps back over a multiplication or division by a moderate scalar, and returns what was scaled.
   Value* SkipScaling(const Value* value, const Node& user) {
     Node* node = ExclusiveProducerIf(value, "Mul", user);
     if (node == nullptr) node = ExclusiveProducerIf(value, "Div", user);
@@ -51,8 +74,11 @@ class AttentionMatcher {
     const int scalar_index = node->op == "Mul" && ScalarOf(node->input(0)) ? 0 : 1;
     const std::optional<double> scalar = ScalarOf(node->input(scalar_index));
     Value* scaled = node->input(1 - scalar_index);
-    if (!scalar || *scalar == 0 || scaled->shape.rank() != value->shape.rank()) return nullptr;
-    scale_ *= node->op == "Mul" ? *scalar : 1 / *scalar;
+    if (!scalar || !IsModerate(*scalar) || scaled->shape.rank() != value->shape.rank())
+      return nullptr;
+    const double merged = node->op == "Mul" ? scale_ * *scalar : scale_ / *scalar;
+    if (!IsModerate(merged)) return nullptr;
+    scale_ = merged;
     nodes_.push_back(node);
     return scaled;
   }
@@ -72,10 +98,7 @@ class AttentionMatcher {
     if (Node* add = ProducerIf(scores, "Add")) {
       scores = add->input(LeadsToProduct(add->input(0)) ? 0 : 1);
       mask_ = OtherInput(*add, scores);
-      // The mask must broadcast to the scores, and not they to it.
-      if (mask_ == scores || !mask_->shape.has_rank() ||
-          !MayBeEqual(scores->shape, add->output()->shape))
-        return nullptr;
+      if (!mask_->shape.has_rank()) return nullptr;
       user = nodes_.emplace_back(add);
     }
     if (Value* unscaled = SkipScaling(scores, *user)) scores = unscaled;
@@ -93,16 +116,15 @@ class AttentionMatcher {
       if (is_nan != nullptr && is_nan->input(0) == weights && use.input == 2 &&
           ScalarOf(where->input(1)) == 0) {
         nodes_.insert(nodes_.end(), {is_nan, where});
-        zero_masked_rows_ = true;
+        zeroed_ = fused::ZeroedRows::kEveryNan;
         weights = where->output();
         break;
       }
     }
-    Node* product = SoleUserIf(weights, "MatMul");
-    if (product == nullptr || product->input(0) != weights ||
-        product->output()->shape.rank() != rank_)
-      return nullptr;
-    return nodes_.emplace_back(product);
+    for (const Use& use : weights->uses()) {
+      if (use.node->op == "MatMul" && use.input == 0) return nodes_.emplace_back(use.node);
+    }
+    return nullptr;
   }
 
   Operand Trace(Value* tensor, const Node& reader, IntVector permutation, bool through_scaling) {
@@ -144,7 +166,7 @@ class AttentionMatcher {
                {"k_perm", widened(key.permutation)},
                {"v_perm", widened(value.permutation)},
                {"y_perm", widened(output_permutation)},
-               {"zero_masked_rows", int64_t{zero_masked_rows_ ? 1 : 0}}});
+               {"zero_masked_rows", static_cast<int64_t>(zeroed_)}});
     if (rank_ == 3) {
       Node& squeeze = AppendStage(model_, last, "Squeeze", {first_axis});
       InferNode(*squeeze.input(0)->producer());
@@ -157,27 +179,43 @@ class AttentionMatcher {
   std::vector<Node*> nodes_;
   double scale_ = 1;
   Value* mask_ = nullptr;
-  bool zero_masked_rows_ = false;
+  fused::ZeroedRows zeroed_ = fused::ZeroedRows::kNone;
 };
 
-// ONNX's own operator, where it asks for nothing beyond the fused one.
-void LowerAttentionOperator(Node& node) {
-  if (!UsesOnlyFirstOutput(node) || node.input_count() > 4 || node.attrs.Flag("is_causal") ||
-      node.attrs.Float("softcap", 0) != 0) {
-    return;
-  }
-  for (int index = 0; index < node.input_count(); ++index) {
-    const Value& input = *node.input(index);
-    if (input.dtype != DType::kFloat32 || (index < 3 && input.shape.rank() != 4)) return;
+// What ONNX's own operator asks for beyond the fused one, if anything.
+std::optional<std::string> AttentionOperatorObstacle(const Node& node) {
+  if (node.input_count() > 4) return "it has a cache, or lengths of keys";
+  if (!UsesOnlyFirstOutput(node)) return "its keys, values or scores are outputs too";
+  if (node.attrs.Flag("is_causal")) return "it is causal";
+  if (node.attrs.Float("softcap", 0) != 0) return "its scores are capped";
+  for (int index = 0; index < 3; ++index) {
+    if (node.input(index)->dtype != DType::kFloat32) return "it is not in float32";
+    if (node.input(index)->shape.rank() != 4) return "its heads have no axis of their own";
   }
   const Shape& query = node.input(0)->shape;
   const Shape& key = node.input(1)->shape;
+  if (!ProvablyEqual(query[1], key[1])) return "its queries may have more heads than its keys";
+  if (query[3] <= 0) return "the size of its heads is not known";
+  if (node.attrs.Has("scale") && !IsModerate(node.attrs.Float("scale")))
+    return "its scale is extreme";
   const Value* mask = node.input(3);
-  const bool mask_covers_keys =
-      mask == nullptr || (mask->shape.rank() > 0 && ProvablyEqual(mask->shape.back(), key[2]));
-  if (!ProvablyEqual(query[1], key[1]) || query[3] <= 0 || !mask_covers_keys) return;
-  const float scale = node.attrs.Float("scale", 1 / std::sqrt(static_cast<float>(query[3])));
-  node.SetOp(fused::kAttention, {{"scale", scale}});
+  if (mask == nullptr) return std::nullopt;
+  if (mask->dtype != DType::kFloat32) return "its mask is not in float32";
+  if (mask->shape.rank() == 0 || !ProvablyEqual(mask->shape.back(), key[2])) {
+    return "its mask may not cover every key";
+  }
+  return std::nullopt;
+}
+
+void LowerAttentionOperator(Model& model, Node& node) {
+  if (std::optional<std::string> obstacle = AttentionOperatorObstacle(node)) {
+    model.Decline(node, kFuseAttention, *std::move(obstacle));
+    return;
+  }
+  const auto depth = static_cast<float>(node.input(0)->shape[3]);
+  node.SetOp(fused::kAttention,
+             {{"scale", node.attrs.Float("scale", 1 / std::sqrt(depth))},
+              {"zero_masked_rows", static_cast<int64_t>(fused::ZeroedRows::kMasked)}});
   node.SetOutputs({node.output()});
 }
 
@@ -186,7 +224,7 @@ void LowerAttentionOperator(Node& node) {
 void RecognizeAttention(Model& model) {
   model.ForEachNode([&](Node& node) {
     if (node.op == "Softmax") AttentionMatcher(model, node).TryFuse();
-    if (node.op == "Attention") LowerAttentionOperator(node);
+    if (node.op == "Attention") LowerAttentionOperator(model, node);
   });
 }
 

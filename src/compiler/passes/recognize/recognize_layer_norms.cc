@@ -1,9 +1,13 @@
+#include "compiler/passes/numerics/constant_facts.h"
+#include "compiler/passes/numerics/exact_readers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "ops/fused.h"
 
 namespace lamina {
 namespace {
+
+constexpr std::string_view kFuseNorm = "fuse a norm";
 
 Attributes NormAttributes(double epsilon, bool rms) {
   return {{"epsilon", static_cast<float>(epsilon)}, {"rms", int64_t{rms ? 1 : 0}}};
@@ -19,11 +23,21 @@ bool SpansLastAxis(const Value* vector, const Value& x) {
          x.shape.rank() >= 1 && vector->shape == Shape{x.shape.back()};
 }
 
-void LowerNormOperator(Node& node) {
+std::optional<std::string> NormOperatorObstacle(const Node& node) {
   const Value& x = *node.input(0);
-  if (x.dtype != DType::kFloat32 || !IsLastAxis(node.attrs.Int("axis", -1), x) ||
-      !UsesOnlyFirstOutput(node) || !SpansLastAxis(node.input(1), x) ||
+  if (x.dtype != DType::kFloat32) return "it is not in float32";
+  if (!IsLastAxis(node.attrs.Int("axis", -1), x)) return "it is over more than the last axis";
+  if (!UsesOnlyFirstOutput(node)) return "its statistics are outputs too";
+  if (!SpansLastAxis(node.input(1), x) ||
       (node.input(2) != nullptr && !SpansLastAxis(node.input(2), x))) {
+    return "its scale or its bias is not a vector along the last axis";
+  }
+  return std::nullopt;
+}
+
+void LowerNormOperator(Model& model, Node& node) {
+  if (std::optional<std::string> obstacle = NormOperatorObstacle(node)) {
+    model.Decline(node, kFuseNorm, *std::move(obstacle));
     return;
   }
   node.SetOp(fused::kLayerNorm,
@@ -69,14 +83,14 @@ Value* MatchAffineStep(std::string_view op, const Value& x, std::vector<Node*>& 
 }
 
 // Before opset 17, exporters spell the norm out around its one square root.
-void RecognizeSpelledOutNorm(Model& model, Node& root) {
+bool RecognizeSpelledOutNorm(Model& model, const ExactReaders& readers, Node& root) {
   Node* add_epsilon = ProducerIf(root.input(0), "Add");
-  if (add_epsilon == nullptr || root.output()->dtype != DType::kFloat32) return;
+  if (add_epsilon == nullptr || root.output()->dtype != DType::kFloat32) return false;
   const int epsilon_index = ScalarOf(add_epsilon->input(1)) ? 1 : 0;
   const std::optional<double> epsilon = ScalarOf(add_epsilon->input(epsilon_index));
   Node* variance = LastAxisMean(add_epsilon->input(1 - epsilon_index));
   Node* square = variance != nullptr ? SquareOf(variance->input(0)) : nullptr;
-  if (!epsilon || square == nullptr) return;
+  if (!epsilon || square == nullptr) return false;
 
   Value* centered = square->input(0);
   Node* subtract = ProducerIf(centered, "Sub");
@@ -85,27 +99,42 @@ void RecognizeSpelledOutNorm(Model& model, Node& root) {
   Value* x = rms ? centered : mean->input(0);
   std::vector<Node*> nodes = {square, variance, add_epsilon, &root};
   if (!rms) nodes.insert(nodes.begin(), {mean, subtract});
-  if (x->shape.rank() < 1 || !MatchDivision(centered, root.output(), nodes)) return;
+  if (x->shape.rank() < 1 || !MatchDivision(centered, root.output(), nodes)) return false;
 
   Value* scale = MatchAffineStep("Mul", *x, nodes);
   Value* bias = scale != nullptr ? MatchAffineStep("Add", *x, nodes) : nullptr;
   Node& last = *nodes.back();
-  if (last.output()->shape.rank() != x->shape.rank() || !IsClosedGroup(nodes, last)) return;
+  const auto decline = [&](std::string reason) {
+    return model.Decline(*nodes.front(), kFuseNorm, std::move(reason));
+  };
+  if (last.output()->shape.rank() != x->shape.rank()) return decline("a constant adds axes");
+  if (!IsClosedGroup(nodes, last, {x, scale, bias})) return decline(kNotClosed);
+  // The kernel multiplies by the root's reciprocal. After an irregular scale, that cannot show.
+  const bool blurred = !model.exact && scale != nullptr && scale->is_constant() &&
+                       !HoldsSmallIntegers(scale->constant);
+  if (const ExactReader& reader = readers.Of(*last.output()); reader.is_direct() && !blurred) {
+    return decline(reader.reason);
+  }
   if (scale == nullptr) {
     constexpr int64_t kLongestMadeUpScale = 1 << 16;
-    if (!IsKnown(x->shape.back()) || x->shape.back() > kLongestMadeUpScale) return;
+    if (!IsKnown(x->shape.back()) || x->shape.back() > kLongestMadeUpScale) {
+      return decline("it has no scale, and its last axis is unknown or very long");
+    }
     scale = FloatConstant(model, last.output()->name + ":scale", {x->shape.back()}, 1);
   }
   FuseGroup(model, nodes, last, *nodes.front(), fused::kLayerNorm, {x, scale, bias},
             NormAttributes(*epsilon, rms));
+  return true;
 }
 
 }  // namespace
 
 void RecognizeLayerNorms(Model& model) {
+  const ExactReaders readers(model);
   model.ForEachNode([&](Node& node) {
-    if (node.op == "LayerNormalization" || node.op == "RMSNormalization") LowerNormOperator(node);
-    if (node.op == "Sqrt") RecognizeSpelledOutNorm(model, node);
+    if (node.op == "LayerNormalization" || node.op == "RMSNormalization")
+      LowerNormOperator(model, node);
+    if (node.op == "Sqrt") RecognizeSpelledOutNorm(model, readers, node);
   });
 }
 

@@ -2,6 +2,7 @@
 // they lie, whatever their strides, so neither is ever packed, and softmax needs no sums across
 // lanes. Keys come in blocks, with a running maximum and sum.
 
+#include <bit>
 #include <cfloat>
 
 #include "kernels/cpu/attention/routines.h"
@@ -16,6 +17,14 @@ constexpr int kAttentionTileRows = 6;
 constexpr int kAttentionVectors = kRegisters / 8;
 
 using InputMatrix = StridedMatrix<const float>;
+
+// A scale goes into the queries, which are fewer than the scores, unless it could make one
+// overflow.
+bool ScalesQueries(const AttentionBlock& block) { return std::abs(block.scale) <= 1; }
+
+void ScaleRun(float* values, int64_t count, float factor) {
+  MapFloats(values, values, count, [factor](Vec x) { return x * Splat(factor); });
+}
 
 // c = c * keep + a @ b, where the rows of b and c are kVectors vectors. A null `keep` means zero.
 template <int kRows, int kVectors>
@@ -98,7 +107,8 @@ template <int kVectors>
 class RunningSoftmax {
  public:
   // Starting from a finite maximum makes a block of masked keys count as zeros, not as NaN.
-  LAMINA_INLINE RunningSoftmax() {
+  LAMINA_INLINE explicit RunningSoftmax(int64_t keys)
+      : shrink_(1 / static_cast<float>(std::bit_ceil(static_cast<uint64_t>(keys)))) {
     std::fill_n(largest_, kVectors, Splat(-FLT_MAX));
     std::fill_n(sum_, kVectors, Zero());
   }
@@ -107,6 +117,7 @@ class RunningSoftmax {
   void Weigh(float* scores, int64_t keys, Vec* keep) {
     Vec largest[kVectors];
     Vec sum[kVectors];
+    const Vec shrink = Splat(shrink_);
     LAMINA_UNROLL
     for (int part = 0; part < kVectors; ++part) largest[part] = largest_[part];
     for (int64_t key = 0; key < keys; ++key) {
@@ -124,7 +135,7 @@ class RunningSoftmax {
     for (int64_t key = 0; key < keys; ++key) {
       LAMINA_UNROLL
       for (int part = 0; part < kVectors; ++part, scores += kLanes) {
-        const Vec weight = ExpBelow(Load(scores), largest[part]);
+        const Vec weight = ExpBelow(Load(scores), largest[part]) * shrink;
         sum[part] += weight;
         Store(weight, scores);
       }
@@ -133,18 +144,31 @@ class RunningSoftmax {
     for (int part = 0; part < kVectors; ++part) sum_[part] = sum[part];
   }
 
-  void Normalise(float* totals, int64_t rows, bool zero_masked_rows) const {
+  void Normalise(const AttentionBlock& block, float* totals) const {
     for (int part = 0; part < kVectors; ++part) {
       Vec inverse = Splat(1) / sum_[part];
-      if (zero_masked_rows) inverse = Select(Equal(sum_[part], Zero()), Zero(), inverse);
-      for (int64_t row = 0; row < rows; ++row) {
+      if (block.zeroed != fused::ZeroedRows::kNone) {
+        inverse = Select(Equal(sum_[part], Zero()), Zero(), inverse);
+      }
+      const Mask is_nan = IsNan(sum_[part]);
+      const bool mends = block.zeroed == fused::ZeroedRows::kEveryNan && AnyLane(is_nan);
+      for (int64_t row = 0; row < block.value_depth; ++row) {
         float* total = totals + (row * kVectors + part) * kLanes;
-        Store(Load(total) * inverse, total);
+        const Vec mean = Load(total) * inverse;
+        Store(mends ? Select(is_nan, Splat(WeighByZeros(block, row)), mean) : mean, total);
       }
     }
   }
 
  private:
+  // Not always zero, since a value may be infinite.
+  static float WeighByZeros(const AttentionBlock& block, int64_t column) {
+    float sum = 0;
+    for (int64_t key = 0; key < block.keys; ++key) sum += 0 * *block.value.At(key, column);
+    return sum;
+  }
+
+  float shrink_;  // It keeps the sum of the weights below 1, so that large values do not overflow.
   Vec largest_[kVectors];
   Vec sum_[kVectors];
 };
@@ -162,10 +186,9 @@ void AttendInLanes(const AttentionBlock& block, float* scratch) {
   if (block.queries < kWidth) std::fill_n(queries, block.depth * kWidth, 0.0f);
   CopyFloatMatrix(block.query.data, block.query.strides, queries, {1, kWidth}, block.queries,
                   block.depth);
-  MapFloats(queries, queries, block.depth * kWidth,
-            [scale = Splat(block.scale)](Vec x) { return x * scale; });
+  if (ScalesQueries(block)) ScaleRun(queries, block.depth * kWidth, block.scale);
 
-  RunningSoftmax<kVectors> softmax;
+  RunningSoftmax<kVectors> softmax(block.keys);
   const int64_t blocks = CeilDiv(block.keys, kAttentionKeyBlock);
   const int64_t step =
       CeilDiv(CeilDiv(block.keys, blocks), kAttentionTileRows) * kAttentionTileRows;
@@ -173,13 +196,14 @@ void AttendInLanes(const AttentionBlock& block, float* scratch) {
     const int64_t keys = std::min(step, block.keys - first);
     MultiplyLanes<kVectors>({block.key.At(first, 0), block.key.strides}, keys, block.depth, queries,
                             nullptr, scores);
+    if (!ScalesQueries(block)) ScaleRun(scores, keys * kWidth, block.scale);
     if (block.mask.data != nullptr) AddAttentionMask(block, first, keys, kWidth, scores);
     Vec keep[kVectors];
     softmax.Weigh(scores, keys, keep);
     MultiplyLanes<kVectors>({block.value.At(first, 0), block.value.strides.Swapped()},
                             block.value_depth, keys, scores, first > 0 ? keep : nullptr, totals);
   }
-  softmax.Normalise(totals, block.value_depth, block.zero_masked_rows);
+  softmax.Normalise(block, totals);
   CopyFloatMatrix(totals, {1, kWidth}, block.out.data, block.out.strides, block.queries,
                   block.value_depth);
 }
@@ -216,9 +240,11 @@ void AttendOneQuery(const AttentionBlock& block, float* scratch) {
   float* scores = totals + block.value_depth;
   float* mask = scores + block.keys;
 
+  const float query_scale = ScalesQueries(block) ? block.scale : 1;
   for (int64_t index = 0; index < block.depth; ++index)
-    query[index] = *block.query.At(0, index) * block.scale;
+    query[index] = *block.query.At(0, index) * query_scale;
   MultiplyMatrixByVector(block.key, block.keys, block.depth, query, scores);
+  if (!ScalesQueries(block)) ScaleRun(scores, block.keys, block.scale);
   if (block.mask.data != nullptr) {
     CopyFloatMatrix(block.mask.data, block.mask.strides, mask, {}, 1, block.keys);
     ForEachVector(block.keys, [=](int64_t key, int64_t count) LAMINA_INLINE_LAMBDA {
@@ -227,11 +253,16 @@ void AttendOneQuery(const AttentionBlock& block, float* scratch) {
   }
   const float largest = std::max(-FLT_MAX, LargestOfRun(scores, block.keys));
   const float sum = ExponentiateRun(scores, scores, block.keys, largest);
+  if ((sum == 0 && block.zeroed != fused::ZeroedRows::kNone) ||
+      (std::isnan(sum) && block.zeroed == fused::ZeroedRows::kEveryNan)) {
+    std::fill_n(scores, block.keys, 0.0f);
+  } else {
+    ScaleRun(scores, block.keys, 1 / sum);
+  }
   MultiplyMatrixByVector({block.value.data, block.value.strides.Swapped()}, block.value_depth,
                          block.keys, scores, totals);
-  const float inverse = sum == 0 && block.zero_masked_rows ? 0 : 1 / sum;
   for (int64_t index = 0; index < block.value_depth; ++index)
-    *block.out.At(0, index) = totals[index] * inverse;
+    *block.out.At(0, index) = totals[index];
 }
 
 static_assert(kLanes <= kAttentionMostLanes && kAttentionVectors * kLanes <= kAttentionMostQueries);

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/movement/loop_nest.h"
 #include "kernels/cpu/simd/dispatch.h"
+#include "ops/fused.h"
 
 namespace lamina::cpu {
 
@@ -27,7 +28,7 @@ struct AttentionBlock {
   int64_t depth = 0;
   int64_t value_depth = 0;
   float scale = 1;
-  bool zero_masked_rows = false;
+  fused::ZeroedRows zeroed = fused::ZeroedRows::kNone;
 };
 
 // Scores exist for this many keys at a time, which keeps them in the first-level cache, and the

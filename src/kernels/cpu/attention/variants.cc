@@ -22,7 +22,7 @@ struct AttentionGeometry {
         out(AttentionOutputLayout(op)) {}
 
   int64_t queries() const { return out.shape[2]; }
-  int64_t keys() const { return key.shape[2]; }
+  int64_t keys() const { return value.shape[2]; }
 
   bool GoesQueryByQuery() const {
     const auto has_contiguous_axis = [](const HeadLayout& layout) {
@@ -71,7 +71,7 @@ class AttentionKernel final : public Kernel {
     common_.depth = geometry_.key.shape[3];
     common_.value_depth = geometry_.value.shape[3];
     common_.scale = op.attrs->Float("scale", 1);
-    common_.zero_masked_rows = op.attrs->Flag("zero_masked_rows");
+    common_.zeroed = ReadZeroedRows(op);
   }
 
   void Run(const Operation& op, const RunContext& context) const override {

@@ -59,6 +59,7 @@ class DepthwiseKernel final : public Kernel {
 
 constinit const Variant kDepthwiseConv = PackedConvVariant(
     {.id = "conv.depthwise",
+     .shortcut = Shortcut::kSkipsPadding,
      .applies = IsDepthwise,
      .estimate_ns =
          [](const Operation& op, Processor processor) {

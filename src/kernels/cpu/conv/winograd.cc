@@ -177,8 +177,11 @@ class WinogradKernel final : public Kernel {
                         index + 1 < groups ? group.end : channels.begin, products);
       TileWalker tile = first_tile;
       for (int64_t row = 0; row < tiles.size(); ++row, tile.Next()) {
+        const auto sources = [&] {
+          return WinogradSources{tile.Patch(operands), operands.weights, plan_.layout, group.begin};
+        };
         transforms_.finish_tile(products + row * plan_.product_floats(), plan_.group_channels,
-                                tile.Tile(operands, group, activation_));
+                                tile.Tile(operands, group, activation_), sources);
       }
     }
   }
@@ -245,6 +248,7 @@ template <int kSide>
 constexpr Variant WinogradVariant(std::string_view id) {
   return PackedConvVariant(
       {.id = id,
+       .shortcut = Shortcut::kRegroupsSums,
        .applies = SuitsWinograd,
        .estimate_ns =
            [](const Operation& op, Processor processor) {

@@ -42,11 +42,20 @@ struct WinogradTile {
   bool prefetches = false;  // The next tile's output, which hardware does not foresee.
 };
 
+// What a tile was computed from, should it have to be computed again term by term.
+struct WinogradSources {
+  WinogradPatch patch;
+  const float* weights = nullptr;  // Transformed and packed.
+  PackedLayout layout;             // Of one position.
+  int64_t first_channel = 0;
+};
+
 // A transformed patch has one run of channels per position. The runs start `pitch` floats apart,
 // and have room for whole vectors.
 struct WinogradTransforms {
   void (*transform_patch)(const WinogradPatch& patch, float* transformed, int64_t pitch);
-  void (*finish_tile)(const float* transformed, int64_t pitch, const WinogradTile& tile);
+  void (*finish_tile)(const float* transformed, int64_t pitch, const WinogradTile& tile,
+                      FunctionRef<WinogradSources()> sources);
 };
 
 struct WinogradRoutines {

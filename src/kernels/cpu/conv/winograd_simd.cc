@@ -1,4 +1,5 @@
 #include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/conv/winograd_plain_inl.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN
@@ -92,8 +93,24 @@ void TransformPatch(const WinogradPatch& patch, float* transformed, int64_t pitc
   TransformPatchOf<kPatch, false>(patch, transformed, pitch);
 }
 
+// The transforms spread a NaN or an infinity over the tile, and can overflow where the sums do not.
+// Every position enters the first or the last row, whose squares overflow long before it can.
+template <int kPatch>
+LAMINA_INLINE bool IsOutOfRange(const Vec (&first)[kPatch], const Vec (&last)[kPatch],
+                                int64_t lanes) {
+  Vec squares[2] = {Zero(), Zero()};
+  LAMINA_UNROLL
+  for (int x = 0; x < kPatch; ++x) {
+    squares[0] = MulAdd(first[x], first[x], squares[0]);
+    squares[1] = MulAdd(last[x], last[x], squares[1]);
+  }
+  const Vec total = Select(FirstLanes(lanes), squares[0] + squares[1], Zero());
+  return AnyLane(IsNan(total * Zero()));
+}
+
 template <int kSide>
-void FinishWinogradTile(const float* transformed, int64_t pitch, const WinogradTile& whole_tile) {
+void FinishWinogradTile(const float* transformed, int64_t pitch, const WinogradTile& whole_tile,
+                        FunctionRef<WinogradSources()> sources) {
   constexpr int kPatch = kSide + 2;
   const WinogradTile tile = whole_tile;  // A copy, which stores cannot alias.
   const bool clips = tile.activation.kind == ActivationKind::kClip;
@@ -112,6 +129,10 @@ void FinishWinogradTile(const float* transformed, int64_t pitch, const WinogradT
       RestoreLine(line, down);
       LAMINA_UNROLL
       for (int y = 0; y < kSide; ++y) rows[y][x] = down[y];
+    }
+    if (IsOutOfRange(rows[0], rows[kSide - 1], lanes)) [[unlikely]] {
+      FinishTermByTerm(kSide, sources(), whole_tile, channel);
+      continue;
     }
     const Vec bias = tile.bias != nullptr ? LoadFirst(tile.bias + channel, lanes) : Zero();
     LAMINA_UNROLL

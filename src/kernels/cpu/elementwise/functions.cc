@@ -16,7 +16,7 @@ std::optional<UnaryFunction> ReadFractionalPower(const Operation& op) {
     return std::nullopt;
   const float value = *exponent.as<float>();
   if (!std::isfinite(value) || value == std::floor(value)) return std::nullopt;
-  return UnaryFunction{UnaryKind::kFractionalPower, value};
+  return UnaryFunction{value == 0.5F ? UnaryKind::kHalfPower : UnaryKind::kFractionalPower, value};
 }
 
 std::optional<UnaryFunction> ReadUnaryFunction(const Operation& op) {
@@ -30,6 +30,7 @@ std::optional<UnaryFunction> ReadUnaryFunction(const Operation& op) {
   for (const auto& [plain_name, kind] : kPlainFunctions) {
     if (name == plain_name) return UnaryFunction{kind};
   }
+  if (name == "Clip") return UnaryFunction{UnaryKind::kClip};
   if (name == "Pow") return ReadFractionalPower(op);
   if (name == "Selu") {
     return UnaryFunction{UnaryKind::kExponentialUnit, op.attrs->Float("alpha", 1.6732632F),
@@ -42,6 +43,13 @@ std::optional<UnaryFunction> ReadUnaryFunction(const Operation& op) {
   return std::nullopt;
 }
 
+// No number is beyond a bound of NaN, which is why such a Clip is no Max and Min.
+float ReadClipBound(const Operation& op, int input, std::string_view attribute, float none) {
+  const bool is_input = op.has_input(input) && op.input(input).count() > 0;
+  const float bound = is_input ? *op.input(input).as<float>() : op.attrs->Float(attribute, none);
+  return std::isnan(bound) ? none : bound;
+}
+
 class UnaryFunctionKernel final : public Kernel {
  public:
   UnaryFunctionKernel(const Operation& op, const PrepareOptions& options)
@@ -50,9 +58,14 @@ class UnaryFunctionKernel final : public Kernel {
         count_(op.output(0).count()) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
+    UnaryFunction function = function_;
+    if (function.kind == UnaryKind::kClip) {
+      function.alpha = ReadClipBound(op, 1, "min", -INFINITY);
+      function.gain = ReadClipBound(op, 2, "max", INFINITY);
+    }
     ForEachShare(context.pool, count_, kMinShareElements, kAlignment,
                  [&](int64_t begin, int64_t end, int) {
-                   routines_.apply(function_, op.input(0).as<float>() + begin,
+                   routines_.apply(function, op.input(0).as<float>() + begin,
                                    op.output(0).as<float>() + begin, end - begin);
                  });
   }

@@ -18,6 +18,8 @@ struct UnaryFunction {
     kFloor,
     kCeil,
     kRound,
+    kClip,  // Between alpha and gain, which each run reads from its inputs.
+    kHalfPower,
     kFractionalPower,  // x^alpha, where alpha is not whole.
   };
 

@@ -42,6 +42,11 @@ LAMINA_INLINE Vec Sine(Vec x, bool cosine) {
   return Select(Equal(half, Round(half)), sine, Neg(sine));
 }
 
+// Of all negative numbers, only infinity has such a power.
+LAMINA_INLINE Vec BaseOfFractionalPower(Vec x) {
+  return Select(Equal(x, Splat(-INFINITY)), Neg(x), x);
+}
+
 void ApplyUnaryFunction(const UnaryFunction& function, const float* in, float* out, int64_t count) {
   using Kind = UnaryFunction::Kind;
   const Vec alpha = Splat(function.alpha);
@@ -72,11 +77,12 @@ void ApplyUnaryFunction(const UnaryFunction& function, const float* in, float* o
       return map([](Vec x) { return Ceil(x); });
     case Kind::kRound:
       return map([](Vec x) { return Round(x); });
+    case Kind::kClip:
+      return map([=, high = Splat(function.gain)](Vec x) { return Clip(x, alpha, high); });
+    case Kind::kHalfPower:
+      return map([](Vec x) { return Abs(Sqrt(BaseOfFractionalPower(x))); });  // Never -0.
     case Kind::kFractionalPower:
-      // Of all negative numbers, only infinity has such a power.
-      return map([=](Vec x) {
-        return PowerOfPositive(Select(Equal(x, Splat(-INFINITY)), Neg(x), x), alpha);
-      });
+      return map([=](Vec x) { return PowerOfPositive(BaseOfFractionalPower(x), alpha); });
   }
 }
 

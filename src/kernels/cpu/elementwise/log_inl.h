@@ -28,15 +28,18 @@ LAMINA_INLINE Vec NearestExponent(Vec x) {
 #endif
 }
 
-// Within 4e-7 relative. Denormals count as zero.
+// Within 4e-7 relative.
 LAMINA_INLINE Vec Log(Vec x) {
-  const Vec exponent = NearestExponent(x);
+  const Vec lift =
+      Select(Less(x, Splat(0x1p-126f)), Splat(24), Zero());  // Makes a denormal normal.
+  const Vec lifted = Ldexp(x, lift);
+  const Vec exponent = NearestExponent(lifted);
   const Vec half = Round(exponent * Splat(0.5f));  // Two steps keep Ldexp in its range.
-  const Vec mantissa = Ldexp(Ldexp(x, Neg(half)), half - exponent);
-  Vec result = MulAdd(exponent, Splat(std::numbers::ln2_v<float>),
+  const Vec mantissa = Ldexp(Ldexp(lifted, Neg(half)), half - exponent);
+  Vec result = MulAdd(exponent - lift, Splat(std::numbers::ln2_v<float>),
                       LogOfRatio((mantissa - Splat(1)) / (mantissa + Splat(1))));
   result = Select(Less(x, Splat(INFINITY)), result, x);
-  result = Select(Less(x, Splat(0x1p-126f)), Splat(-INFINITY), result);
+  result = Select(Equal(x, Zero()), Splat(-INFINITY), result);
   return Select(Less(x, Zero()), Splat(NAN), result);
 }
 

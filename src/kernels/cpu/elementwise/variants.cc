@@ -17,6 +17,7 @@ constexpr Variant PredicateVariant(std::string_view op) {
 constexpr Variant FunctionVariant(std::string_view op) {
   return {.id = "elementwise.function",
           .op = op,
+          .shortcut = op == "Pow" ? Shortcut::kApproximates : Shortcut::kNone,
           .applies = HasUnaryFunction,
           .estimate_ns = PerOutputNs<32>,
           .in_place_inputs = {0},
@@ -60,6 +61,7 @@ constexpr Variant kElementwiseVariants[] = {
     FunctionVariant("Ceil"),
     FunctionVariant("Round"),
     FunctionVariant("Pow"),
+    FunctionVariant("Clip"),
     {.id = "elementwise.cast",
      .op = "Cast",
      .applies = HasTunedCast,

@@ -15,7 +15,7 @@ struct PoolTaps {
   int64_t columns;
   int64_t row_step;
   int64_t column_step;
-  float scale;  // For averages.
+  float divisor;  // For averages. Its reciprocal would not make 1 out of a window of ones.
 };
 
 // Pools kVectors vectors of channels, of which the last has `last_lanes`. The taps are a square
@@ -51,7 +51,7 @@ LAMINA_INLINE void PoolChannels(const PoolTaps& taps, int64_t channel, int64_t l
     // A maximum is NaN only if every tap is.
     const Vec result = kMax ? Select(Equal(pooled[vector], Splat(kEmptyMaximum)),
                                      load(taps.first + channel, vector), pooled[vector])
-                            : pooled[vector] * Splat(taps.scale);
+                            : pooled[vector] / Splat(taps.divisor);
     StoreFirst(result, output + channel + vector * kLanes,
                vector + 1 < kVectors ? kLanes : last_lanes);
   }
@@ -108,7 +108,7 @@ void PoolBlock(bool counts_padding, const ImageWindow& window, const ImageOperan
       if (x >= whole_windows.begin && x < whole_windows.end) count = whole_windows.end - x;
       taps.first =
           input.at(row * width.input + width.first_input(x) + width.first_tap(x) * width.dilation);
-      taps.scale = 1 / (counted_rows * (counts_padding ? width.padded_taps(x) : taps.columns));
+      taps.divisor = counted_rows * (counts_padding ? width.padded_taps(x) : taps.columns);
       ChoosePoolRun<kMax>(taps)(taps, window_step, count, channels, output);
     }
   }

@@ -166,8 +166,8 @@ void AveragePoolBytes(const BytePoolRow& given) {
     const int64_t taps = row.count_include_pad ? row.window->height.padded_taps(row.row) *
                                                      row.window->width.padded_taps(x)
                                                : window.rows * window.columns;
-    const float factor =
-        row.decoding.scale / row.encoding.scale / static_cast<float>(std::max<int64_t>(taps, 1));
+    const float factor = row.decoding.scale / row.encoding.scale;
+    const auto divisor = static_cast<float>(std::max<int64_t>(taps, 1));  // Ties must stay ties.
     for (int64_t channel = 0; channel < channels; channel += kIntLanes) {
       Reals sum{};
       for (int64_t y = 0; y < window.rows; ++y) {
@@ -177,7 +177,8 @@ void AveragePoolBytes(const BytePoolRow& given) {
         }
         sum += row_sum;
       }
-      encoder.Store(sum * factor, row.output + x * row.output_pitch + channel, channels - channel);
+      encoder.Store(sum / divisor * factor, row.output + x * row.output_pitch + channel,
+                    channels - channel);
     }
   }
 }

@@ -9,7 +9,13 @@ LAMINA_SIMD_BEGIN
 
 // e^(x - largest), for x <= largest. Subtracting first keeps a mask of -FLT_MAX finite.
 LAMINA_INLINE Vec ExpBelow(Vec x, Vec largest) {
-  return Exp2((x - largest) * Splat(std::numbers::log2e_v<float>));
+  return Exp2OfNegative((x - largest) * Splat(std::numbers::log2e_v<float>));
+}
+
+// The same, for where denormals are kept. An underflow is slow then, so masked lanes avoid theirs.
+LAMINA_INLINE Vec ExpBelowOrZero(Vec x, Vec largest) {
+  const Mask vanishes = Less(x - largest, Splat(-105));
+  return Select(vanishes, Zero(), ExpBelow(Select(vanishes, Zero(), x - largest), Zero()));
 }
 
 LAMINA_INLINE float LargestOfRun(const float* values, int64_t length) {
@@ -21,7 +27,7 @@ LAMINA_INLINE float LargestOfRun(const float* values, int64_t length) {
 // Sets out[i] = e^(in[i] - largest), and returns their sum.
 LAMINA_INLINE float ExponentiateRun(const float* in, float* out, int64_t length, float largest) {
   return FoldRun<SumFold>(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
-    const Vec weight = ExpBelow(LoadUpTo(in + index, count), Splat(largest));
+    const Vec weight = ExpBelowOrZero(LoadUpTo(in + index, count), Splat(largest));
     StoreUpTo(weight, out + index, count);
     return weight;
   });

@@ -16,7 +16,7 @@ void SoftmaxAlongColumns(const float* in, float* out, int64_t pitch, int64_t row
     for (int64_t row = 1; row < rows; ++row) largest = Max(largest, read(in, row));
     Vec sum = Zero();
     for (int64_t row = 0; row < rows; ++row) {
-      const Vec weight = ExpBelow(read(in, row), largest);
+      const Vec weight = ExpBelowOrZero(read(in, row), largest);
       sum += weight;
       if (!logarithm) StoreUpTo(weight, out + row * pitch + column, count);
     }
@@ -56,7 +56,7 @@ void SoftmaxAlongRows(const float* in, float* out, int64_t rows, int64_t length,
     }
     const float sum =
         FoldRun<SumFold>(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
-          return ExpBelow(LoadUpTo(in + index, count), Splat(largest));
+          return ExpBelowOrZero(LoadUpTo(in + index, count), Splat(largest));
         });
     const Vec log_sum = Splat(std::log(sum));
     MapFloats(in, out, length, [=](Vec x) { return x - Splat(largest) - log_sum; });

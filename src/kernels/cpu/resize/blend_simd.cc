@@ -4,6 +4,17 @@
 LAMINA_SIMD_BEGIN
 namespace {
 
+// A tap of no weight is outside the window, and must not pass on a NaN or an infinity.
+__attribute__((noinline)) Vec BlendWeightedTaps(const float* from, const BlendTap* taps,
+                                                int64_t tap_count, int64_t count) {
+  Vec sum = Zero();
+  for (const BlendTap* tap = taps; tap < taps + tap_count; ++tap) {
+    if (tap->weight != 0)
+      sum = MulAdd(LoadUpTo(from + tap->offset, count), Splat(tap->weight), sum);
+  }
+  return sum;
+}
+
 LAMINA_INLINE void BlendItems(const float* from, const BlendTap* taps, int64_t tap_count,
                               int64_t items, int64_t length, float* __restrict to, int64_t pitch) {
   for (int64_t item = 0; item < items; ++item, taps += tap_count, to += pitch) {
@@ -13,6 +24,8 @@ LAMINA_INLINE void BlendItems(const float* from, const BlendTap* taps, int64_t t
       for (int64_t tap = 1; tap < tap_count; ++tap)
         sum += from[taps[tap].offset] * taps[tap].weight;
       *to = sum;
+      if (std::isnan(sum)) [[unlikely]]
+        StoreFirst(BlendWeightedTaps(from, taps, tap_count, 1), to, 1);
       continue;
     }
     ForEachVector(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
@@ -21,6 +34,8 @@ LAMINA_INLINE void BlendItems(const float* from, const BlendTap* taps, int64_t t
         sum =
             MulAdd(LoadUpTo(from + taps[tap].offset + index, count), Splat(taps[tap].weight), sum);
       }
+      if (AnyLane(IsNan(sum))) [[unlikely]]
+        sum = BlendWeightedTaps(from + index, taps, tap_count, count);
       StoreUpTo(sum, to + index, count);
     });
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 // Elementary functions of vectors, for *_simd.cc files. The polynomials are minimax fits, and the
-// stated errors are tested. NaN passes through all of them; denormal results may be zero.
+// stated errors are tested. NaN passes through all of them.
 
 #include <numbers>
 
@@ -30,16 +30,28 @@ LAMINA_INLINE Vec Exp2(Vec x) {
                x);
 }
 LAMINA_INLINE Vec Exp2InRange(Vec x) { return Exp2(x); }
+LAMINA_INLINE Vec Exp2OfNegative(Vec x) { return Exp2(x); }
 
 #else
 
-// For x in [-127, 128]. From 127.5 on it gives infinity.
+LAMINA_INLINE Vec Exp2NearZero(Vec x) {
+  return Polynomial(x, 0.00132647807f, 0.00967153197f, 0.055507338f, 0.240222418f, 0.693146977f,
+                    1.0f);
+}
+
+// For x in [-127, 128]. From 127.5 on it gives infinity, and for a denormal it may give zero.
 LAMINA_INLINE Vec Exp2InRange(Vec x) {
   const Vec whole = Round(x);
-  const Vec power = Polynomial(x - whole, 0.00132647807f, 0.00967153197f, 0.055507338f,
-                               0.240222418f, 0.693146977f, 1.0f);
-  return Ldexp(power, whole);
+  return Ldexp(Exp2NearZero(x - whole), whole);
 }
+
+// For x <= 0, down to the least denormal.
+LAMINA_INLINE Vec Exp2OfNegative(Vec x) {
+  const Vec bounded = Max(Splat(-152), x);
+  const Vec whole = Round(bounded);
+  return Ldexp(Exp2NearZero(bounded - whole), whole + Splat(32)) * Splat(0x1p-32f);
+}
+
 LAMINA_INLINE Vec Exp2(Vec x) { return Exp2InRange(Clip(x, Splat(-127), Splat(128))); }
 
 #endif
@@ -79,7 +91,11 @@ LAMINA_INLINE Vec OnePlusExpOfMinus(Vec x) {
 }
 
 // Within 2e-7 absolute, and 1e-5 relative.
-LAMINA_INLINE Vec Sigmoid(Vec x) { return Splat(1) / OnePlusExpOfMinus(x); }
+LAMINA_INLINE Vec Sigmoid(Vec x) {
+  const Vec quotient = Splat(1) / OnePlusExpOfMinus(x);
+  const Mask nearly_denormal = Less(x, Splat(-87));  // The divisor is about to overflow.
+  return AnyLane(nearly_denormal) ? Select(nearly_denormal, Exp(x), quotient) : quotient;
+}
 LAMINA_INLINE Vec Silu(Vec x) { return x / OnePlusExpOfMinus(x); }
 
 // Within 4e-7 relative.
@@ -105,7 +121,8 @@ LAMINA_INLINE Vec Gelu(Vec x) {
   const Vec tail =
       Exp2InRange(Polynomial(magnitude, 2.76618802e-05f, -0.0007204728f, 0.00791625608f,
                              -0.0531509622f, -0.458969943f, -1.15113667f, -0.999999354f));
-  return NegMulAdd(magnitude, tail, Max(Zero(), x));
+  const Vec share = Select(Less(x, Zero()), tail, Splat(1) - tail);
+  return x * Select(Less(x, Splat(-6)), Zero(), share);
 }
 
 // Within 3e-7 * max(1, |x|). It uses (1 + tanh u) / 2 = sigmoid 2u.

@@ -65,6 +65,8 @@ int64_t ColumnMajorIndex(const Shape& spatial, int64_t index) {
 void RunMaxPool(const Operation& op, Workspace /*workspace*/) {
   const Pooling pooling = ReadPooling(op);
   const bool column_major = op.attrs->Flag("storage_order");
+  // A window passes over a NaN, but the global maximum is a ReduceMax, which keeps one.
+  const bool keeps_nan = op.def->name == "GlobalMaxPool";
   DispatchAmong<float, double, int8_t, uint8_t>(op.input(0).dtype, [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
     const T* x = op.input(0).as<T>();
@@ -72,7 +74,7 @@ void RunMaxPool(const Operation& op, Workspace /*workspace*/) {
     pooling.ForEachOutput([&](ImagePoint at, int64_t output) {
       int64_t best = -1;
       pooling.ForEachInput(at, [&](int64_t index) {
-        if (best < 0 || x[index] > x[best] || std::isnan(x[best])) best = index;
+        if (best < 0 || x[index] > x[best] || std::isnan(x[keeps_nan ? index : best])) best = index;
       });
       op.output(0).as<T>()[output] = best < 0 ? lowest : x[best];
       if (!op.has_output(1)) return;

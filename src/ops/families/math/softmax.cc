@@ -114,6 +114,12 @@ void SoftmaxInPlace(std::span<double> line) {
   for (double& value : line) value /= sum;
 }
 
+void SoftmaxOfVisibleKeys(std::span<double> line) {
+  if (std::count(line.begin(), line.end(), -HUGE_VAL) < std::ssize(line))
+    return SoftmaxInPlace(line);
+  std::fill(line.begin(), line.end(), 0.0);
+}
+
 std::span<const OpDef> SoftmaxOps() { return kSoftmaxOps; }
 
 }  // namespace lamina

@@ -160,7 +160,7 @@ class OnnxAttention {
       score += Bias(at, key, covered);
       report(kAfterMask, key);
     }
-    SoftmaxInPlace(weights);
+    SoftmaxOfVisibleKeys(weights);
     for (int64_t key = 0; key < scores_[3]; ++key) report(kAfterSoftmax, key);
   }
 

@@ -37,13 +37,18 @@ void InferFusedAttention(const Operation& op) {
   const Shape key = AttentionInputLayout(op, fused::kKey).shape;
   const Shape value = AttentionInputLayout(op, fused::kValue).shape;
   MergeDims(query[3], key[3], "the depth of queries and keys");
-  const int64_t keys = MergeDims(key[2], value[2], "the number of keys");
+  ReadZeroedRows(op);
   const Shape heads =
       Broadcast(Broadcast(SubShape(query, 0, 2), SubShape(key, 0, 2)), SubShape(value, 0, 2));
-  RequireBroadcastsTo(op, fused::kMask, {heads[0], heads[1], query[2], keys});
+  if (op.has_input(fused::kMask) && op.input(fused::kMask).rank() > 4) {
+    ThrowInvalid("the mask has more than four axes");
+  }
+  const Shape scores = Broadcast({heads[0], heads[1], query[2], key[2]},
+                                 AttentionInputLayout(op, fused::kMask).shape);
+  MergeDims(scores[3], value[2], "the number of keys");
   SetOutput(
       op, 0, DType::kFloat32,
-      Permuted({heads[0], heads[1], query[2], value[3]}, HeadPermutation(op, "y_perm").dims()));
+      Permuted({scores[0], scores[1], scores[2], value[3]}, HeadPermutation(op, "y_perm").dims()));
 }
 
 void RunFusedAttention(const Operation& op, Workspace workspace) {
@@ -53,15 +58,14 @@ void RunFusedAttention(const Operation& op, Workspace workspace) {
   const HeadLayout mask = AttentionInputLayout(op, fused::kMask);
   const HeadLayout result = AttentionOutputLayout(op);
   const double scale = op.attrs->Float("scale", 1);
-  const bool zero_masked_rows = op.attrs->Flag("zero_masked_rows");
-  const int64_t keys = key.shape[2];
+  const fused::ZeroedRows zeroed = ReadZeroedRows(op);
+  const int64_t keys = value.shape[2];
   const std::span<double> weights = workspace.Take<double>(keys);
 
   const auto attend = [&](int64_t image, int64_t head, int64_t row) {
     const auto read = [&](int input, const HeadLayout& layout, int64_t i, int64_t j) -> double {
       return op.input(input).as<float>()[layout.Index(image, head, i, j)];
     };
-    bool all_masked = true;
     for (int64_t k = 0; k < keys; ++k) {
       double score = 0;
       for (int64_t d = 0; d < key.shape[3]; ++d) {
@@ -73,14 +77,16 @@ void RunFusedAttention(const Operation& op, Workspace workspace) {
         score = static_cast<float>(score + read(fused::kMask, mask, row, k));
       }
       weights[k] = score;
-      all_masked = all_masked && score == -HUGE_VAL;
     }
-    SoftmaxInPlace(weights);
+    zeroed == fused::ZeroedRows::kNone ? SoftmaxInPlace(weights) : SoftmaxOfVisibleKeys(weights);
+    if (zeroed == fused::ZeroedRows::kEveryNan) {
+      std::replace_if(
+          weights.begin(), weights.end(), [](double p) { return std::isnan(p); }, 0.0);
+    }
     for (int64_t d = 0; d < value.shape[3]; ++d) {
       double sum = 0;
       for (int64_t k = 0; k < keys; ++k) sum += weights[k] * read(fused::kValue, value, k, d);
-      op.output(0).as<float>()[result.Index(image, head, row, d)] =
-          zero_masked_rows && all_masked ? 0 : static_cast<float>(sum);
+      op.output(0).as<float>()[result.Index(image, head, row, d)] = static_cast<float>(sum);
     }
   };
   for (int64_t image = 0; image < result.shape[0]; ++image) {
@@ -91,7 +97,7 @@ void RunFusedAttention(const Operation& op, Workspace workspace) {
 }
 
 int64_t FusedAttentionWorkspace(const Operation& op) {
-  return Workspace::BytesFor<double>(AttentionInputLayout(op, fused::kKey).shape[2]);
+  return Workspace::BytesFor<double>(AttentionInputLayout(op, fused::kValue).shape[2]);
 }
 
 double FusedAttentionFlops(const Operation& op) {
@@ -111,6 +117,14 @@ constexpr OpDef kFusedAttentionOps[] = {
 };
 
 }  // namespace
+
+fused::ZeroedRows ReadZeroedRows(const Operation& op) {
+  const int64_t code = op.attrs->Int("zero_masked_rows", 0);
+  if (code < 0 || code > static_cast<int64_t>(fused::ZeroedRows::kMasked)) {
+    ThrowInvalid("zero_masked_rows is {}, and must be from 0 to 2", code);
+  }
+  return static_cast<fused::ZeroedRows>(code);
+}
 
 HeadLayout AttentionInputLayout(const Operation& op, int input) {
   if (input == fused::kMask) {
