@@ -50,9 +50,10 @@ test-sanitizers: setup $(VENV)/installed
 	@scripts/install-packages.sh $(TEST_PACKAGES) $(CLANG_PACKAGES)
 	scripts/sanitize.sh
 
-fuzz: setup $(VENV)/installed
+fuzz: test-build
 	@scripts/install-packages.sh $(TEST_PACKAGES) $(CLANG_PACKAGES)
 	scripts/fuzz.sh --seconds $(FUZZ_SECONDS)
+	scripts/differential.sh $(FUZZ_SECONDS)
 
 agent-aarch64:
 	@scripts/agent-aarch64.sh

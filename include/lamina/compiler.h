@@ -48,7 +48,7 @@ struct BuildOptions {
   std::map<std::string, Shape> shapes;  // By input name. They are compiled in.
   int threads = 0;                      // To plan memory for. A module may use another count.
   std::optional<int64_t> memory_budget_bytes;  // For the arena. Missing it throws BudgetError.
-  Machine machine;  // Where it will run, which gives the default target, threads and GPU limits.
+  Machine machine;     // Where it will run, which gives the default target, threads and GPU limits.
   bool exact = false;  // Leaves out every optimisation that is not exact to rounding.
   // For weights, arena, inputs, outputs and all else. Missing it throws BudgetError.
   std::optional<int64_t> total_memory_bytes;
