@@ -71,6 +71,7 @@ measure memory "$zoo"
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 measure sweep
+measure forests
 measure scaling --lamina "$root/build/bin/lamina"
 cmake -S "$root" --preset test --log-level=WARNING >/dev/null
 cmake --build "$root/build" --target variant_times >&2

@@ -28,6 +28,9 @@ class Source {
   std::vector<PortInfo> inputs() const;
   // The file that it was opened from, and then those of its external data.
   std::vector<std::string> files() const;
+  // Those that have a default, which inputs() leaves out. It is compiled in like any weight, unless
+  // BuildOptions::shapes names the input.
+  std::vector<PortInfo> inputs_with_defaults() const;
 
   const Impl& impl() const { return *impl_; }
 

@@ -11,12 +11,22 @@
 
 namespace lamina {
 
+// Programs take and give only tensors. A sequence, map or optional has a port under its own name,
+// and further ports that describe it. These come after the model's own, which keep their positions.
+enum class PortRole : uint8_t {
+  kValues = 0,    // A tensor, a map's values, or all the values of a sequence in one vector.
+  kShapes = 1,    // "NAME:shapes": int64 [elements, rank], padded with -1 where ranks differ.
+  kKeys = 2,      // "NAME:keys": a map's key for each position on the last axis of its values.
+  kPresence = 3,  // "NAME:present": whether an optional holds anything. Setting NAME sets it.
+};
+
 // An input or output of a model.
 struct PortInfo {
   std::string name;
   DType dtype = DType::kUndefined;
   Shape shape;                         // -1 for a dimension that is known only at run time.
   std::vector<std::string> dim_names;  // By axis; empty where the model names none.
+  PortRole role = PortRole::kValues;
 };
 
 // A compiled and verified model. It is immutable, cheap to copy, and safe to share among threads.
@@ -37,6 +47,9 @@ class Program {
 
   const std::string& name() const;
   const std::vector<PortInfo>& inputs() const;
+  // The model's inputs whose defaults were compiled in, which inputs() leaves out. A module that is
+  // given a value for one compiles the model again. A program that was loaded has none.
+  const std::vector<PortInfo>& inputs_with_defaults() const;
   const std::vector<PortInfo>& outputs() const;
   std::string_view target() const;    // Such as "x86-64-v3".
   std::string_view device() const;    // "cpu" or "opencl".

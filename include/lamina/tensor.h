@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace lamina {
 
@@ -21,6 +22,7 @@ enum class DType : uint8_t {
   kInt16 = 5,
   kInt32 = 6,
   kInt64 = 7,
+  kString = 8,  // Use Tensor::FromStrings and strings(): the stored form is not for callers.
   kBool = 9,
   kFloat16 = 10,
   kFloat64 = 11,
@@ -81,6 +83,8 @@ class Tensor {
   // is held or, without an owner, for as long as the tensor is used.
   static Tensor Borrow(DType dtype, const Shape& shape, const void* data,
                        std::shared_ptr<const void> owner = nullptr);
+  // One string for each element, of at most 255 bytes. Models expect UTF-8.
+  static Tensor FromStrings(const Shape& shape, std::span<const std::string> strings);
 
   bool defined() const { return dtype_ != DType::kUndefined; }
   DType dtype() const { return dtype_; }
@@ -98,6 +102,9 @@ class Tensor {
   std::span<T> values() {
     return {static_cast<T*>(data_), CountOfSize(sizeof(T))};
   }
+
+  // Copies of the elements of a string tensor.
+  std::vector<std::string> strings() const;
 
   // The same elements under another shape with the same count.
   Tensor Reshaped(const Shape& shape) const;

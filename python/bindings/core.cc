@@ -39,7 +39,8 @@ nb::list DescribePorts(const std::vector<PortInfo>& ports) {
       }
     }
     const nb::object shape = port.shape.has_rank() ? nb::object(nb::tuple(dims)) : nb::none();
-    described.append(nb::make_tuple(DecodeText(port.name), DTypeName(port.dtype), shape));
+    described.append(nb::make_tuple(DecodeText(port.name), DTypeName(port.dtype), shape,
+                                    static_cast<int>(port.role)));
   }
   return described;
 }
@@ -124,6 +125,8 @@ void BindPrograms(nb::module_& core) {
            })
       .def("name", [](const Program& self) { return DecodeText(self.name()); })
       .def("inputs", [](const Program& self) { return DescribePorts(self.inputs()); })
+      .def("inputs_with_defaults",
+           [](const Program& self) { return DescribePorts(self.inputs_with_defaults()); })
       .def("outputs", [](const Program& self) { return DescribePorts(self.outputs()); })
       .def("target", &Program::target)
       .def("device", &Program::device)
@@ -186,12 +189,10 @@ void BindRunning(nb::class_<NotedModule>& module) {
       .def("take_notes", &NotedModule::TakeNotes)
       .def("set_timeout", [](NotedModule& self,
                              double seconds) { self.module.control().timeout_seconds = seconds; })
-      .def("set_input",
-           [](NotedModule& self, std::string_view name, const InputArray& value) {
-             self.module.SetInput(name, TensorOfArray(value));
-           })
+      .def("set_input", [](NotedModule& self, std::string_view name,
+                           nb::handle value) { self.module.SetInput(name, TensorOfArray(value)); })
       .def("set_input_sequence",
-           [](NotedModule& self, std::string_view name, const InputArray& slices) {
+           [](NotedModule& self, std::string_view name, nb::handle slices) {
              self.module.SetInputSequence(name, TensorOfArray(slices));
            })
       .def("carry", [](NotedModule& self, std::string_view output,

@@ -10,6 +10,7 @@ namespace lamina::python {
 namespace {
 
 using nb::dlpack::dtype_code;
+using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 struct ArrayType {
   DType dtype;
@@ -57,6 +58,26 @@ void TranslateError(const std::exception_ptr& thrown, void*) {
   }
 }
 
+Tensor TensorOfStrings(nb::handle array) {
+  Shape shape;
+  for (const nb::handle dim : array.attr("shape")) shape.push_back(nb::cast<int64_t>(dim));
+  std::vector<std::string> strings;
+  for (const nb::handle item : array.attr("flat")) {
+    const auto bytes = nb::cast<nb::bytes>(nb::isinstance<nb::str>(item) ? item.attr("encode")()
+                                                                         : nb::borrow(item));
+    strings.emplace_back(bytes.c_str(), bytes.size());
+  }
+  return Tensor::FromStrings(shape, strings);
+}
+
+nb::object ArrayOfStrings(const Tensor& tensor) {
+  nb::list strings;
+  for (const std::string& text : tensor.strings()) strings.append(DecodeText(text));
+  nb::list dims;
+  for (const int64_t dim : tensor.shape()) dims.append(dim);
+  return nb::module_::import_("numpy").attr("array")(strings, "O").attr("reshape")(dims);
+}
+
 }  // namespace
 
 void ConnectToInterpreter() {
@@ -72,7 +93,9 @@ bool SignalHandlerRaised() {
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }
 
-Tensor TensorOfArray(const InputArray& array) {
+Tensor TensorOfArray(nb::handle value) {
+  InputArray array;
+  if (!nb::try_cast(value, array)) return TensorOfStrings(value);
   const Shape shape(std::span(array.shape_ptr(), array.ndim()));
   for (const ArrayType& type : kArrayTypes) {
     if (array.dtype() != type.dlpack()) continue;
@@ -82,7 +105,8 @@ Tensor TensorOfArray(const InputArray& array) {
   throw Error(ErrorKind::kUnsupported, "the array's element type is not supported");
 }
 
-OutputArray ArrayOfTensor(const Tensor& tensor) {
+nb::object ArrayOfTensor(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) return ArrayOfStrings(tensor);
   nb::dlpack::dtype dtype;
   for (const ArrayType& type : kArrayTypes) {
     if (type.dtype == tensor.dtype()) dtype = type.dlpack();
@@ -90,7 +114,8 @@ OutputArray ArrayOfTensor(const Tensor& tensor) {
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   auto* held = new Tensor(tensor);
   const nb::capsule owner(held, [](void* kept) noexcept { delete static_cast<Tensor*>(kept); });
-  return {held->data(), shape.size(), shape.data(), owner, nullptr, dtype};
+  return nb::cast(
+      nb::ndarray<nb::numpy>(held->data(), shape.size(), shape.data(), owner, nullptr, dtype));
 }
 
 std::string StringOfBytes(const nb::bytes& bytes) {

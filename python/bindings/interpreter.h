@@ -38,12 +38,9 @@ auto WithoutGil(const Work& work) {
   }
 }
 
-using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-using OutputArray = nb::ndarray<nb::numpy>;
-
-// Both share the elements, and keep their argument alive.
-Tensor TensorOfArray(const InputArray& array);
-OutputArray ArrayOfTensor(const Tensor& tensor);
+// Both share numbers, and keep their argument alive. Strings are copied, and are objects to NumPy.
+Tensor TensorOfArray(nb::handle value);
+nb::object ArrayOfTensor(const Tensor& tensor);
 
 // Names come from models, which may hold any bytes.
 nb::str DecodeText(std::string_view text);

@@ -1,13 +1,23 @@
 """Turning what callers pass into arrays that Lamina can read in place."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamina.errors import InvalidError
-from lamina.library import TensorInfo
+
+
+class TensorInfo(NamedTuple):
+    """An input or output. A dimension known only at run time is its name, or None without one.
+
+    The shape is None when even the rank is unknown.
+    """
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
 
 
 class PortIndex(dict[str | int, int]):
@@ -35,8 +45,19 @@ def _convert_literal(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
     return array.astype(port.dtype)
 
 
+def _as_strings(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
+    array = np.array(value, object)
+    for element in array.flat:
+        if not isinstance(element, str | bytes):
+            kind = type(element).__name__
+            raise InvalidError(f"the input '{port.name}' must hold strings, not {kind}")
+    return array
+
+
 def as_input_array(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
     """The value itself where it is dense, aligned and in native byte order; otherwise a copy."""
+    if port.dtype.kind == "O":
+        return _as_strings(value, port)
     array = np.asarray(value)
     if array.dtype != port.dtype:
         if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamina import _core, _options, nd
 from lamina._arrays import PortIndex, as_input_array
+from lamina._ports import Port, group_ports
 from lamina._turns import Turns
 from lamina.device import Device, _main_device, cpu
 from lamina.errors import InvalidError, Note
@@ -94,6 +95,10 @@ class Executor:
         self._executor_name = options.get("executor") or self._executor_name
         self._inputs = PortIndex(self.lib.inputs, "input")
         self._outputs = PortIndex(self.lib.outputs, "output")
+        program = self.lib._program
+        self._input_ports = group_ports(program.inputs())
+        self._output_ports = group_ports(program.outputs())
+        self._defaults = {p.info.name: p for p in group_ports(program.inputs_with_defaults())}
         self._lock = Turns()
         self._module = _core.Module(
             self.lib._program,
@@ -120,18 +125,19 @@ class Executor:
         ports = self.lib.inputs
         return {p.name: p.shape for p in ports}, {p.name: p.dtype.name for p in ports}
 
-    def set_input(
-        self, key: str | int | None = None, value: ArrayLike | None = None, /, **inputs: ArrayLike
-    ) -> None:
+    def set_input(self, key: str | int | None = None, value: Any = None, /, **inputs: Any) -> None:
         """Set an input by name or index, or several by keyword.
 
         A dense array of the input's type is not copied: every later run reads it in place.
+        A sequence is a list of arrays, a map a dict, and an empty optional None. The first value
+        for an input whose default was compiled in has the model compiled again.
         """
         spelled_out = self._take_keywords(("key", "value"), inputs)
         key, value = spelled_out.get("key", key), spelled_out.get("value", value)
-        if (key is None) != (value is None):
+        empties = value is None and key in self._inputs and self._input_port(key).is_optional
+        if (key is None) != (value is None) and not empties:
             raise TypeError("set_input takes a name and a value, or keywords")
-        named: dict[Any, ArrayLike] = inputs if value is None else {key: value, **inputs}
+        named: dict[Any, ArrayLike] = inputs if key is None else {key: value, **inputs}
         self._call(lambda: None, named)
 
     def set_input_sequence(self, key: str | int, slices: ArrayLike) -> None:
@@ -139,20 +145,21 @@ class Executor:
 
         After the last, the sequence and any carried state start again.
         """
-        port = self.lib.inputs[self._inputs[key]]
+        port = self._input_port(key).info
         self._call(lambda: self._module.set_input_sequence(port.name, as_input_array(slices, port)))
 
     def carry(self, output: str, input: str) -> None:
         """Feed each run's `output` to the next run's `input`, which starts as zeros unless set."""
         self._call(lambda: self._module.carry(output, input))
 
-    def get_output(self, key: str | int, out: NDArray[Any] | None = None) -> nd.NDArray:
+    def get_output(self, key: str | int, out: NDArray[Any] | None = None) -> Any:
         """An output of the last run, by index or name, in a new array or else in `out`.
 
-        Later runs leave the array alone.
+        Later runs leave the array alone. A sequence is a list of arrays, ZipMap's result a list of
+        dicts, and an empty optional None.
         """
         with self._lock:
-            return nd.as_result(self._module.get_output(self._outputs[key]), out)
+            return self._output_ports[self._outputs[key]].result(self._module, out)
 
     @overload
     def benchmark(
@@ -283,6 +290,9 @@ class Executor:
         """
         return {n: keywords.pop(n) for n in names if n in keywords and n not in self._inputs}
 
+    def _input_port(self, key: Any) -> Port:
+        return self._defaults.get(key) or self._input_ports[self._inputs[key]]
+
     def _check_device(self, device: Device) -> None:
         if device != self.device:
             raise InvalidError(f"the module is on {self.device}, not {device}")
@@ -322,8 +332,7 @@ class Executor:
         return self._all_outputs()
 
     def _all_outputs(self) -> _Outputs:
-        count = len(self.lib.outputs)
-        return _Outputs(nd.as_result(self._module.get_output(index)) for index in range(count))
+        return _Outputs(port.result(self._module) for port in self._output_ports)
 
     def _call(
         self, work: Callable[[], _Result], inputs: Mapping[Any, ArrayLike] | None = None
@@ -332,8 +341,8 @@ class Executor:
         with self._lock:
             self._module.set_timeout(self.timeout or 0.0)
             for key, value in (inputs or {}).items():
-                port = self.lib.inputs[self._inputs[key]]
-                self._module.set_input(port.name, as_input_array(value, port))
+                for name, array in self._input_port(key).arrays(value):
+                    self._module.set_input(name, array)
             result = work()
             notes = self._module.take_notes()
         for note in notes:

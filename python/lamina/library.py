@@ -17,10 +17,10 @@ from typing import (
 )
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from lamina import _core
+from lamina._arrays import TensorInfo as TensorInfo
 from lamina._options import BuildArguments, takes_options
+from lamina._ports import group_ports
 from lamina.device import Device, _main_device
 from lamina.errors import InvalidError, Note
 from lamina.report import Report
@@ -62,17 +62,6 @@ class _AliasedDict(dict[str, _Value]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
-
-
-class TensorInfo(NamedTuple):
-    """An input or output. A dimension known only at run time is its name, or None without one.
-
-    The shape is None when even the rank is unknown.
-    """
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | str | None, ...] | None
 
 
 @dataclass(frozen=True)
@@ -127,11 +116,11 @@ class Library:
 
     @cached_property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(TensorInfo(n, np.dtype(t), shape) for n, t, shape in self._program.inputs())
+        return tuple(port.info for port in group_ports(self._program.inputs()))
 
     @cached_property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(TensorInfo(n, np.dtype(t), shape) for n, t, shape in self._program.outputs())
+        return tuple(port.info for port in group_ports(self._program.outputs()))
 
     @cached_property
     def function_metadata(self) -> dict[str, FunctionInfo]:

@@ -68,14 +68,23 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
     return CompileSource(source, changed);
   };
   std::unique_ptr<Model> model = source.impl().TakeGraph();
-  InputHints hints{model->image_size, options.asked.assumed_shapes};
+  InputHints hints{model->image_size, options.asked.assumed_shapes, model->inputs_with_defaults};
   std::erase_if(hints.assumed_shapes,
                 [&](const auto& entry) { return options.asked.shapes.contains(entry.first); });
+  hints.build_with_input = [source, options](const std::string& name) {
+    CompileOptions changed = options;
+    changed.fed_defaults.push_back(name);
+    return CompileSource(source, changed);
+  };
   const SourceFiles& files = source.impl().files;
   std::optional<Program> program;
   files.WhileUnchanged([&] {
     ProgramDef def = Compile(std::move(model), options);
     if (!options.packed_sizes_only) files.Detach(def);
+    for (const Port& input : def.inputs) {
+      std::erase_if(hints.inputs_with_defaults,
+                    [&](const PortInfo& port) { return port.name == input.name; });
+    }
     program = MakeProgram(std::move(def), build_twin, std::move(hints));
   });
   PollStop();  // A pass may have taken the error for one of the model's.

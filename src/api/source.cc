@@ -27,13 +27,18 @@ std::unique_ptr<Model> Source::Impl::TakeGraph() const {
   return std::exchange(was_built, true) ? graph->Clone() : std::move(graph);
 }
 
+const Model& Source::Impl::SurveyedGraph() const {
+  if (!graph) graph = ImportSource(*this, &unsupported);
+  return *graph;
+}
+
 InspectReport Source::Impl::Survey() const {
   const std::lock_guard lock(mutex);
-  if (!graph) graph = ImportSource(*this, &unsupported);
-  const Model& model = *graph;
+  const Model& model = SurveyedGraph();
   InspectReport report{.model = model.name};
   for (const Value* input : model.main.inputs) {
     report.inputs.push_back(DescribePort(input->name, input->dtype, input->shape, model.symbols));
+    report.inputs.back().role = model.RoleOf(input->name);
   }
   for (const std::string& name : model.output_names) {
     report.outputs.push_back({name, DType::kUndefined, Shape::UnknownRank()});
@@ -79,6 +84,12 @@ bool Source::is_compiled() const { return impl_->program.has_value(); }
 
 std::vector<PortInfo> Source::inputs() const {
   return impl_->program ? impl_->program->inputs() : impl_->Survey().inputs;
+}
+
+std::vector<PortInfo> Source::inputs_with_defaults() const {
+  if (impl_->program) return {};
+  const std::lock_guard lock(impl_->mutex);
+  return impl_->SurveyedGraph().inputs_with_defaults;
 }
 
 }  // namespace lamina

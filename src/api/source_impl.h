@@ -15,6 +15,7 @@ struct Source::Impl {
   std::unique_ptr<Model> TakeGraph() const;
   // The graph's name, ports and unsupported operators, which need no compiling.
   InspectReport Survey() const;
+  const Model& SurveyedGraph() const;  // Hold `mutex` while it is in use.
 
   std::string path;  // Empty for bytes.
   SharedBytes file;

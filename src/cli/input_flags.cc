@@ -22,7 +22,7 @@ struct Assignment {
 // Names and paths may both hold '=', so the longest name that fits decides where the value starts.
 // A model with one input needs no name.
 Assignment SplitAssignment(std::string_view option, const std::string& text,
-                           const std::vector<PortInfo>& inputs) {
+                           const std::vector<PortInfo>& inputs, bool is_stored) {
   const PortInfo* longest = nullptr;
   for (const PortInfo& input : inputs) {
     if (!text.starts_with(input.name + "=")) continue;
@@ -36,11 +36,12 @@ Assignment SplitAssignment(std::string_view option, const std::string& text,
   if (is_nameless && !inputs.empty()) {
     ThrowInvalid("{0} {1} needs the input's name, as in {0} {2}={1}", option, text, inputs[0].name);
   }
-  return {inputs[FindPort(inputs, text.substr(0, equals), "input")], text.substr(equals + 1)};
+  return {inputs[FindInput(inputs, text.substr(0, equals), is_stored)], text.substr(equals + 1)};
 }
 
 // The scalar that `text` spells in the input's type, or nothing if it is no number.
 std::optional<Tensor> ScalarFor(const PortInfo& input, std::string_view text) {
+  if (input.dtype == DType::kString) return std::nullopt;
   if (text == "true" || text == "True") text = "1";
   if (text == "false" || text == "False") text = "0";
   const std::optional<double> real = ParseReal(text);
@@ -71,6 +72,17 @@ Tensor ReadInputValue(const Assignment& given, const Shape& shape) {
   return filled;
 }
 
+bool IsNamedIn(const Arguments& arguments, const std::string& input) {
+  for (const std::string_view option : {"--shape", "--input", "--input-sequence", "--carry"}) {
+    for (const std::string& text : arguments.All(option)) {
+      if (option == "--carry" ? text.ends_with("=" + input) : text.starts_with(input + "=")) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 void CheckGivenShape(const PortInfo& input, const Shape& shape, std::string_view option) {
   if (MayBeEqual(input.shape, shape)) return;
   ThrowInvalid("input '{}' has the shape {}, but {} gives it {}", input.name, DeclaredShape(input),
@@ -79,18 +91,27 @@ void CheckGivenShape(const PortInfo& input, const Shape& shape, std::string_view
 
 }  // namespace
 
-InputFlags::InputFlags(const Invocation& invocation, const std::vector<PortInfo>& inputs) {
+InputFlags::InputFlags(const Invocation& invocation, const Source& source)
+    : is_stored_(source.is_compiled()) {
   const Arguments& arguments = invocation.arguments;
+  std::vector<PortInfo> inputs = source.inputs();
+  std::vector<PortInfo> defaults = source.inputs_with_defaults();
+  std::erase_if(defaults, [&](const PortInfo& input) { return !IsNamedIn(arguments, input.name); });
+  inputs.insert(inputs.end(), defaults.begin(), defaults.end());
   for (const std::string& text : arguments.All("--shape")) ReadShape(text, inputs);
   for (const std::string_view option : {"--input", "--input-sequence"}) {
     for (const std::string& text : arguments.All(option)) ReadData(option, text, inputs);
   }
   for (const std::string& text : arguments.All("--carry")) ReadCarry(text, inputs);
   InferOtherShapes(inputs, invocation.console);
+  for (const PortInfo& input : defaults) {
+    const Shape& shape = shapes_.contains(input.name) ? shapes_[input.name] : input.shape;
+    if (shape.is_static()) shapes_of_defaults_[input.name] = shape;
+  }
 }
 
 void InputFlags::ReadShape(const std::string& text, const std::vector<PortInfo>& inputs) {
-  const Assignment given = SplitAssignment("--shape", text, inputs);
+  const Assignment given = SplitAssignment("--shape", text, inputs, is_stored_);
   const std::optional<Shape> shape = ParseShape(given.value);
   if (!shape) {
     ThrowInvalid("--shape {}: '{}' is not a shape such as 1x3x224x224", text, given.value);
@@ -103,7 +124,7 @@ void InputFlags::ReadShape(const std::string& text, const std::vector<PortInfo>&
 
 void InputFlags::ReadData(std::string_view option, const std::string& text,
                           const std::vector<PortInfo>& inputs) {
-  const Assignment given = SplitAssignment(option, text, inputs);
+  const Assignment given = SplitAssignment(option, text, inputs, is_stored_);
   const std::string& name = given.input.name;
   if (data_.contains(name)) ThrowInvalid("input '{}' is given twice", name);
   PortInfo expected = given.input;

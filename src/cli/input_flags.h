@@ -3,18 +3,20 @@
 #include <map>
 
 #include "cli/commands.h"
-#include "lamina/runtime.h"
+#include "lamina/compiler.h"
 
 namespace lamina::cli {
 
 // What --shape, --input, --input-sequence and --carry say about a model's inputs.
 class InputFlags {
  public:
-  // Reads the files. `inputs` are as the model declares them.
-  InputFlags(const Invocation& invocation, const std::vector<PortInfo>& inputs);
+  // Reads the files.
+  InputFlags(const Invocation& invocation, const Source& source);
 
   // For each input whose shape is open in the model and follows from the options.
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
+  // For the inputs with defaults that the options name. Building with these keeps them as inputs.
+  const std::map<std::string, Shape>& shapes_of_defaults() const { return shapes_of_defaults_; }
 
   bool leaves_shapes_open() const { return leaves_shapes_open_; }
 
@@ -36,7 +38,9 @@ class InputFlags {
   void ReadCarry(const std::string& text, const std::vector<PortInfo>& inputs);
   void InferOtherShapes(const std::vector<PortInfo>& inputs, Console& console);
 
+  bool is_stored_;
   std::map<std::string, Shape> shapes_;
+  std::map<std::string, Shape> shapes_of_defaults_;
   std::map<std::string, Data> data_;
   std::map<std::string, std::string> carries_;  // The output, by input.
   bool leaves_shapes_open_ = false;

@@ -29,10 +29,12 @@ ModuleOptions ReadModuleOptions(const Invocation& invocation) {
 ModelJob::ModelJob(const Invocation& invocation)
     : console_(invocation.console),
       source_(Source::Open(invocation.arguments.Text("MODEL"))),
-      inputs_(invocation, source_.inputs()),
+      inputs_(invocation, source_),
       module_options_(ReadModuleOptions(invocation)),
       build_options_(ReadFlags<BuildOptions>(invocation.arguments)) {
   if (build_options_.executor != "vm") build_options_.shapes = inputs_.shapes();
+  for (const auto& [name, shape] : inputs_.shapes_of_defaults())
+    build_options_.shapes[name] = shape;
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());
   }

@@ -31,9 +31,14 @@ bool HasControlFlow(Model& model) {
 void Normalize(Model& model, const CompileOptions& options) {
   const SimplifyOptions simplify{.keep_dequantized_weights = options.fuse,
                                  .keep_aliases = !options.fuse};
+  for (const auto& [name, shape] : options.shapes) KeepAsInput(model, name);
+  for (const std::string& name : options.fed_defaults) KeepAsInput(model, name);
   BindInputShapes(model, options.shapes);
   RemoveDeadNodes(model, "dead");
+  const bool uses_containers = UsesContainers(model);
+  if (uses_containers) InlineCalls(model);
   Simplify(model, simplify);
+  if (uses_containers && LowerContainers(model)) Simplify(model, simplify);
   // Calls are kept where the VM runs anyway, so that its profile can be read by function.
   const bool keep_calls = options.executor == ExecutorKind::kVm || HasControlFlow(model);
   if (!keep_calls && InlineCalls(model)) Simplify(model, simplify);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compiler/cost/measured_times.h"
 #include "lamina/compiler.h"
@@ -35,6 +36,8 @@ struct CompileOptions {
   // Unset: the graph executor if the model turns out static, else the VM.
   std::optional<ExecutorKind> executor;
   std::map<std::string, Shape> shapes;  // By input name. They are compiled in.
+  // Inputs with defaults that are to remain inputs, besides those that `shapes` names.
+  std::vector<std::string> fed_defaults;
   int threads = 1;
   std::optional<int64_t> memory_budget_bytes;  // For the arena.
   std::optional<int64_t> total_memory_bytes;

@@ -1,6 +1,7 @@
 #include "compiler/lower.h"
 
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -48,10 +49,13 @@ class Lowering {
     const std::vector<int64_t> limits = InputIndexLimits(model_.main);
     for (size_t index = 0; index < limits.size(); ++index) {
       const Value* input = model_.main.inputs[index];
-      program_.inputs.push_back({input->name, IdOf(input), limits[index]});
+      program_.inputs.push_back({input->name, IdOf(input), limits[index],
+                                 model_.RoleOf(input->name), IdOfDefault(*input)});
     }
     for (size_t index = 0; index < model_.main.outputs().size(); ++index) {
-      program_.outputs.push_back({model_.output_names[index], IdOf(model_.main.outputs()[index])});
+      const std::string& name = model_.output_names[index];
+      program_.outputs.push_back(
+          {name, IdOf(model_.main.outputs()[index]), 0, model_.RoleOf(name)});
     }
     return std::move(program_);
   }
@@ -81,6 +85,16 @@ class Lowering {
                      constant};
     }
     return place->second;
+  }
+
+  // An input that was compiled for another shape than its default's has to be set.
+  TensorId IdOfDefault(const Value& input) {
+    const Tensor& value = input.default_value;
+    if (!value.defined() || !MayBeEqual(value.shape(), input.shape)) return kNoTensor;
+    Value& constant = defaults_.emplace_back();
+    constant.name = input.name + ":default";
+    constant.SetConstant(value);
+    return IdOf(&constant);
   }
 
   std::vector<TensorId> IdsOf(std::span<const Value* const> values) {
@@ -172,6 +186,7 @@ class Lowering {
 
   const Model& model_;
   ProgramDef program_;
+  std::deque<Value> defaults_;
   std::unordered_map<const Value*, TensorId> ids_;
   std::unordered_set<std::string> function_names_;
   std::unordered_map<std::string, int> name_repeats_;

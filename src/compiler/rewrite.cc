@@ -4,17 +4,6 @@
 #include <numeric>
 
 namespace lamina {
-namespace {
-
-// For a new node that does part of another's work.
-Provenance PartOf(const Node& node, std::string name) {
-  const Provenance& whole = node.provenance;
-  return {.name = std::move(name),
-          .shared_layers = whole.layers.empty() ? whole.shared_layers : whole.layers,
-          .cause = whole.cause};
-}
-
-}  // namespace
 
 Node* ProducerIf(const Value* value, std::string_view op) {
   Node* producer = value != nullptr ? value->producer() : nullptr;
@@ -48,6 +37,7 @@ std::optional<double> ScalarOf(const Value* value) {
   if (value == nullptr || !value->is_constant() || value->shape.element_count() != 1) {
     return std::nullopt;
   }
+  if (value->dtype == DType::kString) return std::nullopt;
   return value->view().DoubleAt(0);
 }
 

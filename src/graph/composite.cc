@@ -17,26 +17,29 @@ void WriteInto(Value* result, Value* output) {
 }  // namespace
 
 std::vector<Node*> Expansion::Expand(Model& model, Node& node) {
-  Expansion expansion(model, node);
-  expansion.CheckSignature();
+  CheckSignature(*node.composite, node);
+  Expansion expansion(model, node, kInferNow);
   node.composite->expand(expansion);
-
-  const std::vector<Value*> outputs = node.outputs();
-  for (int index = 0; index < std::ssize(outputs); ++index) {
+  for (int index = 0; index < std::ssize(node.outputs()); ++index) {
     if (expansion.Wants(index) && !expansion.results_.contains(index)) {
       ThrowUnsupported("output {} is not supported", index);
     }
   }
-  for (const auto& [index, result] : expansion.results_) WriteInto(result, outputs[index]);
-  Node* main = expansion.main_ != nullptr ? expansion.main_ : expansion.nodes_.back();
-  main->provenance = node.provenance;
-  node.graph().Remove(&node);
-  return std::move(expansion.nodes_);
+  return expansion.Finish();
+}
+
+std::vector<Node*> Expansion::Finish() {
+  for (const auto& [index, result] : results_) WriteInto(result, node_.output(index));
+  if (!nodes_.empty()) {
+    (main_ != nullptr ? main_ : nodes_.back())->provenance = node_.provenance;
+    node_.provenance.layers.clear();
+  }
+  model_.Drop(&node_, "folded");
+  return std::move(nodes_);
 }
 
 // By the rules for any operator, with a shape rule that accepts everything.
-void Expansion::CheckSignature() {
-  const Composite& composite = *node_.composite;
+void CheckSignature(const Composite& composite, const Node& node) {
   const OpDef signature{.name = composite.name,
                         .inputs = composite.inputs,
                         .outputs = composite.outputs,
@@ -44,7 +47,8 @@ void Expansion::CheckSignature() {
                         .infer = [](const Operation& op) {
                           for (TensorView& output : op.outputs) output.dtype = DType::kFloat32;
                         }};
-  Operation op = operation();
+  NodeOperands operands(node);
+  Operation op = operands.operation();
   op.def = &signature;
   InferOutputs(op);
 }
@@ -76,23 +80,32 @@ Value* Expansion::Add(std::string_view op, const std::vector<Value*>& inputs,
 
 std::vector<Value*> Expansion::AddWithOutputs(int count, std::string_view op,
                                               std::vector<Value*> inputs, Attributes attributes) {
+  return AddNode(count, op, std::move(inputs), std::move(attributes)).outputs();
+}
+
+Node& Expansion::AddNode(int output_count, std::string_view op, std::vector<Value*> inputs,
+                         Attributes attributes) {
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   const std::string name = NameFor(op);
   std::vector<Value*> outputs;
-  outputs.reserve(count);
-  for (int index = 0; index < count; ++index) {
+  outputs.reserve(output_count);
+  for (int index = 0; index < output_count; ++index) {
     outputs.push_back(model_.NewValue(index == 0 ? name : fmt::format("{}:{}", name, index)));
   }
   Node* node = node_.graph().Insert(&node_, op, inputs, outputs, std::move(attributes));
-  node->provenance = {.name = name, .shared_layers = node_.provenance.layers};
+  node->provenance = PartOf(node_, name);
   nodes_.push_back(node);
-  InferNode(*node);
-  return outputs;
+  if (inference_ == kInferNow) InferNode(*node);
+  return *node;
 }
 
 Value* Expansion::Main(Value* value) {
   main_ = value->producer();
   return value;
+}
+
+Value* Expansion::Constant(std::string_view role, Tensor tensor) {
+  return model_.NewConstant(NameFor(role), std::move(tensor));
 }
 
 Value* Expansion::Ints(const std::vector<int64_t>& values) {

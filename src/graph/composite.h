@@ -22,11 +22,20 @@ struct Composite {
   void (*expand)(Expansion& expansion) = nullptr;
 };
 
+// Checks the node's numbers of operands, and the names of its attributes.
+void CheckSignature(const Composite& composite, const Node& node);
+
 // Writes the nodes that replace a composite one. Their operators are of the newest opset.
 class Expansion {
  public:
   // Replaces `node`, and returns the new nodes in order.
   static std::vector<Node*> Expand(Model& model, Node& node);
+
+  // The same in steps, for a pass. With kInferLater it leaves the new nodes' outputs untyped.
+  enum Inference { kInferNow, kInferLater };
+  Expansion(Model& model, Node& node, Inference inference)
+      : model_(model), node_(node), operands_(node), inference_(inference) {}
+  std::vector<Node*> Finish();
 
   const Attributes& attrs() const { return node_.attrs; }
   Value* input(int index) const { return node_.input(index); }  // Null if it is omitted.
@@ -40,9 +49,12 @@ class Expansion {
   Value* Add(std::string_view op, const std::vector<Value*>& inputs, Attributes attributes = {});
   std::vector<Value*> AddWithOutputs(int count, std::string_view op, std::vector<Value*> inputs,
                                      Attributes attributes = {});
+  Node& AddNode(int output_count, std::string_view op, std::vector<Value*> inputs,
+                Attributes attributes = {});
   // The producer of `value` does the main work: its row takes the layer's name. Returns `value`.
   Value* Main(Value* value);
 
+  Value* Constant(std::string_view role, Tensor tensor);
   Value* Ints(const std::vector<int64_t>& values);
   Value* Scalar(DType dtype, double value);
   // The sizes of the axes from `begin` up to `end`, as a vector. Negative axes count from the end.
@@ -58,14 +70,12 @@ class Expansion {
   void SetOutput(int output, Value* value);
 
  private:
-  Expansion(Model& model, Node& node) : model_(model), node_(node), operands_(node) {}
-
-  void CheckSignature();
   std::string NameFor(std::string_view role);
 
   Model& model_;
   Node& node_;
   NodeOperands operands_;
+  Inference inference_;
   std::vector<Node*> nodes_;
   Node* main_ = nullptr;
   std::map<int, Value*> results_;

@@ -199,6 +199,18 @@ std::vector<Value*> CapturedValues(const Node& node) {
   return captures;
 }
 
+Provenance PartOf(const Node& node, std::string name) {
+  const Provenance& whole = node.provenance;
+  return {.name = std::move(name),
+          .shared_layers = whole.layers.empty() ? whole.shared_layers : whole.layers,
+          .cause = whole.cause};
+}
+
+void RequirePlainTensor(const Value& value) {
+  if (value.container.is_plain()) return;
+  ThrowInvalid("'{}' must be a tensor, not a sequence, map or optional", value.name);
+}
+
 std::string Describe(const Node& node) {
   return fmt::format("node '{}' ({})", node.provenance.name, node.op);
 }
@@ -216,6 +228,9 @@ void InferNode(Node& node) {
   const Operation op = operands.operation();
   try {
     if (node.def == nullptr) ThrowUnsupported("the operator is not supported");
+    for (const Value* input : node.inputs()) {
+      if (input != nullptr) RequirePlainTensor(*input);
+    }
     InferOutputs(op);
   } catch (const Error& error) {
     RethrowWithContext(error, Describe(node));

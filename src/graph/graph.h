@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "base/numerics.h"
 #include "base/placement.h"
 #include "base/provenance.h"
+#include "lamina/program.h"
 #include "ops/op.h"
 
 namespace lamina {
@@ -30,6 +32,18 @@ struct Use {
   int input = 0;
 };
 
+// What holds a value's tensors, until LowerContainers leaves only plain ones.
+struct Container {
+  enum Kind : uint8_t { kTensor, kSequence, kMap };
+
+  Kind kind = kTensor;
+  bool is_optional = false;
+  bool is_always_empty = false;  // Its type and shape then say nothing.
+
+  bool is_plain() const { return kind == kTensor && !is_optional; }
+  bool operator==(const Container&) const = default;
+};
+
 // The Facts of a value, a node and a model are their plain data, which Model::Clone copies whole.
 struct ValueFacts {
   std::string name;
@@ -40,6 +54,9 @@ struct ValueFacts {
   DeviceKind device = DeviceKind::kCpu;
   std::optional<Quantization> quantization;
   Tensor constant;  // Defined for a weight or a folded result, which has no producer.
+  Container container;
+  bool is_input_default = false;  // A weight that is also one of the model's inputs.
+  Tensor default_value;           // Of such an input, if it is kept as one.
 };
 
 // A tensor. A subgraph may use the values of the graphs around it directly.
@@ -156,6 +173,12 @@ struct ModelFacts {
   std::vector<int64_t> image_size;  // If the metadata gives it: a height and a width.
   std::vector<DeclinedRewrite> declined;
   bool exact = false;  // Passes must leave out whatever is not exact to rounding.
+  std::vector<PortInfo> inputs_with_defaults;  // As the source declares them.
+  std::map<std::string, PortRole> port_roles;  // Of those that describe a container, by name.
+
+  PortRole RoleOf(const std::string& port) const {
+    return port_roles.contains(port) ? port_roles.at(port) : PortRole::kValues;
+  }
 };
 
 // A whole model. It owns the values of all its graphs, and is held by pointer since nodes refer
@@ -210,6 +233,12 @@ class NodeOperands {
   std::vector<TensorView> outputs_;
   InputSet constants_;
 };
+
+// For a new node that does part of another's work.
+Provenance PartOf(const Node& node, std::string name);
+
+// Throws if the value is a sequence, map or optional.
+void RequirePlainTensor(const Value& value);
 
 // "node 'ID' (Conv)", to begin a message with.
 std::string Describe(const Node& node);

@@ -54,7 +54,7 @@ std::vector<const Variant*> Registry::Applicable(const Operation& op, DeviceKind
   std::vector<const Variant*> applicable;
   for (auto [entry, end] = variants_by_op_.equal_range(op.def->name); entry != end; ++entry) {
     const Variant* variant = entry->second;
-    if (!variant->retired && variant->device == device && variant->applies(op)) {
+    if (!variant->retired && variant->device == device && CanCompute(*variant, op)) {
       applicable.push_back(variant);
     }
   }

@@ -40,6 +40,13 @@ std::optional<int64_t> KernelSetup::Parameter(const TunableParameter& parameter)
 
 const Variant& ReferenceVariant() { return kReference; }
 
+bool CanCompute(const Variant& variant, const Operation& op) {
+  const auto is_string = [](const TensorView& tensor) { return tensor.dtype == DType::kString; };
+  const bool has_strings = std::any_of(op.inputs.begin(), op.inputs.end(), is_string) ||
+                           std::any_of(op.outputs.begin(), op.outputs.end(), is_string);
+  return (!has_strings || &variant == &kReference) && variant.applies(op);
+}
+
 void CheckParameters(const Variant& variant, const KernelParameters& parameters) {
   for (const auto& entry : parameters) {
     const auto allows = [&](const TunableParameter& parameter) {

@@ -118,6 +118,9 @@ struct KernelChoice {
 
 const Variant& ReferenceVariant();  // Its id is "reference".
 
+// Variant::applies, which no tuned variant is asked about strings.
+bool CanCompute(const Variant& variant, const Operation& op);
+
 // Throws unless the variant has each of these parameters, and allows its value.
 void CheckParameters(const Variant& variant, const KernelParameters& parameters);
 

@@ -102,8 +102,10 @@ void CopyStrided(const Shape& shape, int64_t element_size, const void* from,
       CopySpaced<2>(run, source, target);
     } else if (element_size == 4) {
       CopySpaced<4>(run, source, target);
-    } else {
+    } else if (element_size == 8) {
       CopySpaced<8>(run, source, target);
+    } else {
+      CopySpaced<sizeof(StringElement)>(run, source, target);
     }
   });
 }

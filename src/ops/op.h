@@ -128,6 +128,9 @@ struct OpDef {
   int64_t (*workspace_bytes)(const Operation& op) = nullptr;  // Null: none.
   double (*flops)(const Operation& op) = nullptr;             // Null: no arithmetic.
 
+  // Whether output 0 will start with all of input 0, given the operands' values. The VM then lets
+  // the two share memory where it can, so that appending in a loop takes linear time.
+  bool (*extends_input)(const Operation& op) = nullptr;
   // Output 0 is input 0 with another shape, so it may share its memory.
   bool is_view = false;
   // Each element of its one output depends only on the broadcast inputs' elements at that place.

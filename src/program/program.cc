@@ -19,6 +19,9 @@ void DropUnreadConstants(ProgramDef& program) {
   for (const Function& function : program.functions) {
     for (const TensorId id : function.results()) read[id] = true;
   }
+  for (const Port& input : program.inputs) {
+    if (input.default_tensor != kNoTensor) read[input.default_tensor] = true;
+  }
   for (size_t id = 0; id < read.size(); ++id) {
     if (!read[id]) program.tensors[id].data = {};
   }

@@ -9,6 +9,7 @@
 #include "base/placement.h"
 #include "base/provenance.h"
 #include "kernels/registry.h"
+#include "lamina/program.h"
 #include "ops/op.h"
 #include "program/bytecode/bytecode.h"
 #include "program/plan/plan.h"
@@ -70,6 +71,8 @@ struct Port {
   TensorId tensor = kNoTensor;
   // For integer inputs that index a table: the table's length, so that made-up data can be valid.
   int64_t index_limit = 0;
+  PortRole role = PortRole::kValues;
+  TensorId default_tensor = kNoTensor;  // The constant that an input holds unless it is set.
 };
 
 // A compiled model, as plain data. Every program has bytecode for the VM; a static one also has a

@@ -27,7 +27,9 @@ std::string FirstValuesText(const TensorView& tensor) {
   constexpr int64_t kShown = 3;
   std::vector<std::string> values;
   for (int64_t i = 0; i < std::min(tensor.count(), kShown); ++i) {
-    values.push_back(ElementText(tensor.dtype, tensor.DoubleAt(i)));
+    values.push_back(tensor.dtype == DType::kString
+                         ? fmt::format("'{}'", tensor.as<StringElement>()[i].text())
+                         : ElementText(tensor.dtype, tensor.DoubleAt(i)));
   }
   if (tensor.count() > kShown) values.emplace_back("…");
   return Join(values, " ");
@@ -94,7 +96,7 @@ RunReport::Output SummarizeOutput(const NamedOutput& named) {
                               .mean = NAN,
                               .preview = FirstValuesText(tensor)};
   double sum = 0;
-  const int64_t count = tensor.count();
+  const int64_t count = tensor.dtype == DType::kString ? 0 : tensor.count();
   for (int64_t i = 0; i < count; ++i) {
     const double value = tensor.DoubleAt(i);
     if (!std::isfinite(value)) {

@@ -39,7 +39,7 @@ void CheckInput(const ProgramDef& program, int index, const TensorView& value) {
   const int64_t size = value.size_bytes();
   if (size == 0) return;
   if (value.data == nullptr || value.pitch != 0 ||
-      reinterpret_cast<uintptr_t>(value.data) % ElementSize(value.dtype) != 0) {
+      reinterpret_cast<uintptr_t>(value.data) % ElementAlignment(value.dtype) != 0) {
     ThrowInvalid("input '{}' must be dense, and aligned for its type", port.name);
   }
   const auto* bytes = value.as<const uint8_t>();

@@ -55,19 +55,39 @@ Tensor ConvertedForInput(const PortInfo& input, const Tensor& value, const Contr
 ModelInputs::ModelInputs(Program program)
     : program_(std::move(program)), slots_(program_.inputs().size()) {}
 
+void ModelInputs::MoveTo(Program wider) {
+  program_ = std::move(wider);
+  slots_.resize(program_.inputs().size());
+}
+
+int ModelInputs::IndexOf(std::string_view name) const {
+  return FindInput(program_.inputs(), name, /*is_stored=*/!program_.impl().build_twin);
+}
+
+std::optional<int> ModelInputs::FindPart(std::string_view owner, PortRole role) const {
+  for (int i = 0; i < std::ssize(slots_); ++i) {
+    const PortInfo& port = program_.inputs()[i];
+    if (port.role == role && port.name == PortName(owner, role)) return i;
+  }
+  return std::nullopt;
+}
+
 void ModelInputs::Set(std::string_view name, const Tensor& value, bool is_sequence,
                       const Control& control) {
-  const int index = FindPort(program_.inputs(), name, "input");
+  const int index = IndexOf(name);
   const PortInfo& input = program_.inputs()[index];
   if (!value.defined()) ThrowInvalid("the tensor for input '{}' is undefined", name);
   const Shape shape = is_sequence ? SliceShape(name, value.shape()) : value.shape();
   CheckInput(program_.impl().def(), index, {input.dtype, shape, const_cast<void*>(value.data())});
   slots_[index] = {ConvertedForInput(input, value, control), is_sequence};
+  if (const std::optional<int> presence = FindPart(name, PortRole::kPresence)) {
+    constexpr bool kPresent = true;
+    slots_[*presence] = {Tensor::Copy(DType::kBool, {}, &kPresent)};
+  }
 }
 
 void ModelInputs::AddCarry(std::string_view output_name, std::string_view input_name) {
-  const Carry carry{FindPort(program_.outputs(), output_name, "output"),
-                    FindPort(program_.inputs(), input_name, "input")};
+  const Carry carry{FindPort(program_.outputs(), output_name, "output"), IndexOf(input_name)};
   const PortInfo& output = program_.outputs()[carry.output];
   const PortInfo& input = program_.inputs()[carry.input];
   if (output.dtype != input.dtype || !MayBeEqual(output.shape, input.shape)) {
@@ -78,6 +98,29 @@ void ModelInputs::AddCarry(std::string_view output_name, std::string_view input_
   std::erase_if(carries_, [&](const Carry& old) { return old.input == carry.input; });
   carries_.push_back(carry);
   if (slots_[carry.input].is_seeded) slots_[carry.input] = {};
+  for (const PortRole role : {PortRole::kShapes, PortRole::kKeys, PortRole::kPresence}) {
+    if (FindPart(input_name, role))
+      AddCarry(PortName(output_name, role), PortName(input_name, role));
+  }
+}
+
+void ModelInputs::FillDefaults() {
+  const ProgramDef& def = program_.impl().def();
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Port& port = def.inputs[i];
+    if (slots_[i].value.defined()) continue;
+    if (port.default_tensor != kNoTensor) {
+      const TensorView value = DeclaredView(def, port.default_tensor);
+      slots_[i] = {Tensor::Borrow(value.dtype, value.shape, value.data, program_.impl().verified)};
+    }
+    if (port.role != PortRole::kValues || !FindPart(port.name, PortRole::kPresence)) continue;
+    for (const PortRole role : {PortRole::kValues, PortRole::kShapes, PortRole::kPresence}) {
+      const std::optional<int> part = FindPart(port.name, role);
+      if (!part || slots_[*part].value.defined()) continue;
+      const PortInfo& input = program_.inputs()[*part];
+      slots_[*part] = {Tensor::Zeros(input.dtype, WithOpenDimsAsZero(input.shape))};
+    }
+  }
 }
 
 bool ModelInputs::IsCarried(int input) const {
@@ -133,6 +176,7 @@ std::vector<PortInfo> ModelInputs::OpenInputs(const ShapesByInput& shapes) const
 std::vector<std::string> ModelInputs::Complete(bool seed, ShapesByInput shapes,
                                                const ShapesByInput& assumed) {
   const ProgramDef& def = program_.impl().def();
+  FillDefaults();
   for (int i = 0; i < std::ssize(slots_); ++i) {
     if (seed || slots_[i].value.defined() || IsCarried(i)) continue;
     ThrowInvalid("input '{}' has not been set", def.inputs[i].name);
@@ -229,6 +273,7 @@ std::vector<int> ModelInputs::seeded_inputs() const {
 }
 
 Tensor SeededTensor(DType dtype, const Shape& shape, int64_t index_limit, uint64_t seed) {
+  if (dtype == DType::kString) return Tensor::Zeros(dtype, shape);
   Tensor tensor = Tensor::Uninitialized(dtype, shape);
   const int64_t count = shape.element_count();
   for (int64_t i = 0; i < count; ++i) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,14 @@ class ModelInputs {
  public:
   explicit ModelInputs(Program program);
 
+  // To a program that has the same inputs, and more after them.
+  void MoveTo(Program wider);
+
   void Set(std::string_view name, const Tensor& value, bool is_sequence, const Control& control);
   void AddCarry(std::string_view output, std::string_view input);
-  // Gives zeros to carried inputs that have no value, and with `seed`, seeded data to the others.
+  // Of the inputs that have no value, those with a default get it, and optionals become empty.
+  void FillDefaults();
+  // Does that, and gives zeros to carried inputs and, with `seed`, seeded data to the others.
   // Returns the names of those. Throws if an input is left without a value or a shape.
   std::vector<std::string> Complete(bool seed, ShapesByInput shapes,
                                     const ShapesByInput& assumed = {});
@@ -48,6 +54,8 @@ class ModelInputs {
     bool has_usual_value = false;
   };
 
+  int IndexOf(std::string_view name) const;
+  std::optional<int> FindPart(std::string_view owner, PortRole role) const;
   bool IsCarried(int input) const;
   std::map<std::string, int64_t> NamedDims(const std::map<std::string, Shape>& shapes) const;
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/options/option_spelling.h"
@@ -63,20 +64,44 @@ Module::Impl::Impl(const Program& program, const ModuleOptions& options)
   CheckOptions(options);
   if (options_.executor.empty()) options_.executor = program.executor();
   options_.threads = ChooseThreads(def(), options);
-  SessionOptions session_options{ParseExecutor(options_.executor), options_.threads,
-                                 options_.cores};
+  session_ = LoadSession(program, options_);
+}
+
+std::unique_ptr<Session> Module::Impl::LoadSession(const Program& program,
+                                                   const ModuleOptions& options) {
+  SessionOptions session_options{ParseExecutor(options.executor), options.threads, options.cores};
   constexpr size_t kHostRows = OptionTable<ModuleOptions>::kHostRows;
   TieOptions<kHostRows>(session_options.asked) = TieOptions<kHostRows>(options);
-  WhileUnchanged([this] { program_.impl().RequireUnchanged(); },
+  std::unique_ptr<Session> session;
+  WhileUnchanged([&] { program.impl().RequireUnchanged(); },
                  [&] {
-                   session_ = options_.machine.backend().Load(program.impl().verified,
-                                                              session_options, control());
+                   session = options.machine.backend().Load(program.impl().verified,
+                                                            session_options, control());
                  });
+  return session;
 }
 
 ModelInputs& Module::Impl::ChangeInputs() {
   if (feed_is_current_ && runs_ > 0 && has_outputs_) inputs_.KeepState(outputs_);
   feed_is_current_ = false;
+  return inputs_;
+}
+
+ModelInputs& Module::Impl::ChangeInput(std::string_view name) {
+  const std::vector<PortInfo>& compiled_in = program_.inputs_with_defaults();
+  const auto is_named = [name](const PortInfo& port) { return port.name == name; };
+  if (std::none_of(compiled_in.begin(), compiled_in.end(), is_named)) return ChangeInputs();
+
+  const Program wider = program_.impl().hints.build_with_input(std::string(name));
+  ModuleOptions options = options_;
+  if (!wider.is_static()) options.executor = wider.executor();
+  std::unique_ptr<Session> session = LoadSession(wider, options);
+  DetachOutputs();
+  ChangeInputs().MoveTo(wider);
+  options_.executor = options.executor;
+  session_ = std::move(session);
+  earlier_programs_.push_back(std::exchange(program_, wider));
+  unfused_program_.reset();
   return inputs_;
 }
 
@@ -161,7 +186,8 @@ void Module::Impl::Capture(const CaptureOptions& options, CaptureSink sink) {
 }
 
 std::vector<std::string> Module::Impl::SeedMissingInputs(const ShapesByInput& shapes) {
-  const std::vector<PortInfo> open = ChangeInputs().OpenInputs(shapes);
+  ChangeInputs().FillDefaults();
+  const std::vector<PortInfo> open = inputs_.OpenInputs(shapes);
   if (open.empty()) return inputs_.Complete(/*seed=*/true, shapes);
 
   // Trials have a session of their own, since they would leave their marks in this one's pool.
@@ -208,15 +234,15 @@ const Program& Module::program() const { return impl_->program(); }
 Control& Module::control() { return impl_->control(); }
 
 void Module::SetInput(std::string_view name, const Tensor& value) {
-  impl_->ChangeInputs().Set(name, value, /*is_sequence=*/false, control());
+  impl_->ChangeInput(name).Set(name, value, /*is_sequence=*/false, control());
 }
 
 void Module::SetInputSequence(std::string_view name, const Tensor& slices) {
-  impl_->ChangeInputs().Set(name, slices, /*is_sequence=*/true, control());
+  impl_->ChangeInput(name).Set(name, slices, /*is_sequence=*/true, control());
 }
 
 void Module::Carry(std::string_view output, std::string_view input) {
-  impl_->ChangeInputs().AddCarry(output, input);
+  impl_->ChangeInput(input).AddCarry(output, input);
 }
 
 std::vector<std::string> Module::SeedMissingInputs(const std::map<std::string, Shape>& shapes) {

@@ -20,6 +20,9 @@ class Module::Impl {
   const ModelInputs& inputs() const { return inputs_; }
   // The next run starts from the first frame, but a carried state goes on from where it is.
   ModelInputs& ChangeInputs();
+  // The same, for changing the input `name`. If its default is compiled in, the module first moves
+  // to a program that takes it.
+  ModelInputs& ChangeInput(std::string_view name);
   // A module of `twin`, which has the same inputs and outputs, with this one's options and inputs.
   // It starts from the first frame.
   Module Clone(const Program& twin);
@@ -45,12 +48,14 @@ class Module::Impl {
   // the error says which inputs were made up.
   template <typename Work>
   auto Checked(const Work& work) const;
+  std::unique_ptr<Session> LoadSession(const Program& program, const ModuleOptions& options);
   Session& FedSession();
   Session& SessionForMeasuring();
   void DetachOutputs();
   void FinishRun(std::span<const TensorView> outputs);
 
   Program program_;
+  std::vector<Program> earlier_programs_;  // Callers may still refer to their names and ports.
   std::optional<Program> unfused_program_;
   ModuleOptions options_;
   std::unique_ptr<Session> session_;

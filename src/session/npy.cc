@@ -8,6 +8,7 @@
 #include "base/tensor/dtype.h"
 #include "base/tensor/shape.h"
 #include "lamina/runtime.h"
+#include "session/npy_strings.h"
 #include "session/tensor_conversion.h"
 
 namespace lamina {
@@ -25,6 +26,7 @@ std::string NpyTypeCode(DType dtype) {
 
 struct NpyHeader {
   DType dtype = DType::kUndefined;
+  NpyStrings strings;  // If that is the type.
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape = Shape::UnknownRank();
@@ -90,13 +92,21 @@ class NpyHeaderParser {
     header_.big_endian = description.starts_with('>');
     const std::string_view code = description.substr(description.find_first_of("<>|=") == 0);
     for (const DType dtype : kAllDTypes) {
-      if (code != NpyTypeCode(dtype)) continue;
+      if (dtype == DType::kString || code != NpyTypeCode(dtype)) continue;
       header_.dtype = dtype;
       return;
     }
-    if (code.starts_with('O')) ThrowInvalid("it holds pickled Python objects, not numbers");
-    ThrowInvalid("its elements have the type '{}', which is not a float, an integer or a bool",
-                 description.substr(0, 20));
+    if (const std::optional<NpyStrings> strings = NpyStrings::FromTypeCode(code)) {
+      header_.dtype = DType::kString;
+      header_.strings = *strings;
+      return;
+    }
+    if (code.starts_with('O')) {
+      ThrowInvalid("it holds pickled Python objects; save numbers, or strings with astype(str)");
+    }
+    ThrowInvalid(
+        "its elements have the type '{}', which is not a float, an integer, a bool or a string",
+        description.substr(0, 20));
   }
 
   void ParseShape() {
@@ -139,6 +149,9 @@ std::string_view TakeNpyHeader(std::string_view& contents) {
 
 Tensor NpyElements(const NpyHeader& header, const Shape& stored_shape, const char* data,
                    const SharedBytes& file) {
+  if (header.dtype == DType::kString) {
+    return header.strings.Decode(stored_shape, data, header.big_endian);
+  }
   const int64_t element_size = ElementSize(header.dtype);
   if (!header.big_endian && reinterpret_cast<uintptr_t>(data) % element_size == 0 && file.owner) {
     return Tensor::Borrow(header.dtype, stored_shape, data, file.owner);
@@ -153,11 +166,16 @@ Tensor NpyElements(const NpyHeader& header, const Shape& stored_shape, const cha
   return tensor;
 }
 
-std::string NpyPreamble(DType dtype, const Shape& shape) {
+// Strings that come in slices must be given their length before all have been seen.
+constexpr NpyStrings kLongestStrings = {.length = StringElement::kMaxBytes};
+
+std::string NpyPreamble(DType dtype, const Shape& shape,
+                        const NpyStrings& strings = kLongestStrings) {
+  const std::string code = dtype == DType::kString ? strings.type_code() : NpyTypeCode(dtype);
   std::string dims;
   for (const int64_t dim : shape) dims += fmt::format("{},", dim);
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   ElementSize(dtype) == 1 ? '|' : '<', NpyTypeCode(dtype), dims);
+                                   ElementSize(dtype) == 1 ? '|' : '<', code, dims);
   const int64_t fixed_bytes = std::ssize(kNpyMagic) + 4;
   header.resize(RoundUp(fixed_bytes + std::ssize(header) + 1, kAlignment) - fixed_bytes, ' ');
   header.back() = '\n';
@@ -166,6 +184,8 @@ std::string NpyPreamble(DType dtype, const Shape& shape) {
 }
 
 void WriteNpyElements(AtomicFile& file, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString)
+    return file.Write(NpyStrings(kLongestStrings).Encode(tensor));
   file.Write(
       {static_cast<const std::byte*>(tensor.data()), static_cast<size_t>(tensor.size_bytes())});
 }
@@ -181,7 +201,10 @@ Tensor ParseNpy(const SharedBytes& file) {
   }
   if (!LooksLikeNpy(contents)) ThrowInvalid("it is not a .npy file");
   const NpyHeader header = NpyHeaderParser(TakeNpyHeader(contents)).Parse();
-  const int64_t size_bytes = ByteSize(header.dtype, header.shape);
+  const int64_t size_bytes =
+      header.dtype == DType::kString
+          ? CheckedMul(header.shape.element_count(), header.strings.item_bytes())
+          : ByteSize(header.dtype, header.shape);
   if (size_bytes > std::ssize(contents)) {
     ThrowInvalid("it is cut short: {} needs {} bytes, but it has {}",
                  TypeAndShape(header.dtype, header.shape), size_bytes, contents.size());
@@ -214,6 +237,11 @@ void WriteNpy(const std::string& path, const Tensor& tensor) {
 }
 
 void WriteNpy(AtomicFile& file, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) {
+    NpyStrings strings;
+    const std::string elements = strings.Encode(tensor);
+    return file.Write(NpyPreamble(tensor.dtype(), tensor.shape(), strings) + elements);
+  }
   file.Write(NpyPreamble(tensor.dtype(), tensor.shape()));
   WriteNpyElements(file, tensor);
 }

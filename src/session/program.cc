@@ -11,6 +11,7 @@ std::vector<PortInfo> DescribePorts(const ProgramDef& program, const std::vector
   for (const Port& port : ports) {
     const TensorDef& tensor = program.tensors[port.tensor];
     described.push_back(DescribePort(port.name, tensor.dtype, tensor.shape, program.symbols));
+    described.back().role = port.role;
   }
   return described;
 }
@@ -64,6 +65,9 @@ void Program::Save(const std::string& path) const {
 
 const std::string& Program::name() const { return impl_->def().model_name; }
 const std::vector<PortInfo>& Program::inputs() const { return impl_->inputs; }
+const std::vector<PortInfo>& Program::inputs_with_defaults() const {
+  return impl_->hints.inputs_with_defaults;
+}
 const std::vector<PortInfo>& Program::outputs() const { return impl_->outputs; }
 std::string_view Program::target() const { return TargetName(impl_->def().processor.target); }
 std::string_view Program::device() const { return DeviceName(impl_->def().device); }

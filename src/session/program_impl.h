@@ -18,6 +18,9 @@ using ShapesByInput = std::map<std::string, Shape>;
 struct InputHints {
   std::vector<int64_t> image_size;  // From the model's metadata: a height and a width.
   ShapesByInput assumed_shapes;     // They are compiled in, but the user did not give them.
+  // Those whose defaults are compiled in, and the same program with one of them as its last input.
+  std::vector<PortInfo> inputs_with_defaults;
+  std::function<Program(const std::string& name)> build_with_input;
 };
 
 struct Program::Impl {

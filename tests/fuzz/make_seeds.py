@@ -3,7 +3,6 @@
 The models are ONNX's own node tests, from the installed package, and the project's fixtures.
 """
 
-import contextlib
 import shlex
 import subprocess
 import sys
@@ -28,7 +27,7 @@ def with_weights(test):
     """The test's model with all inputs but the first as weights, as real models have them."""
     model = onnx.load(test / "model.onnx")
     for index, port in list(enumerate(model.graph.input))[1:]:
-        with contextlib.suppress(Exception):  # Sequences and optionals are not tensors.
+        if port.type.HasField("tensor_type"):
             tensor = onnx.load_tensor(test / f"test_data_set_0/input_{index}.pb")
             weight = numpy_helper.from_array(numpy_helper.to_array(tensor), port.name)
             model.graph.initializer.append(weight)
@@ -45,6 +44,9 @@ def write_models(lamina, folder):
         source.write_bytes(model)
         command = [lamina, "compile", source, "--threads", "1", "-o", folder / "program" / name]
         subprocess.run(command, capture_output=True, check=False)  # Some use unsupported types.
+    # One that keeps an input with a default.
+    kept = [folder / "onnx/test_add", "--shape", "y=3x4x5", "-o", folder / "program/default"]
+    subprocess.run([lamina, "compile", *kept], capture_output=True, check=True)
 
 
 def write_arrays(folder):
@@ -55,6 +57,8 @@ def write_arrays(folder):
         np.asfortranarray(grid, np.float16),
         grid > 2,
         np.array(1.0),
+        np.array(["low", "größer"]),
+        np.array([b"yes", b"no"]),
     ]
     for index, array in enumerate(arrays):
         with open(folder / "npy" / str(index), "wb") as file:

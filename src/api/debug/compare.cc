@@ -51,7 +51,9 @@ std::unique_ptr<Baseline> OpenBaseline(Module& module, const std::string& agains
 
   const Source source = Source::Open(against);
   BuildOptions options;
-  for (const PortInfo& theirs : source.inputs()) {
+  std::vector<PortInfo> their_inputs = source.inputs();
+  for (const PortInfo& input : source.inputs_with_defaults()) their_inputs.push_back(input);
+  for (const PortInfo& theirs : their_inputs) {
     for (const PortInfo& ours : module.program().inputs()) {
       if (ours.name == theirs.name && ours.shape.is_static())
         options.shapes[ours.name] = ours.shape;
@@ -188,6 +190,12 @@ void AddDiscrepancy(const RealTensor& value, const RealTensor& expected, Discrep
   if (value.tensor.shape() != expected.tensor.shape()) return discrepancy.AddShapeMismatch();
   const int64_t count = value.tensor.shape().element_count();
   if (count == 0) discrepancy.Add(0, 0);
+  if (value.tensor.dtype() == DType::kString) {  // A string that differs is wholly wrong.
+    const std::vector<std::string> strings = value.tensor.strings();
+    const std::vector<std::string> right = expected.tensor.strings();
+    for (int64_t i = 0; i < count; ++i) discrepancy.Add(strings[i] == right[i] ? 1 : 0, 1);
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) discrepancy.Add(value.At(i), expected.At(i));
 }
 

@@ -24,6 +24,7 @@ class ParamsFile {
   }
 
   void Add(const Tensor& tensor) {
+    if (tensor.dtype() == DType::kString) ThrowUnsupported("TVM's dump files cannot hold strings");
     Put<uint64_t>({kTensorMagic, 0});
     Put<int32_t>({kCpuDeviceType, 0, tensor.shape().rank()});
     const auto bits = static_cast<uint8_t>(8 * ElementSize(tensor.dtype()));

@@ -4,6 +4,7 @@
 #include <optional>
 #include <type_traits>
 
+#include "base/tensor/string_element.h"
 #include "lamina/tensor.h"
 
 namespace lamina {
@@ -38,7 +39,7 @@ inline constexpr TypeTraits kTypeTraits[] = {
     {"int16", TypeKind::kInteger, 2},
     {"int32", TypeKind::kInteger, 4},
     {"int64", TypeKind::kInteger, 8},
-    {"string"},
+    {"string", TypeKind::kOther, sizeof(StringElement)},
     {"bool", TypeKind::kBool, 1},
     {"float16", TypeKind::kFloat, 2, 1, DType::kFloat32},
     {"float64", TypeKind::kFloat, 8},
@@ -64,11 +65,15 @@ constexpr const TypeTraits& TraitsOf(DType dtype) {
   return kTypeTraits[code < std::size(kTypeTraits) ? code : 0];
 }
 
+constexpr int64_t ElementAlignment(DType dtype) {
+  return dtype == DType::kString || dtype == DType::kUndefined ? 1 : TraitsOf(dtype).block_bytes;
+}
+
 // The types that Lamina runs.
-inline constexpr std::array kAllDTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
-                                          DType::kBool,    DType::kInt8,    DType::kInt16,
-                                          DType::kInt32,   DType::kInt64,   DType::kUint8,
-                                          DType::kUint16,  DType::kUint32,  DType::kUint64};
+inline constexpr std::array kAllDTypes = {
+    DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBool,  DType::kInt8,
+    DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUint8, DType::kUint16,
+    DType::kUint32,  DType::kUint64,  DType::kString};
 
 // Throws for a code that ONNX does not define, or for a type that Lamina does not have.
 DType DTypeFromOnnx(int64_t code);

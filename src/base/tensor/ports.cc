@@ -19,6 +19,11 @@ PortInfo DescribePort(const std::string& name, DType dtype, const Shape& shape,
   return port;
 }
 
+std::string PortName(std::string_view owner, PortRole role) {
+  constexpr std::array kSuffixes = {"", ":shapes", ":keys", ":present"};
+  return std::string(owner) + kSuffixes.at(static_cast<size_t>(role));
+}
+
 std::string DeclaredShape(const PortInfo& port) {
   std::vector<std::string> dims = port.dim_names;
   if (std::all_of(dims.begin(), dims.end(), [](const std::string& dim) { return dim.empty(); })) {
@@ -39,6 +44,16 @@ int FindPort(const std::vector<PortInfo>& ports, std::string_view name, std::str
   for (const PortInfo& port : ports) names.push_back(fmt::format("'{}'", port.name));
   ThrowInvalid("the model has no {} called '{}'; it has {}", role, name,
                names.empty() ? "none" : Join(names, ", "));
+}
+
+int FindInput(const std::vector<PortInfo>& inputs, std::string_view name, bool is_stored) {
+  try {
+    return FindPort(inputs, name, "input");
+  } catch (const Error& error) {
+    if (!is_stored) throw;
+    ThrowInvalid("{}. An input with a default is kept only if the model is compiled with its shape",
+                 error.what());
+  }
 }
 
 Shape SliceShape(std::string_view input, const Shape& sequence) {
@@ -64,6 +79,12 @@ void LearnNamedDims(const PortInfo& port, const Shape& shape,
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (!port.dim_names[axis].empty()) dims.emplace(port.dim_names[axis], shape[axis]);
   }
+}
+
+Shape WithOpenDimsAsZero(Shape shape) {
+  if (!shape.has_rank()) return {0};
+  for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = std::max<int64_t>(shape[axis], 0);
+  return shape;
 }
 
 Shape WithOpenDimsAsOne(Shape shape) {

@@ -3,7 +3,9 @@
 #include <cstring>
 
 #include "base/memory.h"
+#include "base/tensor/dtype.h"
 #include "base/tensor/shape.h"
+#include "base/tensor/string_element.h"
 
 namespace lamina {
 
@@ -28,7 +30,7 @@ Tensor Tensor::Borrow(DType dtype, const Shape& shape, const void* data,
                       std::shared_ptr<const void> owner) {
   if (ElementSize(dtype) == 0) ThrowInvalid("a tensor needs an element type");
   if (ByteSize(dtype, shape) == 0 && data == nullptr) return Uninitialized(dtype, shape);
-  if (data == nullptr || reinterpret_cast<uintptr_t>(data) % ElementSize(dtype) != 0) {
+  if (data == nullptr || reinterpret_cast<uintptr_t>(data) % ElementAlignment(dtype) != 0) {
     ThrowInvalid("a {} tensor's data is null or not aligned for its type", DTypeName(dtype));
   }
   Tensor tensor;
@@ -37,6 +39,23 @@ Tensor Tensor::Borrow(DType dtype, const Shape& shape, const void* data,
   tensor.data_ = const_cast<void*>(data);
   tensor.owner_ = std::move(owner);
   return tensor;
+}
+
+Tensor Tensor::FromStrings(const Shape& shape, std::span<const std::string> strings) {
+  if (shape.element_count() != std::ssize(strings)) {
+    ThrowInvalid("a {} tensor cannot be made of {} strings", shape.ToString(), strings.size());
+  }
+  Tensor tensor = Uninitialized(DType::kString, shape);
+  auto* next = static_cast<StringElement*>(tensor.data_);
+  for (const std::string& text : strings) *next++ = StringElement(text);
+  return tensor;
+}
+
+std::vector<std::string> Tensor::strings() const {
+  if (dtype_ != DType::kString) ThrowInvalid("a {} tensor holds no strings", DTypeName(dtype_));
+  std::vector<std::string> copies;
+  for (const StringElement& element : values<StringElement>()) copies.emplace_back(element.text());
+  return copies;
 }
 
 int64_t Tensor::size_bytes() const { return ByteSize(dtype_, shape_); }

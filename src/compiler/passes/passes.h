@@ -10,6 +10,9 @@
 // docs/numerics.md, and say why they decline a pattern that they found.
 namespace lamina {
 
+// Makes an input, after the others, of one whose default would be compiled in. Any other name is
+// ignored.
+void KeepAsInput(Model& model, const std::string& name);
 // Fixes the shapes of the named inputs, and of the other inputs' dimensions that share a name.
 void BindInputShapes(Model& model, const std::map<std::string, Shape>& shapes);
 
@@ -25,6 +28,11 @@ void MergeDuplicates(Model& model);
 // These two return whether they changed anything. Simplify must then run again.
 bool InlineCalls(Model& model);
 bool PromoteFloat16(Model& model);
+
+// Of sequences, optionals or maps, which no call may take or give once Simplify runs.
+bool UsesContainers(Model& model);
+// After Simplify, which must run again if this returns true.
+bool LowerContainers(Model& model);
 
 // Merges and cancels transposes and reshapes.
 void SimplifyMovement(Model& model);

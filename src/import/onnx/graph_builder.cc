@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "graph/containers.h"
 #include "import/onnx/microsoft/composites.h"
 #include "import/onnx/microsoft/spellings.h"
+#include "import/onnx/model_inputs.h"
 #include "import/onnx/node_order.h"
 #include "import/onnx/old_forms.h"
 
@@ -95,6 +97,11 @@ UnsupportedNodes GraphBuilder::Build() {
   DeclareModelInputs(scope);
   model_.main.name = "__main__";
   BuildBody(graph, model_.main, scope);
+  for (const ValueInfoProto& input : graph.inputs) {
+    if (!scope.initializers.contains(input.name)) continue;
+    const auto weight = scope.values.find(input.name);
+    DeclareInputWithDefault(input, weight != scope.values.end() ? weight->second : nullptr, model_);
+  }
   for (const ValueInfoProto& output : graph.outputs) model_.output_names.emplace_back(output.name);
   return std::move(unsupported_);
 }
@@ -104,36 +111,14 @@ void GraphBuilder::DeclareModelInputs(Scope& scope) {
     scope.initializers[initializer.name] = &initializer;
   }
   for (const ValueInfoProto& info : proto_.graph->inputs) {
-    if (scope.initializers.contains(info.name)) continue;  // A weight that is also listed here.
+    if (scope.initializers.contains(info.name)) continue;
     try {
       if (!info.has_type || info.name.empty()) ThrowInvalid("it has no name or no type");
-      if (!info.is_tensor)
-        ThrowUnsupported("only tensors are supported, not sequences or optionals");
-      Value* input = Define(info.name, scope);
-      input->dtype = DTypeFromOnnx(info.element_type);
-      input->shape = DeclaredShape(info);
-      model_.main.inputs.push_back(input);
+      DeclareInput(info, *Define(info.name, scope), model_);
     } catch (const Error& error) {
       RethrowWithContext(error, fmt::format("input '{}'", info.name));
     }
   }
-}
-
-// Every unknown dimension gets a symbol of its own, even where names match: exporters often give
-// one name to lengths that differ.
-Shape GraphBuilder::DeclaredShape(const ValueInfoProto& info) {
-  if (!info.shape) return Shape::UnknownRank();
-  Shape shape;
-  for (const DimensionProto& dimension : *info.shape) {
-    if (IsKnown(dimension.value)) {
-      shape.push_back(dimension.value);
-    } else {
-      shape.push_back(SymbolDim(std::ssize(model_.symbols)));
-      model_.symbols.emplace_back(dimension.name);
-    }
-  }
-  if (shape.is_static()) shape.element_count();  // Throws if it overflows.
-  return shape;
 }
 
 void GraphBuilder::BuildBody(const GraphProto& proto, Graph& graph, Scope& scope) {
@@ -211,6 +196,8 @@ void GraphBuilder::BuildOperator(const NodeProto& proto, Node& node, Scope& scop
       ThrowUnsupported("with opset 8's sequence_lens");
     }
     BuildSubgraph(proto, "body", "body", node, scope);
+  } else if (node.def == nullptr && FindContainerComposite(node.op) != nullptr) {
+    if (node.op == kSequenceMapOp) BuildSubgraph(proto, "body", "body", node, scope);
   } else if (proto.domain == "com.microsoft.nchwc") {
     ThrowUnsupported("its layout suits one processor; optimise with ORT_ENABLE_EXTENDED instead");
   } else if (node.def == nullptr && node.op != "Constant") {
@@ -248,7 +235,9 @@ void GraphBuilder::BuildSubgraph(const NodeProto& proto, std::string_view attrib
     }
   }
   BuildBody(bound->graph[0], graph, inner);
-  if (node.op != kIfOp) node.attrs.Set("declared_shapes", DeclaredOutputShapes(bound->graph[0]));
+  if (node.op == kLoopOp || node.op == kScanOp) {
+    node.attrs.Set("declared_shapes", DeclaredOutputShapes(bound->graph[0]));
+  }
 }
 
 void GraphBuilder::BuildCall(const NodeProto& proto, const FunctionProto& function, Node& node,
@@ -302,6 +291,12 @@ AttributeValue GraphBuilder::ReadAttribute(const AttributeProto& attribute) {
       return attribute.ints;
     case AttributeProto::kStrings:
       return std::vector<std::string>(attribute.strings.begin(), attribute.strings.end());
+    case AttributeProto::kType:  // Optional's: the element type, and whether it is a sequence.
+      if (!attribute.type_value.is_tensor || attribute.type_value.key_type != 0) {
+        ThrowUnsupported("of something other than tensors");
+      }
+      return std::vector<int64_t>{attribute.type_value.element_type,
+                                  attribute.type_value.is_sequence ? 1 : 0};
     case AttributeProto::kUndefined:
       ThrowInvalid("the attribute '{}' has no value", attribute.name);
     default:

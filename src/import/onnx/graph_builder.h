@@ -28,7 +28,6 @@ class GraphBuilder {
   struct Scope;
 
   void DeclareModelInputs(Scope& scope);
-  Shape DeclaredShape(const ValueInfoProto& info);
   void BuildBody(const GraphProto& proto, Graph& graph, Scope& scope);
   void BuildNode(const NodeProto& proto, Graph& graph, Scope& scope);
   void BuildOperator(const NodeProto& proto, Node& node, Scope& scope);

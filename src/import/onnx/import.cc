@@ -5,6 +5,7 @@
 #include "base/options/parse.h"
 #include "import/file_kind.h"
 #include "import/onnx/graph_builder.h"
+#include "import/onnx/model_inputs.h"
 #include "import/onnx/naming.h"
 #include "import/onnx/old_forms.h"
 
@@ -53,6 +54,13 @@ Tensor ValueOfConstantNode(const Node& node) {
   }
   if (name == "value_ints") {
     return Tensor::Copy(DType::kInt64, {std::ssize(attrs.Ints(name))}, attrs.Ints(name).data());
+  }
+  if (name == "value_string") {
+    const std::string value(attrs.String(name));
+    return Tensor::FromStrings({}, {&value, 1});
+  }
+  if (name == "value_strings") {
+    return Tensor::FromStrings({std::ssize(attrs.Strings(name))}, attrs.Strings(name));
   }
   ThrowUnsupported("the attribute '{}' is not supported", name);
 }
@@ -121,6 +129,7 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
   const onnx::UnsupportedNodes unsupported =
       onnx::GraphBuilder(proto, tensors, registry, *model).Build();
   onnx::AssignIds(*model);
+  onnx::SplitContainerInputs(*proto.graph, *model);
   if (!unsupported.empty()) {
     if (listed == nullptr) RefuseUnsupported(*model, unsupported);
     *listed = GroupByCause(*model, unsupported);

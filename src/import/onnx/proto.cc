@@ -118,6 +118,9 @@ TensorProto ParseTensorFields(std::string_view bytes) {
       case 11:
         fields.AppendTo(tensor.integer_data);
         break;
+      case 6:
+        tensor.string_data.push_back(fields.Bytes());
+        break;
       case 8:
         tensor.name = fields.Bytes();
         break;
@@ -169,12 +172,26 @@ std::vector<DimensionProto> ParseShape(std::string_view bytes) {
   return shape;
 }
 
-ValueInfoProto ParseValueInfo(std::string_view bytes) {
-  ValueInfoProto info;
-  info.name = FindField(bytes, 1).value_or("");
-  const std::string_view type = FindField(bytes, 2).value_or("");
+TypeProto ParseType(std::string_view type) {
+  TypeProto info;
+  const auto unwrap = [&type](uint32_t container) {
+    const std::optional<std::string_view> found = FindField(type, container);
+    if (found) type = FindField(*found, 1).value_or("");
+    return found.has_value();
+  };
+  info.is_optional = unwrap(9);
+  info.is_sequence = unwrap(4);
+  if (const std::optional<std::string_view> map = FindField(type, 5)) {
+    for (Fields fields(*map); fields.Next();) {
+      if (fields.number() == 1) {
+        info.key_type = fields.Int();
+      } else {
+        fields.Skip();
+      }
+    }
+    type = FindField(*map, 2).value_or("");
+  }
   const std::optional<std::string_view> tensor_type = FindField(type, 1);
-  info.has_type = !type.empty();
   info.is_tensor = tensor_type.has_value();
   for (Fields fields(tensor_type.value_or("")); fields.Next();) {
     switch (fields.number()) {
@@ -189,6 +206,11 @@ ValueInfoProto ParseValueInfo(std::string_view bytes) {
     }
   }
   return info;
+}
+
+ValueInfoProto ParseValueInfo(std::string_view bytes) {
+  const std::string_view type = FindField(bytes, 2).value_or("");
+  return {ParseType(type), FindField(bytes, 1).value_or(""), !type.empty()};
 }
 
 InitializerProto ParseInitializer(std::string_view tensor, bool is_sparse) {
@@ -232,6 +254,9 @@ AttributeProto ParseAttribute(std::string_view bytes, int depth) {
         break;
       case 9:
         attribute.strings.push_back(fields.Bytes());
+        break;
+      case 14:
+        attribute.type_value = ParseType(fields.Bytes());
         break;
       case 20:
         attribute.type = fields.Int();
@@ -340,10 +365,10 @@ FunctionProto ParseFunction(std::string_view bytes) {
         function.name = fields.Bytes();
         break;
       case 4:
-        function.body.inputs.push_back({.name = fields.Bytes()});
+        function.body.inputs.emplace_back().name = fields.Bytes();
         break;
       case 5:
-        function.body.outputs.push_back({.name = fields.Bytes()});
+        function.body.outputs.emplace_back().name = fields.Bytes();
         break;
       case 7:
         function.body.nodes.push_back(ParseNode(fields.Bytes(), 1));

@@ -18,10 +18,26 @@ struct TensorProto {
   std::vector<float> float_data;
   std::vector<double> double_data;
   std::vector<int64_t> integer_data;  // int32_data, int64_data and uint64_data alike.
+  std::vector<std::string_view> string_data;
   bool is_external = false;
   std::string_view location;
   std::string_view offset;
   std::string_view length;
+};
+
+struct DimensionProto {
+  int64_t value = -1;
+  std::string_view name;
+};
+
+// A tensor's type, within any containers.
+struct TypeProto {
+  bool is_optional = false;
+  bool is_sequence = false;
+  int64_t key_type = 0;    // Of a map.
+  bool is_tensor = false;  // Whether a dense tensor lies within those, nested in that order.
+  int64_t element_type = 0;
+  std::optional<std::vector<DimensionProto>> shape;
 };
 
 struct AttributeProto {
@@ -35,6 +51,7 @@ struct AttributeProto {
     kFloats = 6,
     kInts = 7,
     kStrings = 8,
+    kType = 13,
   };
 
   std::string_view name;
@@ -48,6 +65,7 @@ struct AttributeProto {
   std::vector<float> floats;
   std::vector<int64_t> ints;
   std::vector<std::string_view> strings;
+  TypeProto type_value;
 };
 
 struct NodeProto {
@@ -60,17 +78,9 @@ struct NodeProto {
   std::vector<AttributeProto> attributes;
 };
 
-struct DimensionProto {
-  int64_t value = -1;
-  std::string_view name;
-};
-
-struct ValueInfoProto {
+struct ValueInfoProto : TypeProto {
   std::string_view name;
   bool has_type = false;
-  bool is_tensor = false;
-  int64_t element_type = 0;
-  std::optional<std::vector<DimensionProto>> shape;
 };
 
 struct InitializerProto {

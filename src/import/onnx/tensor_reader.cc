@@ -89,6 +89,11 @@ Tensor TensorReader::Read(std::string_view encoded) {
   const DType dtype = DTypeFromOnnx(proto.data_type);
   const Shape shape(proto.dims);
   if (!shape.is_static()) ThrowInvalid("it has a negative dimension");
+  if (dtype == DType::kString) {
+    CheckValueCount(shape, proto.string_data);
+    return Tensor::FromStrings(
+        shape, std::vector<std::string>(proto.string_data.begin(), proto.string_data.end()));
+  }
   if (proto.is_external) {
     return FromRawBytes(dtype, shape, ExternalBytes(proto, ByteSize(dtype, shape)));
   }

@@ -17,5 +17,6 @@ std::span<const Variant> AttentionVariants();
 std::span<const Variant> ResizeVariants();
 std::span<const Variant> RecurrentVariants();
 std::span<const Variant> QuantizedVariants();
+std::span<const Variant> ForestVariants();
 
 }  // namespace lamina::cpu

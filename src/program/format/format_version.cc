@@ -33,12 +33,21 @@ bool NeedsDenormals(const ProgramDef& program) {
   });
 }
 
+bool HasPortRolesOrDefaults(const ProgramDef& program) {
+  const auto is_special = [](const Port& port) {
+    return port.role != PortRole::kValues || port.default_tensor != kNoTensor;
+  };
+  return std::any_of(program.inputs.begin(), program.inputs.end(), is_special) ||
+         std::any_of(program.outputs.begin(), program.outputs.end(), is_special);
+}
+
 struct FormatAddition {
   int version;
   bool (*is_used_by)(const ProgramDef& program);
 };
 
 constexpr FormatAddition kFormatAdditions[] = {
+    {kFirstFormatWithPortRoles, HasPortRolesOrDefaults},
     {kFirstFormatWithParameters, HasKernelParameters},
     {kFirstFormatWithAnyStrips, HasStripsBeyondImages},
     {kFirstFormatWithFoldedTextures, FoldsTextures},

@@ -12,6 +12,7 @@ inline constexpr int kFirstFormatWithParameters = 2;
 inline constexpr int kFirstFormatWithAnyStrips = 2;
 inline constexpr int kFirstFormatWithFoldedTextures = 2;
 inline constexpr int kFirstFormatWithDenormals = 2;
+inline constexpr int kFirstFormatWithPortRoles = 2;
 
 // The oldest format that holds the program, which is the one that it is written in.
 int FormatVersionFor(const ProgramDef& program);

@@ -112,7 +112,8 @@ class ProgramReader {
   std::string Read(const schema::Text& text) { return reader_.String(text.value()); }
 
   Port Read(const schema::Port& port) {
-    return {reader_.String(port.name()), port.tensor(), port.index_limit()};
+    return {reader_.String(port.name()), port.tensor(), port.index_limit(),
+            static_cast<PortRole>(port.role()), port.default_tensor()};
   }
 
   std::pair<std::string, int64_t> Read(const schema::Parameter& parameter) {

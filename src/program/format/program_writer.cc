@@ -66,7 +66,8 @@ class ProgramWriter {
 
   Offset<schema::Port> Describe(const Port& port) {
     return schema::CreatePort(builder_, builder_.CreateString(port.name), port.tensor,
-                              port.index_limit);
+                              port.index_limit, static_cast<uint8_t>(port.role),
+                              port.default_tensor);
   }
 
   Offset<schema::Layer> Describe(const Layer& layer) {

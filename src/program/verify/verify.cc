@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/tensor/ports.h"
 #include "program/bytecode/control.h"
 #include "program/plan/textures.h"
 #include "program/verify/verify_code.h"
@@ -70,8 +71,7 @@ class ProgramVerifier {
     if (!tensor.is_constant && (tensor.is_packed || !bytes.empty())) {
       ThrowInvalid("it has data, but is not a constant");
     }
-    const int64_t alignment =
-        tensor.is_packed ? kAlignment : std::max<int64_t>(ElementSize(tensor.dtype), 1);
+    const int64_t alignment = tensor.is_packed ? kAlignment : ElementAlignment(tensor.dtype);
     if (reinterpret_cast<uintptr_t>(bytes.data()) % alignment != 0) {
       ThrowInvalid("its data is not aligned to {} bytes", alignment);
     }
@@ -139,7 +139,7 @@ class ProgramVerifier {
     if (program_.plan && call.def->bound != nullptr) {
       ThrowInvalid("its shapes depend on the data, so it cannot have a memory plan");
     }
-    if (!variant->applies(op)) ThrowInvalid("the kernel {} cannot compute it", variant->id);
+    if (!CanCompute(*variant, op)) ThrowInvalid("the kernel {} cannot compute it", variant->id);
     VerifyPackedSizes(call, op);
   }
 
@@ -189,6 +189,33 @@ class ProgramVerifier {
     for (const Port& port : ports) {
       VerifyOperand(port.tensor);
       if (port.index_limit < 0) ThrowInvalid("'{}' has a negative index limit", port.name);
+      if (port.role != PortRole::kValues) VerifyPart(port, ports);
+      if (port.default_tensor != kNoTensor) VerifyDefault(port);
+    }
+  }
+
+  void VerifyPart(const Port& part, const std::vector<Port>& ports) const {
+    if (part.role > PortRole::kPresence) ThrowInvalid("'{}' has an unknown role", part.name);
+    const auto owns = [&](const Port& port) {
+      return port.role == PortRole::kValues && PortName(port.name, part.role) == part.name;
+    };
+    const TensorDef& tensor = program_.tensors[part.tensor];
+    const bool has_its_type =
+        part.role == PortRole::kPresence
+            ? tensor.dtype == DType::kBool && MayBeEqual(tensor.shape, Shape())
+            : part.role == PortRole::kKeys || tensor.dtype == DType::kInt64;
+    if (!has_its_type || std::none_of(ports.data(), &part, owns)) {
+      ThrowInvalid("'{}' does not describe a sequence, map or optional", part.name);
+    }
+  }
+
+  void VerifyDefault(const Port& port) const {
+    VerifyOperand(port.default_tensor);
+    const TensorDef& input = program_.tensors[port.tensor];
+    const TensorDef& value = program_.tensors[port.default_tensor];
+    if (!value.is_constant || value.is_packed || value.dtype != input.dtype ||
+        !MayBeEqual(value.shape, input.shape)) {
+      ThrowInvalid("the default of '{}' is not a constant of its type and shape", port.name);
     }
   }
 

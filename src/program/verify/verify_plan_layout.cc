@@ -133,7 +133,7 @@ void CheckPlacement(const ProgramDef& program, const StaticPlan& plan, TensorId 
   const bool retyped =
       placement.region == Region::kInput &&
       program.tensors[program.inputs[placement.index].tensor].dtype != tensor.dtype;
-  if (retyped || placement.offset_bytes % ElementSize(tensor.dtype) != 0) {
+  if (retyped || placement.offset_bytes % ElementAlignment(tensor.dtype) != 0) {
     ThrowInvalid("'{}' is not aligned for its type", tensor.name);
   }
 }

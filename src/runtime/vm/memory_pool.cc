@@ -64,6 +64,16 @@ MemoryPool::Lease MemoryPool::Allocate(int64_t size) {
   return lease;
 }
 
+MemoryPool::Lease MemoryPool::Extend(const Lease& old, const void* old_data, int64_t old_size,
+                                     int64_t size) {
+  const Block* block = old.block_;
+  const bool has_room = block != nullptr && old_size > 0 && block->data == old_data &&
+                        block->used == old_size && size <= block->size;
+  Lease lease = has_room ? old : Allocate(RoundUp(CheckedAdd(size, old_size), kAlignment));
+  if (!lease.empty()) lease.block_->used = size;
+  return lease;
+}
+
 void MemoryPool::Release(Block* block) noexcept {
   if (block->heap == nullptr) {
     ASAN_POISON_MEMORY_REGION(block->data, block->size);

@@ -49,6 +49,10 @@ class MemoryPool {
   MemoryPool& operator=(const MemoryPool&) = delete;
 
   Lease Allocate(int64_t size);
+  // `size` bytes that are to start with the `old_size` at `old_data`, which `old` holds. If nothing
+  // has been put after those, they stay where they are, and other leases still find them unchanged.
+  // Otherwise it is a new block with room to grow, which the caller copies them into.
+  Lease Extend(const Lease& old, const void* old_data, int64_t old_size, int64_t size);
 
   // Every lease of earlier runs must have ended.
   void BeginRun();
@@ -69,6 +73,7 @@ class MemoryPool {
     int64_t leases = 0;
     std::byte* data = nullptr;
     std::shared_ptr<std::byte> heap;  // Set if it lies past the arena's end.
+    int64_t used = 0;                 // Only for a block that Extend made.
     Block* next_spare = nullptr;
   };
   struct Gap {

@@ -181,7 +181,7 @@ class VirtualMachine final : public Executor {
       Register& output = registers_[id];
       void* data = registers_.device_handle(id);
       if (data == nullptr) {
-        output.memory = registers_.PoolFor(id).Allocate(prepared_->output_bytes[index]);
+        output.memory = MemoryForOutput(call, index);
         data = output.memory.data();
       }
       prepared_->outputs[index].data = data;
@@ -189,6 +189,16 @@ class VirtualMachine final : public Executor {
     }
     workspace_memory_ = registers_.pool().Allocate(prepared_->workspace_bytes);
     workspace_ = {workspace_memory_.data(), static_cast<size_t>(prepared_->workspace_bytes)};
+  }
+
+  MemoryPool::Lease MemoryForOutput(const Call& call, size_t index) {
+    MemoryPool& pool = registers_.PoolFor(call.outputs[index]);
+    const int64_t size = prepared_->output_bytes[index];
+    if (index > 0 || call.def->extends_input == nullptr) return pool.Allocate(size);
+    PointAtInputs(call);
+    if (!call.def->extends_input(prepared_->op)) return pool.Allocate(size);
+    const Register& start = registers_[call.inputs[0]];
+    return pool.Extend(start.memory, start.view.data, start.view.size_bytes(), size);
   }
 
   void PointAtInputs(const Call& call) {

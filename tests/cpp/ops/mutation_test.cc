@@ -247,6 +247,51 @@ std::vector<Call> QuantizedMutationSeeds() {
   };
 }
 
+std::vector<Call> ContainerAndMlMutationSeeds() {
+  const Tensor rows = Counting({2, 3});
+  const Tensor values = Counting({8});
+  const Tensor table =
+      RunCall({"lamina.SequenceIndex", {values, Int64s({1, 2, 3, 2}).Reshaped({2, 2})}})[0];
+  const Tensor one = Int64Scalar(1);
+  const Tensor three = Counting({3});
+  const Tensor words = Tensor::FromStrings({2}, std::vector<std::string>{"a b c", "D"});
+  const auto int32s = [](const Shape& shape, const std::vector<double>& numbers) {
+    return Typed(DType::kInt32, shape, numbers);
+  };
+  return {
+      {"lamina.SequenceAppend", {values, rows}},
+      {"lamina.SequenceInsert", {table, values, rows, one}},
+      {"lamina.SequenceErase", {table, one}, {}, 1, 2},
+      {"lamina.SequenceFind", {table, one}},
+      {"lamina.SequenceJoin", {values, table}, {{"axis", int64_t{0}}}},
+      {"lamina.SequenceJoin", {values, table}, {{"flat", int64_t{1}}}},
+      {"lamina.SequenceSplit", {rows, Int64s({1, 2})}, {{"axis", int64_t{1}}}, 1, 2},
+      {"lamina.SequenceSplit", {rows}, {{"keepdims", int64_t{0}}}, 1, 2},
+      {"lamina.SequenceIndex", {values, Int64s({5, 3}).Reshaped({2, 1})}, {{"dims", Ints{-1}}}},
+      {"lamina.OptionalGet", {rows, Typed(DType::kBool, {}, {1})}, {}, 1, 2},
+      {"lamina.Forest",
+       {rows, int32s({2, 4}, {18, 0, -2, -4, 36, 0, 0, -1}), int32s({2}, {1, -3}),
+        int32s({3}, {1, 2, 0}), three, Counting({2})}},
+      {"lamina.Classify", {rows}, {{"post_transform", "SOFTMAX"}}, 1, 2},
+      {"lamina.Classify", {Counting({2, 1})}, {{"threshold", 0.5F}}, 1, 2},
+      {"lamina.SvmVote",
+       {rows, Counting({6}), three, three, three},
+       {{"vectors_per_class", Ints{1, 1, 1}}},
+       1,
+       2},
+      {"lamina.Translate", {Int64s({4, 5}), Int64s({1, 4, 6}), three, Floats({}, {9})}},
+      {"StringConcat", {words, words}},
+      {"StringSplit", {words}, {{"maxsplit", int64_t{1}}}, 20, 2},
+      {"StringNormalizer", {words}, {{"stopwords", std::vector<std::string>{"d"}}}},
+      {"com.microsoft.CDist", {rows, Counting({4, 3})}},
+      {"ai.onnx.ml.Scaler", {rows}, {{"scale", std::vector<float>{1, 2, 3}}}},
+      {"ai.onnx.ml.Imputer", {Int64s({0, 1})}, {{"imputed_value_int64s", Ints{7, 8}}}},
+      {"ai.onnx.ml.Normalizer", {rows}},
+      {"ai.onnx.ml.ArrayFeatureExtractor", {rows, Int64s({2, 0})}},
+      {"ai.onnx.ml.FeatureVectorizer", {rows, rows}, {{"inputdimensions", Ints{2, 4}}}},
+  };
+}
+
 class CallMutator {
  public:
   int64_t Below(int64_t limit) {
@@ -285,6 +330,7 @@ class CallMutator {
   static Tensor Refilled(const Tensor& old, DType dtype, const Shape& shape) {
     const int64_t count = old.shape().element_count();
     Tensor tensor = Tensor::Zeros(dtype, shape);
+    if (dtype == DType::kString || old.dtype() == DType::kString) return tensor;
     for (int64_t index = 0; index < shape.element_count() && count > 0; ++index) {
       StoreFromDouble(dtype, tensor.data(), index, ViewOf(old).DoubleAt(index % count));
     }
@@ -293,6 +339,7 @@ class CallMutator {
 
   Tensor WithOddValue(const Tensor& old) {
     Tensor tensor = Refilled(old, old.dtype(), old.shape());
+    if (tensor.dtype() == DType::kString) return tensor;
     if (const int64_t count = tensor.shape().element_count(); count > 0) {
       const double value = Below(10) == 0 ? NAN : static_cast<double>(OddInteger());
       StoreFromDouble(tensor.dtype(), tensor.data(), Below(count), value);
@@ -395,7 +442,8 @@ std::string DescribeMutant(const Call& call) {
 TEST(MutatedOperations, AreRefusedOrComputedInFull) {
   CallMutator mutator;
   std::vector<Call> seeds = MutationSeeds();
-  for (const std::vector<Call>& more : {LayerMutationSeeds(), QuantizedMutationSeeds()})
+  for (const std::vector<Call>& more :
+       {LayerMutationSeeds(), QuantizedMutationSeeds(), ContainerAndMlMutationSeeds()})
     seeds.insert(seeds.end(), more.begin(), more.end());
   for (const Call& seed : seeds) {
     ASSERT_NO_THROW(RunCall(seed)) << seed.op;

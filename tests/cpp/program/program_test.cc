@@ -59,6 +59,26 @@ TEST(ProgramFile, KeepsEveryField) {
   EXPECT_TRUE(read.calls[0].attrs == program.calls[0].attrs);
 }
 
+TEST(ProgramFile, DefaultsAndPortRolesAreVerifiedAndNeedTheirFormat) {
+  ProgramDef program = BranchingLoopProgram();
+  EXPECT_EQ(FormatVersionFor(program), 1);
+  program.inputs[0].default_tensor = program.calls[1].inputs[1];
+  EXPECT_EQ(FormatVersionFor(program), kFirstFormatWithPortRoles);
+  EXPECT_NO_THROW(Verify(ReadProgram(CopyBytes(ImageOf(program)))));
+
+  const auto expect_refusal = [&](std::string_view words, FunctionRef<void(Port&)> damage) {
+    ProgramDef damaged = program;
+    damage(damaged.inputs[1]);
+    ExpectRefusal([&] { Verify(ReadProgram(CopyBytes(ImageOf(damaged)))); }, words);
+  };
+  expect_refusal("no tensor 999", [](Port& port) { port.default_tensor = 999; });
+  expect_refusal("not a constant", [](Port& port) { port.default_tensor = port.tensor; });
+  expect_refusal("of its type",
+                 [&](Port& port) { port.default_tensor = program.calls[1].inputs[1]; });
+  expect_refusal("does not describe", [](Port& port) { port.role = PortRole::kKeys; });
+  expect_refusal("unknown role", [](Port& port) { port.role = static_cast<PortRole>(4); });
+}
+
 TEST(ProgramFile, WeightsStayInTheImageAndAreStoredOnce) {
   ProgramDef program = BranchingLoopProgram();
   program.tensors.push_back(FirstConstant(program));

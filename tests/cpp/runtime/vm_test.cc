@@ -70,6 +70,37 @@ struct RepeatingCounter final : Probe {
   std::vector<FunctionId> stack;
 };
 
+// Adds up the elements that appending had to move.
+struct MoveCounter final : Probe {
+  void OnCall(const CallEvent& event, FunctionRef<void()> run) override {
+    run();
+    const Operation* op = event.op;
+    if (op != nullptr && op->output(0).data != op->input(0).data) moved += op->input(0).count();
+  }
+
+  int64_t moved = 0;
+};
+
+TEST_F(VmTest, AppendsInLinearTime) {
+  ModelBuilder b;
+  Value* trips = b.Input(b.main(), DType::kInt64, {});
+  Value* x = b.Input(b.main(), DType::kFloat32, {3});
+  Node& loop = b.Control(b.main(), kLoopOp, {trips, nullptr, x}, {DType::kFloat32});
+  Graph& body = *loop.subgraphs[0];
+  b.Input(body, DType::kInt64, {});
+  Value* condition = b.Input(body, DType::kBool, {});
+  Value* before = b.Input(body, DType::kFloat32, {kUnknownDim});
+  body.sink().SetInputs({condition, b.Op(body, "lamina.SequenceAppend", {before, x})});
+  Load(b.Finish(loop.outputs()));
+
+  MoveCounter probe;
+  RunLoop(999, FloatList{1, 2, 3}, &probe);
+  const FloatList values = Output(0);
+  ASSERT_EQ(values.size(), 3000);
+  for (size_t index = 0; index < values.size(); ++index) ASSERT_EQ(values[index], 1 + index % 3);
+  EXPECT_LT(probe.moved, 2 * std::ssize(values));
+}
+
 TEST_F(VmTest, RunsABranchInsideALoop) {
   Load(BranchingLoopProgram());
   RunLoop(5, FloatList{1, 3});

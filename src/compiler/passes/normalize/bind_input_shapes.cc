@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/tensor/ports.h"
 #include "compiler/passes/passes.h"
 
 namespace lamina {
@@ -15,7 +16,42 @@ Value& FindInput(const Model& model, const std::string& name) {
                names.empty() ? "none" : Join(names, ", "));
 }
 
+Value* FindDefault(Model& model, const std::string& name) {
+  Value* found = nullptr;
+  const auto search = [&](const std::vector<Value*>& values) {
+    for (Value* value : values) {
+      if (value != nullptr && value->is_input_default && value->name == name) found = value;
+    }
+  };
+  model.ForEachGraph([&](Graph& graph) {
+    for (const Node& node : graph.nodes()) search(node.inputs());
+    search(graph.outputs());
+  });
+  return found;
+}
+
 }  // namespace
+
+void KeepAsInput(Model& model, const std::string& name) {
+  std::vector<PortInfo>& ports = model.inputs_with_defaults;
+  const auto port = std::find_if(ports.begin(), ports.end(),
+                                 [&](const PortInfo& other) { return other.name == name; });
+  if (port == ports.end()) return;
+  Value& input = *model.main.inputs.emplace_back(model.NewValue(name, port->dtype, port->shape));
+  input.in_source = true;
+  for (int axis = 0; axis < input.shape.rank(); ++axis) {
+    if (IsKnown(input.shape[axis])) continue;
+    input.shape[axis] = SymbolDim(std::ssize(model.symbols));
+    model.symbols.push_back(port->dim_names[axis]);
+  }
+  if (Value* weight = FindDefault(model, name)) {
+    input.default_value = weight->constant;
+    weight->ReplaceAllUsesWith(&input);
+  } else {  // Nothing reads it.
+    input.default_value = Tensor::Zeros(port->dtype, WithOpenDimsAsZero(port->shape));
+  }
+  ports.erase(port);
+}
 
 void BindInputShapes(Model& model, const std::map<std::string, Shape>& shapes) {
   // kUnknownDim where the given shapes disagree about a name.

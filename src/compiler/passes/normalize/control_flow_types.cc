@@ -1,5 +1,6 @@
 #include "compiler/passes/normalize/control_flow_types.h"
 
+#include "compiler/passes/containers/container_types.h"
 #include "compiler/rewrite.h"
 
 namespace lamina {
@@ -21,13 +22,9 @@ CarriedLayout CarriedLayoutOf(const Node& node) {
   return {node.input_count() - static_cast<int>(scanned), 0, 0};
 }
 
-void CopyType(const Value& from, Value& to) {
-  to.dtype = from.dtype;
-  to.shape = from.shape;
-}
-
 void RequireOneElement(const Value* value, DType dtype, std::string_view role) {
   if (value == nullptr) return;
+  RequirePlainTensor(*value);
   if (value->dtype != dtype || (value->shape.is_static() && value->shape.element_count() != 1)) {
     ThrowInvalid("its {} must be one {}, but is {} {}", role, DTypeName(dtype),
                  value->shape.ToString(), DTypeName(value->dtype));
@@ -38,22 +35,6 @@ void RequireEqualCounts(std::string_view what, int64_t of_subgraph, int64_t expe
   if (of_subgraph != expected) {
     ThrowInvalid("its subgraph has {} {}, but should have {}", of_subgraph, what, expected);
   }
-}
-
-// What is true of both.
-Shape CommonShape(const Value& a, const Value& b) {
-  if (a.dtype != b.dtype) {
-    ThrowInvalid("'{}' is {}, but '{}' is {}", a.name, DTypeName(a.dtype), b.name,
-                 DTypeName(b.dtype));
-  }
-  if (!a.shape.has_rank() || !b.shape.has_rank() || a.shape.rank() != b.shape.rank()) {
-    return Shape::UnknownRank();
-  }
-  Shape common = a.shape;
-  for (int axis = 0; axis < common.rank(); ++axis) {
-    if (common[axis] != b.shape[axis]) common[axis] = kUnknownDim;
-  }
-  return common;
 }
 
 int64_t ScanAxis(const Node& scan, std::string_view attribute, int index) {
@@ -101,8 +82,7 @@ void TypeIfOutputs(Node& node) {
   for (size_t index = 0; index < node.outputs().size(); ++index) {
     const Value& a = *(AlwaysFails(then_branch) ? else_branch : then_branch).outputs()[index];
     const Value& b = *(AlwaysFails(else_branch) ? then_branch : else_branch).outputs()[index];
-    node.outputs()[index]->dtype = a.dtype;
-    node.outputs()[index]->shape = CommonShape(a, b);
+    SetCommonType(a, b, *node.outputs()[index]);
   }
 }
 
@@ -115,10 +95,16 @@ void TypeLoopOutputs(Node& node) {
   for (int index = 0; index < std::ssize(node.outputs()); ++index) {
     Value& output = *node.output(index);
     const Value& result = *body.outputs()[carried.first_body_output + index];
-    output.dtype = result.dtype;
+    if (is_scan || index >= carried.count) RequirePlainTensor(result);
     if (index < carried.count) {
-      output.shape = CommonShape(*node.input(carried.first_input + index), result);
+      SetCommonType(*node.input(carried.first_input + index), result, output);
+      if (result.container.is_optional && !body.inputs[2 + index]->container.is_optional) {
+        ThrowInvalid("'{}' is optional, but the value that it is carried to is not", result.name);
+      }
+      // A loop may start from an empty optional, and yet always give a value.
+      if (!result.container.is_optional) output.container.is_optional = false;
     } else {
+      output.dtype = result.dtype;
       const int64_t axis = is_scan ? ScanAxis(node, "scan_output_axes", index - carried.count) : 0;
       output.shape = Stacked(result.shape, axis, length);
     }
@@ -148,7 +134,8 @@ void TypeSubgraphInputs(Node& node) {
   }
   for (int index = is_loop ? 2 : 0; index < node.input_count(); ++index) {
     if (node.input(index) == nullptr) ThrowInvalid("input {} is required", index);
-    CopyType(*node.input(index), *body.inputs[index]);
+    if (node.op == kScanOp) RequirePlainTensor(*node.input(index));
+    CopyValueType(*node.input(index), *body.inputs[index]);
   }
   if (node.op == kScanOp) ScanLength(node, true);
   if (is_loop) {
@@ -168,9 +155,9 @@ bool WidenCarriedInputs(Node& node) {
   bool changed = false;
   for (int index = 0; index < carried.count; ++index) {
     Value& input = *body.inputs[carried.first_input + index];
-    const Shape common = CommonShape(input, *body.outputs()[carried.first_body_output + index]);
-    changed = changed || common != input.shape;
-    input.shape = common;
+    const ValueFacts before = input;
+    SetCommonType(input, *body.outputs()[carried.first_body_output + index], input);
+    changed = changed || before.shape != input.shape || before.container != input.container;
   }
   return changed;
 }
@@ -178,7 +165,10 @@ bool WidenCarriedInputs(Node& node) {
 void ForgetCarriedShapes(Node& node) {
   const CarriedLayout carried = CarriedLayoutOf(node);
   for (int index = 0; index < carried.count; ++index) {
-    node.subgraphs[0]->inputs[carried.first_input + index]->shape = Shape::UnknownRank();
+    Value& input = *node.subgraphs[0]->inputs[carried.first_input + index];
+    input.shape = Shape::UnknownRank();
+    // SequenceMap's results start without a type, and are only appended to.
+    input.container.is_always_empty = input.dtype == DType::kUndefined;
   }
 }
 
@@ -186,7 +176,7 @@ void TypeOutputsFromSubgraphs(Node& node) {
   if (node.op == kIfOp) return TypeIfOutputs(node);
   if (node.op != kCallOp) return TypeLoopOutputs(node);
   for (size_t index = 0; index < node.outputs().size(); ++index) {
-    CopyType(*node.subgraphs[0]->outputs()[index], *node.outputs()[index]);
+    CopyValueType(*node.subgraphs[0]->outputs()[index], *node.outputs()[index]);
   }
 }
 

@@ -28,6 +28,8 @@ class Float16Promoter {
     if (node.def == nullptr || node.op == "BitCast") return;
     // It reads only a shape, and rounding its draws afterwards could give the upper end.
     if (node.op == "RandomUniformLike") return;
+    // These only move elements, and widening a whole sequence for each would take quadratic time.
+    if (node.op.starts_with("lamina.Sequence")) return;
     if (node.op == "Cast" || node.op == "Shape" || node.op == "Size") {
       if (const auto wide = wide_sources_.find(node.input(0)); wide != wide_sources_.end()) {
         node.SetInput(0, wide->second);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/passes/containers/container_resolver.h"
 #include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/normalize/control_flow_types.h"
 #include "compiler/passes/normalize/shape_values.h"
@@ -43,7 +44,7 @@ bool MayDropOut(const Node& node) {
 class Simplifier {
  public:
   Simplifier(Model& model, const SimplifyOptions& options)
-      : model_(model), options_(options), folder_(model) {}
+      : model_(model), options_(options), folder_(model), containers_(model) {}
 
   void VisitGraph(Graph& graph) {
     for (Value* input : graph.inputs) NameUnknownDims(*input);
@@ -52,6 +53,7 @@ class Simplifier {
 
  private:
   void Visit(Node& node) {
+    if (ContainerResolver::Handles(node)) return VisitContainer(node);
     if (!node.subgraphs.empty()) return VisitControlFlow(node);
     if (node.composite != nullptr) return VisitComposite(node);
     if (MayDropOut(node)) node.SetOp("lamina.TrainingDropout", node.attrs);
@@ -64,6 +66,12 @@ class Simplifier {
   void VisitComposite(Node& node) {
     std::vector<Node*> parts;
     WithContext(node, [&] { parts = Expansion::Expand(model_, node); });
+    for (Node* part : parts) Visit(*part);
+  }
+
+  void VisitContainer(Node& node) {
+    std::vector<Node*> parts;
+    WithContext(node, [&] { parts = containers_.Visit(node, !guessing_); });
     for (Node* part : parts) Visit(*part);
   }
 
@@ -142,6 +150,7 @@ class Simplifier {
       dtypes.push_back(static_cast<int64_t>(result->dtype));
       outputs.push_back(
           model_.NewValue(fmt::format("{}:{}", branch.name, outputs.size()), result->dtype));
+      outputs.back()->container = result->container;
     }
     Node* fail = branch.Insert(nullptr, kFailOp, {}, outputs,
                                {{"message", std::string(error.what())}, {"dtypes", dtypes}});
@@ -187,6 +196,7 @@ class Simplifier {
 
   // So that later tensors can be known to share them.
   void NameUnknownDims(Value& value) {
+    if (!value.container.is_plain()) return;
     for (int axis = 0; axis < value.shape.rank(); ++axis) {
       if (value.shape[axis] != kUnknownDim || guessing_) continue;
       value.shape[axis] = SymbolDim(std::ssize(model_.symbols));
@@ -205,6 +215,7 @@ class Simplifier {
   Model& model_;
   SimplifyOptions options_;
   ConstantFolder folder_;
+  ContainerResolver containers_;
   ShapeValues shape_values_;
   bool guessing_ = false;  // While a loop's carried shapes are only assumed.
 };

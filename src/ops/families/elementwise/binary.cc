@@ -2,13 +2,14 @@
 #include <cstring>
 
 #include "ops/families/families.h"
+#include "ops/families/tensor/strings.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
 
 namespace lamina {
 namespace {
 
-constexpr TypeSet kComparableTypes = kNumberTypes | kBoolType;
+constexpr TypeSet kComparableTypes = kNumberTypes | TypeSet{DType::kBool, DType::kString};
 
 Shape BroadcastOfInputs(const Operation& op) {
   Shape shape = op.input(0).shape;
@@ -223,6 +224,11 @@ void RunClip(const Operation& op, Workspace) {
   });
 }
 
+void RunEqual(const Operation& op, Workspace workspace) {
+  if (op.input(0).dtype == DType::kString) return CompareStrings(op);
+  RunOnNumbers<kIsEqual>(op, workspace);
+}
+
 void InferWhere(const Operation& op) {
   RequireType(op, 0, kBoolType);
   RequireSameType(op, 2, 1);
@@ -254,6 +260,7 @@ void RunWhere(const Operation& op, Workspace) {
     if (size == 2) SelectRun<2>(op, run, result);
     if (size == 4) SelectRun<4>(op, run, result);
     if (size == 8) SelectRun<8>(op, run, result);
+    if (size == sizeof(StringElement)) SelectRun<sizeof(StringElement)>(op, run, result);
     result += run.length * size;
   });
 }
@@ -289,7 +296,7 @@ constexpr OpDef kBinaryOps[] = {
     BinaryDef("Mod", 10, RunMod, InferMod, "fmod"),
     BinaryDef("Pow", 1, RunPow, InferPow),
     BinaryDef("PRelu", 1, RunOnNumbers<kSloped>, InferPRelu),
-    BinaryDef("Equal", 1, RunOnNumbers<kIsEqual>, InferComparison<kComparableTypes>),
+    BinaryDef("Equal", 1, RunEqual, InferComparison<kComparableTypes>),
     BinaryDef("Less", 1, RunOnNumbers<kIsLess>, InferComparison<kNumberTypes>),
     BinaryDef("LessOrEqual", 12, RunOnNumbers<kIsAtMost>, InferComparison<kNumberTypes>),
     BinaryDef("Greater", 1, RunOnNumbers<kIsGreater>, InferComparison<kNumberTypes>),

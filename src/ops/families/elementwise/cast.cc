@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "ops/families/families.h"
+#include "ops/families/tensor/strings.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
 
@@ -28,6 +29,9 @@ void RunBitCast(const Operation& op, Workspace) {
 
 void RunCast(const Operation& op, Workspace workspace) {
   if (op.input(0).dtype == op.output(0).dtype) return RunBitCast(op, workspace);
+  if (op.input(0).dtype == DType::kString || op.output(0).dtype == DType::kString) {
+    return CastStrings(op.input(0), op.output(0));
+  }
   DispatchWide(op.input(0).dtype, [&]<typename Wide>(Wide) {
     TransformNumbers<Wide>(op.input(0), op.output(0), [](std::span<Wide>) {});
   });
