@@ -120,6 +120,17 @@ def test_tree_classifier(tmp_path, ids, low, options):
     check(tmp_path, nodes, with_ties_and_gaps(), judge=judge)
 
 
+def test_a_denormal_is_not_zero_to_a_tree(tmp_path):
+    trees = listed_trees("target", [0]) | {"n_targets": 1}
+    shrink = numpy_helper.from_array(np.eye(4, dtype=np.float32) / 1000)
+    nodes = [
+        support.node("Constant", "", "shrink", value=shrink),
+        support.node("MatMul", "x shrink", "tiny"),
+        ml("TreeEnsembleRegressor", "tiny", "y", **trees),
+    ]
+    check(tmp_path, nodes, np.sign(ROWS) * np.float32(1e-37))
+
+
 def test_tree_ensemble_with_sets(tmp_path):
     def tensor(values, dtype=np.float32):
         return numpy_helper.from_array(np.array(values, dtype))
