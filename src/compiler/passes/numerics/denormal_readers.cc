@@ -135,8 +135,7 @@ class DenormalSearch {
       if (is_threshold(first) || is_threshold(second)) return;
       Read(step, first);
       Read(step, second);
-    } else if (step.IsAmong(
-                   " lamina.Forest lamina.Translate ai.onnx.ml.Binarizer ai.onnx.ml.Imputer ")) {
+    } else if (step.IsAmong(" Forest Translate ai.onnx.ml.Binarizer ai.onnx.ml.Imputer ")) {
       Read(step, first);  // They compare it with numbers of their own, which may be zero.
     } else if (step.IsAmong(kNormalisingOps) && node.attrs.Float("epsilon", 1) < kTiny) {
       needy_.insert(&node);  // The squares of normal numbers may be denormal.

@@ -16,8 +16,8 @@ using FlowStep = FloatFlow::Step;
 // Any operator that makes integers or truths out of floats is a reader too.
 constexpr std::string_view kExactReadingOps =
     " Floor Ceil Round Sign Mod Sqrt Log Reciprocal Acos Asin Acosh Atanh Hardmax ThresholdedRelu"
-    " Shrink LpNormalization MeanVarianceNormalization ReduceLogSum Range lamina.Forest"
-    " lamina.Translate ";
+    " Shrink LpNormalization MeanVarianceNormalization ReduceLogSum Range Forest"
+    " Translate ";
 // Their results are irregular, but for a few points such as zero.
 constexpr std::string_view kSmoothingOps =
     " Exp Erf Sigmoid Tanh Swish Gelu Mish Softplus Softsign Softmax LogSoftmax Sin Cos LRN"
