@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "base/tensor/dtype.h"
 #include "base/tensor/shape.h"
 #include "platform/io/files.h"
+#include "platform/io/guarded_mapping.h"
 
 namespace lamina::onnx {
 namespace {
@@ -33,6 +35,26 @@ int64_t ParseByteCount(std::string_view text, int64_t fallback) {
   return count;
 }
 
+// A file's pages are given up once they are no longer needed, so that compiling does not hold a
+// weight both as it came and as it is now. Small ones are not worth a system call.
+constexpr size_t kLeastEvictedBytes = 64 << 10;
+
+std::shared_ptr<const void> EvictingOwner(const SharedBytes& raw) {
+  if (raw.bytes.size() < kLeastEvictedBytes) return raw.owner;
+  return {raw.bytes.data(), [raw](const void*) { platform::EvictIfMapped(raw.bytes); }};
+}
+
+Tensor CopyAndEvict(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
+  constexpr size_t kPieceBytes = 4 << 20;
+  Tensor tensor = Tensor::Uninitialized(dtype, shape);
+  for (size_t offset = 0; offset < bytes.size(); offset += kPieceBytes) {
+    const auto piece = bytes.subspan(offset, std::min(kPieceBytes, bytes.size() - offset));
+    std::memcpy(static_cast<std::byte*>(tensor.data()) + offset, piece.data(), piece.size());
+    if (piece.size() >= kLeastEvictedBytes) platform::EvictIfMapped(piece);
+  }
+  return tensor;
+}
+
 Tensor FromRawBytes(DType dtype, const Shape& shape, const SharedBytes& raw) {
   if (std::ssize(raw.bytes) != ByteSize(dtype, shape)) {
     ThrowInvalid("it has {} bytes, but a {} {} tensor needs {}", raw.bytes.size(), shape.ToString(),
@@ -40,9 +62,9 @@ Tensor FromRawBytes(DType dtype, const Shape& shape, const SharedBytes& raw) {
   }
   const bool aligned = reinterpret_cast<uintptr_t>(raw.bytes.data()) % ElementSize(dtype) == 0;
   if (aligned && dtype != DType::kBool) {
-    return Tensor::Borrow(dtype, shape, raw.bytes.data(), raw.owner);
+    return Tensor::Borrow(dtype, shape, raw.bytes.data(), EvictingOwner(raw));
   }
-  Tensor tensor = Tensor::Copy(dtype, shape, raw.bytes.data());
+  Tensor tensor = CopyAndEvict(dtype, shape, raw.bytes);
   if (dtype == DType::kBool) {
     for (uint8_t& value : tensor.values<uint8_t>()) value = value != 0 ? 1 : 0;
   }

@@ -1,6 +1,7 @@
 #include "platform/io/guarded_mapping.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -25,17 +26,23 @@ using GuardedRange = GuardedMapping::Range;
 std::atomic<GuardedRange*> guarded_ranges = nullptr;
 struct sigaction earlier_bus_action {};
 
-bool ReplaceByZeros(const void* address) {
+GuardedRange* GuardedRangeAt(const void* address) {
   for (GuardedRange* range = guarded_ranges; range != nullptr; range = range->next) {
-    std::byte* begin = range->begin;
-    const size_t size = range->size;
+    const std::byte* begin = range->begin;
     const uintptr_t offset =
         reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(begin);
-    if (begin == nullptr || offset >= size) continue;
-    range->faulted = true;
-    return mmap(begin, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == begin;
+    if (begin != nullptr && offset < range->size) return range;
   }
-  return false;
+  return nullptr;
+}
+
+bool ReplaceByZeros(const void* address) {
+  GuardedRange* range = GuardedRangeAt(address);
+  if (range == nullptr) return false;
+  range->faulted = true;
+  std::byte* begin = range->begin;
+  return mmap(begin, range->size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+         begin;
 }
 
 void OnBusError(int signal, siginfo_t* info, void* context) {
@@ -95,6 +102,13 @@ GuardedMapping::~GuardedMapping() {
 
 bool GuardedMapping::has_faulted() const { return range_->faulted; }
 
-void GuardedMapping::Evict() const { madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
+void GuardedMapping::Evict() const { EvictIfMapped(bytes_); }
+
+void EvictIfMapped(std::span<const std::byte> bytes) {
+  if (GuardedRangeAt(bytes.data()) == nullptr) return;
+  const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(bytes.data() - into_page), into_page + bytes.size(),
+          MADV_DONTNEED);
+}
 
 }  // namespace lamina::platform

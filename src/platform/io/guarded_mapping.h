@@ -33,4 +33,7 @@ class GuardedMapping {
   Range* range_;
 };
 
+// Evicts just these bytes, if they lie in such a mapping. Any other memory is left alone.
+void EvictIfMapped(std::span<const std::byte> bytes);
+
 }  // namespace lamina::platform
