@@ -74,6 +74,10 @@ struct OptionTable<BuildOptions> {
   };
 };
 
+inline constexpr auto kTimeoutOf = [](auto& options) -> auto& {
+  return options.control.timeout_seconds;
+};
+
 // The three tables below are also the order of fields in the messages to an agent, so a new row
 // goes at the end.
 
@@ -88,17 +92,13 @@ struct OptionTable<ModuleOptions> {
                 {.name = "cores",
                  .value = "LIST",
                  .help = "Pin the threads to these cores, such as 4-7"}},
-      OptionRow{[](auto& options) -> auto& {return options.control.timeout_seconds;
-}, {
-  .name = "timeout", .value = "SECONDS", .help = "Give up on a run or measurement after this long",
-  .least = -kUnbounded
-}
-}  // namespace lamina
-,
-}
-;
-}
-;
+      OptionRow{kTimeoutOf,
+                {.name = "timeout",
+                 .value = "SECONDS",
+                 .help = "Give up on a run or measurement after this long",
+                 .least = -kUnbounded}},
+  };
+};
 
 template <>
 struct OptionTable<BenchOptions> {
