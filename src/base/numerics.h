@@ -47,8 +47,6 @@ struct DeclinedRewrite {
   std::string layer;
   std::string rewrite;  // Such as "fuse attention".
   std::string reason;
-
-  auto operator<=>(const DeclinedRewrite&) const = default;
 };
 
 }  // namespace lamina

@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <unordered_map>
 
@@ -89,9 +90,10 @@ void SortLayers(Model& model) {
     });
   });
   // A pass that runs twice declines twice.
-  std::set<DeclinedRewrite> seen;
-  std::erase_if(model.declined,
-                [&seen](const DeclinedRewrite& declined) { return !seen.insert(declined).second; });
+  std::set<std::array<std::string, 3>> seen;
+  std::erase_if(model.declined, [&seen](const DeclinedRewrite& declined) {
+    return !seen.insert({declined.layer, declined.rewrite, declined.reason}).second;
+  });
   std::sort(model.removed_layers.begin(), model.removed_layers.end(),
             [&](const RemovedLayer& a, const RemovedLayer& b) { return earlier(a.id, b.id); });
 }

@@ -47,9 +47,10 @@ def denormals(s):
 
 
 def functions(s):
-    """One number at a time, so that each is judged against its own size."""
+    """Every edge at once; or one number, so that it is judged against its own size."""
     s.tolerance = 1e-4
-    x = s.input(np.full(s.size(1, 19), s.pick(*EDGES, -0.0), np.float32))
+    one = np.full(s.size(1, 19), s.pick(*EDGES, -0.0), np.float32)
+    x = s.input(s.pick(one, np.float32(EDGES)))
     op = s.pick(*CURVES, *RECTIFIERS, *OTHERS, *["Pow", "Clip", "binary"] * 6)
     s.opset = 24
     if op == "Pow":
