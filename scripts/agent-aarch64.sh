@@ -38,7 +38,7 @@ unpack_arm64() {
 }
 
 packages=(g++-aarch64-linux-gnu cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev
-          libfast-float-dev libhwy-dev libcli11-dev opencl-c-headers)
+          libfast-float-dev libhwy-dev libcli11-dev libutfcpp-dev opencl-c-headers)
 [ $tests = OFF ] || packages+=(qemu-user)
 scripts/install-packages.sh "${packages[@]}"
 [ -f "$libraries/usr/lib/aarch64-linux-gnu/libmbedtls.a" ] ||

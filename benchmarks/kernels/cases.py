@@ -62,6 +62,8 @@ def elementwise() -> Any:
         *(net.add("Cast", mask, to=onnx.TensorProto.FLOAT) for mask in masks),
         net.add("Pow", x, net.real(1.5)),
         net.add("Where", masks[1], x, z),
+        net.add("Clip", x, net.add("ReduceMean", z, keepdims=0)),
+        net.stumps(x, 256, 100),
     )
 
 

@@ -1,1 +1,1 @@
-lamina_library(session DEPENDS platform base ops kernels program runtime measure)
+lamina_library(session DEPENDS platform base ops kernels program runtime measure USES deps::utfcpp)

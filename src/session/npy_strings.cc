@@ -1,9 +1,9 @@
 #include "session/npy_strings.h"
 
-#include <iconv.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
-#include <memory>
+#include <cstring>
 #include <vector>
 
 #include "base/error.h"
@@ -13,31 +13,24 @@
 namespace lamina {
 namespace {
 
-// The C library has these encodings built in, so a static program needs no modules for them.
-class Recoder {
- public:
-  Recoder(const char* from, const char* to) : handle_(iconv_open(to, from), iconv_close) {
-    if (reinterpret_cast<intptr_t>(handle_.get()) != -1) return;
-    static_cast<void>(handle_.release());
-    ThrowUnsupported("this system cannot convert {} to {}", from, to);
-  }
+// NumPy stores Unicode as UTF-32.
+std::u32string ToCodePoints(const std::string& text) {
+  if (!utf8::is_valid(text)) ThrowInvalid("a string is not valid Unicode");
+  return utf8::utf8to32(text);
+}
 
-  std::string Convert(std::string_view text) const {
-    std::string result(4 * text.size(), '\0');
-    char* in = const_cast<char*>(text.data());
-    char* out = result.data();
-    size_t in_left = text.size();
-    size_t out_left = result.size();
-    if (iconv(handle_.get(), &in, &in_left, &out, &out_left) == static_cast<size_t>(-1)) {
-      ThrowInvalid("a string is not valid Unicode");
-    }
-    result.resize(result.size() - out_left);
-    return result;
+std::string FromCodePoints(std::string_view bytes, bool big_endian) {
+  std::u32string points(bytes.size() / 4, 0);
+  std::memcpy(points.data(), bytes.data(), bytes.size());
+  if (big_endian) {
+    for (char32_t& point : points) point = __builtin_bswap32(point);
   }
-
- private:
-  std::unique_ptr<void, int (*)(iconv_t)> handle_;
-};
+  try {
+    return utf8::utf32to8(points);
+  } catch (const utf8::exception&) {
+    ThrowInvalid("a string is not valid Unicode");
+  }
+}
 
 }  // namespace
 
@@ -49,10 +42,10 @@ std::optional<NpyStrings> NpyStrings::FromTypeCode(std::string_view code) {
 }
 
 std::string NpyStrings::Encode(const Tensor& tensor) {
-  const Recoder recoder("UTF-8", "UCS-4LE");
   std::vector<std::string> items = tensor.strings();
   for (std::string& item : items) {
-    item = recoder.Convert(item);
+    const std::u32string points = ToCodePoints(item);
+    item.assign(reinterpret_cast<const char*>(points.data()), 4 * points.size());
     length = std::max(length, std::ssize(item) / 4);
   }
   std::string bytes;
@@ -61,11 +54,10 @@ std::string NpyStrings::Encode(const Tensor& tensor) {
 }
 
 Tensor NpyStrings::Decode(const Shape& shape, const char* data, bool big_endian) const {
-  const Recoder recoder(big_endian ? "UCS-4" : "UCS-4LE", "UTF-8");
   Tensor tensor = Tensor::Uninitialized(DType::kString, shape);
   for (StringElement& element : tensor.values<StringElement>()) {
     const std::string_view item(data, item_bytes());
-    const std::string text = is_unicode ? recoder.Convert(item) : std::string(item);
+    const std::string text = is_unicode ? FromCodePoints(item, big_endian) : std::string(item);
     element = StringElement(text.substr(0, text.find_last_not_of('\0') + 1));
     data += item_bytes();
   }

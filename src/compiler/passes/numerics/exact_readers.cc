@@ -80,8 +80,7 @@ class ExactReaderSearch {
     if (step.IsAmong(" Shape Size IsNaN IsInf ") || step.is_weighted_sum()) return;
     if (step.op == "Div") return Read(step, step.input(1), Reach::kDirect);
     const auto is_real = [this](int slot) { return flow_.slots()[slot].is_real; };
-    const std::optional<double> exponent =
-        step.op == "Pow" ? ScalarOf(step.node->input(1)) : std::nullopt;
+    const double exponent = step.op == "Pow" ? ScalarOf(step.node->input(1)).value_or(0) : 0;
     const bool is_root = step.op == "Pow" && exponent != 2 && exponent != 3;
     if (!is_root && !step.IsAmong(kExactReadingOps) && !step.op.starts_with("ai.onnx.ml.") &&
         std::all_of(step.outputs.begin(), step.outputs.end(), is_real)) {
