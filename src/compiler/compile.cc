@@ -121,6 +121,16 @@ std::optional<std::string> WhyDynamic(const Model& model) {
   return std::nullopt;
 }
 
+// An agent of the first release flushes them all, and models that ran on it must still run.
+void GiveUpDenormals(ProgramDef& program) {
+  for (Call& call : program.calls) {
+    if (call.numerics.denormals != Denormals::kNeeded) continue;
+    call.numerics.denormals = Denormals::kKept;
+    program.declined.push_back({call.provenance.name, std::string(kKeepDenormals),
+                                "the agent that it is compiled for flushes them"});
+  }
+}
+
 void CheckPlannable(const std::optional<std::string>& why_dynamic, const CompileOptions& options) {
   const bool has_budget = options.memory_budget_bytes || options.total_memory_bytes;
   if (has_budget && options.executor == ExecutorKind::kVm) {
@@ -154,6 +164,8 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
   model.reset();
   program.registry = options.registry;
   program.source_constant_bytes = source_constant_bytes;
+  if (options.newest_format < kFirstFormatWithDenormals && !options.asked.exact)
+    GiveUpDenormals(program);
   if (options.reference_kernels) {
     for (TensorDef& tensor : program.tensors) tensor.device = DeviceKind::kCpu;
     for (Call& call : program.calls) {

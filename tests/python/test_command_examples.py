@@ -5,10 +5,12 @@ import shlex
 import shutil
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper
 
 from quantized_twin import save_quantized_twin
-from support import LAMINA, ROOT, lamina, node, random_array, save_convnet, save_model, value
+from support import LAMINA, ROOT, graph, lamina, node, random_array, save_convnet, save_model, value
 
 LOCAL_AGENT = f"exec:{shlex.quote(str(LAMINA.with_name('lamina-agent')))} --stdio"
 BRIEF = {"profile": {"--runs": "2"}, "bench": {"--repeat": "1", "--number": "2"}}
@@ -65,6 +67,11 @@ def files(tmp_path_factory):
         [value("input", [1, 8]), value("state", [1, 8]), value("sr", [], np.int64)],
         [value("stateN", [1, 8])],
     )
+    np.save(folder / "rows.npy", random_array(2, 4))
+    scaler = node("Scaler", "X", "y", domain="ai.onnx.ml", offset=[1.0], scale=[2.0])
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
+    classical = graph([scaler], [value("X", ["rows", 4])], [value("y", None)])
+    onnx.save(helper.make_model(classical, opset_imports=opsets), folder / "forest.onnx")
     (folder / "buffers.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,8\n")
     (folder / "lab.toml").write_text('models = ["vad.onnx"]\n[options]\nruns = 2\n')
     lamina("compile", model, "-o", folder / "model.lam")

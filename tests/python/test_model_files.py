@@ -318,7 +318,13 @@ def test_tied_weights_cannot_be_copied_without_bound(tmp_path):
         return [node("Gemm", f"{source} w", target, alpha=1.0 + index)]
 
     packed = save_tied_layers(tmp_path / "packed.onnx", 500, 512, distinct)
-    assert "500 MiB when packed" in lamina_error("memory", packed)
+    assert lamina_json("memory", packed)["constant_bytes"] == 1 << 20
+    lavish = lamina_json("memory", packed, "--total-memory", "8GiB")
+    assert lavish["constant_bytes"] == 1 << 20
+
+    # Each copy of a small weight is too small to count against its time.
+    small = save_tied_layers(tmp_path / "small.onnx", 5000, 128, distinct)
+    assert "MiB when packed" in lamina_error("memory", small)
 
     def scaled_bias(index, source, target):
         return [node("Gemm", f"{source} w w", target, beta=2.0 + index)]

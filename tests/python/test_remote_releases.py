@@ -93,3 +93,15 @@ def test_every_stored_model_runs_on_the_released_agent(
         actual, _ = client.output(job, *through_a_pipe(client))
         expected, _ = client.output(job)
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4, err_msg=str(model))
+
+
+def test_a_model_that_needs_denormals_runs_on_the_released_agent_with_a_note(
+    lamina_bin, released_bin, repository, tmp_path
+):
+    client = Client(lamina_bin, tmp_path)
+    client.agent_bin = released_bin.with_name("lamina-agent")
+    job = [repository / "tests/fixtures/format-1/elementwise/model.onnx"]
+    assert "flushes denormals" in client.output(job, *through_a_pipe(client))[1]
+    assert "denormals" not in client.output(job)[1]
+    refusal = client.call("run", *job, "--exact", *through_a_pipe(client), status=3)
+    assert "format 2" in refusal.stderr

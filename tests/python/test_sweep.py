@@ -97,14 +97,14 @@ def test_models_get_their_shapes_inputs_and_state(lab):
         """input_sequences = { x = "frames.npy" }, carry = { next = "state" } }]"""
     )
     small, large, unshaped, stream = lab.sweep().results
-    assert [small.error, large.error, stream.error] == [None] * 3
-    assert 'shapes = { "x" = [1, 4] }' in unshaped.error
+    assert [small.error, large.error, unshaped.error, stream.error] == [None] * 4
     profiles = lab.query("SELECT report FROM results WHERE status = 'ok' ORDER BY id")
     profiles = [json.loads(text) for (text,) in profiles]
     shapes = [{tuple(row["output_shape"]) for row in p["rows"]} - {(1, 4)} for p in profiles]
-    assert shapes == [{(2, 4)}, {(64, 4)}, {(5, 4)}]
-    assert ["'rate'" in p["notes"][0] for p in profiles] == [False, False, True]
-    assert ["'state'" in p["notes"][0] for p in profiles] == [True, True, False]
+    assert shapes == [{(2, 4)}, {(64, 4)}, set(), {(5, 4)}]
+    assert profiles[2]["assumed_shapes"] == {"x": [1, 4]}
+    assert ["'rate'" in " ".join(p["notes"]) for p in profiles] == [False, False, True, True]
+    assert ["'state'" in " ".join(p["notes"]) for p in profiles] == [True, True, True, False]
 
 
 def test_a_bad_model_and_a_timeout_fail_only_their_own_jobs_and_are_retried(lab):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/limits.h"
 #include "compiler/cost/choose_kernels.h"
 #include "compiler/memory/plan_memory.h"
 #include "program/plan/plan_account.h"
@@ -24,7 +25,8 @@ void CheckArenaBudget(ProgramDef& program, const CompileOptions& options) {
 }
 
 int64_t MostConstantBytes(const ProgramDef& program, const CompileOptions& options) {
-  return options.prefers_size ? program.source_constant_bytes.value_or(0) : kAnySize;
+  if (options.prefers_size) return program.source_constant_bytes.value_or(0);
+  return limits::GrownWeightBytes(ConstantBytes(program));
 }
 
 // Divides a total between the weights and the arena. Each share is met by its own solver, so this

@@ -12,6 +12,8 @@ inline constexpr int kFirstFormatWithParameters = 2;
 inline constexpr int kFirstFormatWithAnyStrips = 2;
 inline constexpr int kFirstFormatWithFoldedTextures = 2;
 inline constexpr int kFirstFormatWithDenormals = 2;
+// The rewrite that a program lists as declined for each call that needs them, in an older format.
+inline constexpr std::string_view kKeepDenormals = "keep denormals";
 inline constexpr int kFirstFormatWithPortRoles = 2;
 
 // The oldest format that holds the program, which is the one that it is written in.

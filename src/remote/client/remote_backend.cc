@@ -208,6 +208,14 @@ class RemoteBackend final : public Backend {
 
   std::unique_ptr<Session> Load(std::shared_ptr<const VerifiedProgram> program,
                                 const SessionOptions& options, const Control& control) override {
+    for (const DeclinedRewrite& declined : program->def().declined) {
+      if (declined.rewrite != kKeepDenormals || !control.note) continue;
+      control.note(
+          fmt::format("this agent flushes denormals, which can change the result of layer '{}'; a "
+                      "newer lamina-agent keeps them",
+                      declined.layer));
+      break;
+    }
     auto session = std::make_unique<RemoteSession>(link_, std::move(program), options);
     session->Load(control);
     return session;
