@@ -102,7 +102,7 @@ def test_models_get_their_shapes_inputs_and_state(lab):
     profiles = [json.loads(text) for (text,) in profiles]
     shapes = [{tuple(row["output_shape"]) for row in p["rows"]} - {(1, 4)} for p in profiles]
     assert shapes == [{(2, 4)}, {(64, 4)}, set(), {(5, 4)}]
-    assert profiles[2]["assumed_shapes"] == {"x": [1, 4]}
+    assert profiles[2]["assumed_shapes"] == ["x=1x4"]
     assert ["'rate'" in " ".join(p["notes"]) for p in profiles] == [False, False, True, True]
     assert ["'state'" in " ".join(p["notes"]) for p in profiles] == [True, True, True, False]
 
