@@ -65,6 +65,42 @@ def test_a_partial_convolution_finds_its_holes(s):
     assert rewrite.startswith("use conv.winograd") and reason.startswith("Equal 'Equal:t1' reads")
 
 
+@pytest.mark.parametrize("magnifier", ["quotient", "ratio", "unit length", "layer norm", "gain"])
+def test_a_sum_of_zeros_stays_zero_where_it_is_magnified(s, magnifier):
+    mask = np.ones((1, 32, 16, 16), np.float32)
+    mask[..., 3:10, 5:11] = 0
+    x = s.input(s.noise(*mask.shape) * mask)
+    sums = s.add("Conv", x, s.noise(32, 32, 3, 3, scale=0.1), **SAME)
+
+    def count():
+        return s.add("Add", s.add("Conv", s.input(mask), np.ones((32, 32, 3, 3)), **SAME), 1e-8)
+
+    def length():
+        return s.add("Max", s.add("ReduceL2", sums, s.ints(1)), 1e-12)
+
+    def layer_norm():
+        pixels = s.add("Transpose", sums, perm=[0, 2, 3, 1])
+        normal = s.add("LayerNormalization", pixels, s.noise(32), epsilon=1e-12)
+        return s.add("Transpose", normal, perm=[0, 3, 1, 2])
+
+    y = {
+        "quotient": lambda: s.add("Div", sums, count()),
+        "ratio": lambda: s.add("Mul", sums, s.add("Div", 288.0, count())),
+        "unit length": lambda: s.add("Div", sums, length()),
+        "layer norm": layer_norm,
+        "gain": lambda: s.add("Clip", s.add("Mul", sums, 1e8), 0.0, 1.0),
+    }[magnifier]()
+    actual = result(s, y)
+    assert not actual[..., 4:9, 6:10].any() and actual[..., 0, 0].any()
+
+
+def test_results_as_small_as_denormal_weights_are_kept(s):
+    x, weights = s.noise(4, 16), s.noise(16, 8, scale=1e-40)
+    expected = x.astype(np.float64) @ weights.astype(np.float64)
+    actual = result(s, s.add("MatMul", s.input(x), weights))
+    np.testing.assert_allclose(actual, expected, atol=1e-4 * abs(expected).max())
+
+
 @pytest.mark.parametrize("special", [INF, NAN, 3e38])
 def test_winograd_keeps_a_special_value_in_its_window(s, special):
     x = np.zeros((1, 32, 16, 16), np.float32)

@@ -99,7 +99,7 @@ class NumericsChooser {
     if (reader.is_direct() && DividesOrTakesRoots(node))
       bar(Shortcut::kApproximates, reader.reason);
     if (node.op != fused::kConv) return;
-    if (reader.is_direct() || (reader.exists() && MayBeExact(node))) {
+    if (reader.is_direct() || (reader.needs_zeros() && MayBeExact(node))) {
       bar(Shortcut::kRegroupsSums, reader.reason);
     }
     const Magnitudes* weights = WeightsOf(node);
@@ -159,7 +159,9 @@ class NumericsChooser {
     Node& stage = AppendStage(model_, layer, fused::kElementwise, operands);
     program.Write(stage.attrs);
     stage.provenance.cause = "tiny weights were scaled up";
-    stage.numerics.denormals = layer.numerics.denormals;
+    // With nothing to add, the results are themselves as small as the weights.
+    stage.numerics.denormals =
+        std::max(layer.numerics.denormals, count == 2 ? Denormals::kKept : Denormals::kFlushed);
     layer.output()->layout = stage.output()->layout;
   }
 

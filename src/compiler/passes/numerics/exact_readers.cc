@@ -24,6 +24,9 @@ constexpr std::string_view kSmoothingOps =
     " LayerNormalization RMSNormalization InstanceNormalization GroupNormalization Attention"
     " RNN GRU LSTM ";
 
+// This lifts the rounding error of a sum to about a thousandth of its terms.
+constexpr double kHugeFactor = 0x1p10;
+
 bool HasIrregularWeights(const Node& layer) {
   return !MaySumIntegers(layer) && HasBothSigns(layer.input(fused::kConvWeights)->constant);
 }
@@ -31,10 +34,16 @@ bool HasIrregularWeights(const Node& layer) {
 class ExactReaderSearch {
  public:
   explicit ExactReaderSearch(const FloatFlow& flow)
-      : flow_(flow), found_(flow.slots().size()), forms_(flow.slots().size()) {
+      : flow_(flow),
+        found_(flow.slots().size()),
+        forms_(flow.slots().size()),
+        may_be_huge_(flow.slots().size()) {
     for (const FlowStep& step : flow.steps()) {
-      if (step.outputs.size() == 1) forms_[step.outputs[0]] = FormOf(step);
+      if (step.outputs.size() != 1) continue;
+      forms_[step.outputs[0]] = FormOf(step);
+      may_be_huge_[step.outputs[0]] = MakesHugeFactor(step);
     }
+    for (const FlowStep& step : flow.steps()) SeedMagnifier(step);
     for (const FlowStep& step : flow.steps()) Seed(step);
     while (!pending_.empty()) {
       const int slot = pending_.back();
@@ -76,6 +85,42 @@ class ExactReaderSearch {
     return Form::kAny;
   }
 
+  // A divisor that is no constant may be just the epsilon that guards it.
+  bool MayBeTinyDivisor(int slot) const {
+    const Tensor& constant = flow_.ConstantIn(slot);
+    return !constant.defined() || MagnitudesOf(constant).smallest <= 1 / kHugeFactor;
+  }
+
+  bool MayBeHugeFactor(int slot) const {
+    if (slot == FloatFlow::kNoSlot) return false;
+    const Tensor& constant = flow_.ConstantIn(slot);
+    return constant.defined() ? MagnitudesOf(constant).largest >= kHugeFactor : may_be_huge_[slot];
+  }
+
+  bool MakesHugeFactor(const FlowStep& step) const {
+    if (step.op == "Div") return MayBeTinyDivisor(step.input(1));
+    if (step.op == "Pow") return ScalarOf(step.node->input(1)).value_or(-1) < 0;
+    if (step.op == "Reciprocal") return true;
+    const auto is_huge = [this](int slot) {
+      return slot != FloatFlow::kNoSlot && may_be_huge_[slot];
+    };
+    return (step.only_moves() || step.IsAmong(" Mul Sqrt Neg Cast ")) &&
+           std::any_of(step.inputs.begin(), step.inputs.end(), is_huge);
+  }
+
+  void SeedMagnifier(const FlowStep& step) {
+    const Found zeros{Reach::kZeros, &step};
+    if (step.op == "Mul") {
+      if (MayBeHugeFactor(step.input(1))) Mark(step.input(0), zeros);
+      if (MayBeHugeFactor(step.input(0))) Mark(step.input(1), zeros);
+    } else if (step.op == "Div") {
+      if (MayBeTinyDivisor(step.input(1))) Mark(step.input(0), zeros);
+    } else if (step.op.ends_with("Normalization") && step.op != "BatchNormalization" &&
+               step.node->attrs.Float("epsilon", 1) <= 1 / (kHugeFactor * kHugeFactor)) {
+      for (const int input : step.inputs) Mark(input, zeros);
+    }
+  }
+
   void Seed(const FlowStep& step) {
     if (step.IsAmong(" Shape Size IsNaN IsInf ") || step.is_weighted_sum()) return;
     if (step.op == "Div") return Read(step, step.input(1), Reach::kDirect);
@@ -99,7 +144,7 @@ class ExactReaderSearch {
 
   void PassBack(const FlowStep& step, Found found) {
     if (step.is_weighted_sum() || step.IsAmong(kSmoothingOps) || step.squares()) {
-      found.reach = Reach::kDistant;
+      found.reach = std::min(found.reach, Reach::kDistant);
     }
     // A dense layer mixes all of a picture, so it does not matter which parts of that were zero.
     const bool stops = step.is_weighted_sum() &&
@@ -121,6 +166,7 @@ class ExactReaderSearch {
   const FloatFlow& flow_;
   std::vector<Found> found_;
   std::vector<Form> forms_;
+  std::vector<bool> may_be_huge_;
   std::vector<int> pending_;
 };
 
@@ -136,7 +182,7 @@ ExactReaders::ExactReaders(Model& model) {
   model.ForEachNode([&](const Node& node) {
     for (const Value* output : node.outputs()) {
       ExactReader reader = search.ReaderOf(flow.SlotOf(*output));
-      if (reader.exists()) readers_[output] = std::move(reader);
+      if (reader.needs_zeros()) readers_[output] = std::move(reader);
     }
   });
 }

@@ -12,6 +12,7 @@ namespace lamina {
 struct ExactReader {
   enum class Reach : uint8_t {
     kNone,
+    kZeros,    // No reader, but a factor that may be huge, and would show what should be zero.
     kDistant,  // Through steps that keep only zeros or small integers exact.
     kDirect,
   };
@@ -19,7 +20,8 @@ struct ExactReader {
   Reach reach = Reach::kNone;
   std::string reason;  // For a rewrite that it rules out.
 
-  bool exists() const { return reach != Reach::kNone; }
+  bool needs_zeros() const { return reach >= Reach::kZeros; }
+  bool exists() const { return reach >= Reach::kDistant; }
   bool is_direct() const { return reach == Reach::kDirect; }
 };
 
