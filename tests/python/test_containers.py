@@ -22,6 +22,9 @@ KNOWN = {
       a = SequenceAt(rows, zero)
       b = SequenceAt(rows, last)
       y = Mul(a, b)""",
+    "unbind as PyTorch writes it": """
+      rows = SplitToSequence<keepdims = 0>(x, one)
+      y = ConcatFromSequence<axis = -1, new_axis = 1>(rows)""",
     "uneven pieces": """
       three = Constant<value = int64 {3}>()
       pieces = SplitToSequence<axis = -1>(x, three)
@@ -115,6 +118,13 @@ AT_RUN_TIME = {
     "position from an input": """
       rows = SplitToSequence<axis = 1, keepdims = 0>(x)
       y = SequenceAt(rows, n)""",
+    "unbind and pick": """
+      rows = SplitToSequence<axis = 1, keepdims = 0>(x, one)
+      y = SequenceAt(rows, n)""",
+    "unbind by a computed length": """
+      length = Min(n, one)
+      rows = SplitToSequence<keepdims = 0>(x, length)
+      y = SequenceAt(rows, last)""",
     "optional from a branch": """
       large = Greater(n, two)
       maybe = If<then_branch = yes () => (optional(float[6, 8]) a) { a = Optional(x) },

@@ -5,6 +5,20 @@
 #include "ops/operands.h"
 
 namespace lamina {
+namespace {
+
+// The specification ignores `keepdims` beside a `split`. But PyTorch writes `unbind` with a scalar
+// split of 1, and counts on ONNX Runtime to drop the axis. Nothing until the split can be read.
+std::optional<bool> SplitDropsAxis(const Operation& split) {
+  if (split.attrs->Flag("keepdims", true)) return false;
+  if (!split.has_input(1)) return true;
+  const TensorView& lengths = split.input(1);
+  if (lengths.shape.has_rank() && lengths.rank() > 0) return false;
+  if (!IsReadable(split, 1)) return std::nullopt;
+  return lengths.IntAt(0) == 1;
+}
+
+}  // namespace
 
 std::optional<int64_t> SequencePosition(int64_t position, int64_t length, bool may_be_end) {
   if (position < -length || position > length || (position == length && !may_be_end)) {
@@ -19,7 +33,7 @@ std::optional<SequenceSplit> SequenceSplit::Read(const Operation& op) {
   const Shape& shape = op.input(0).shape;
   const int64_t axis = op.attrs->Int("axis", 0);
   SequenceSplit split;
-  split.drops_axis_ = !op.attrs->Flag("keepdims", true) && !op.has_input(1);
+  split.drops_axis_ = SplitDropsAxis(op).value_or(false);
   if (!shape.has_rank()) return std::nullopt;
   split.axis_ = NormalizeAxis(axis, shape.rank());
   split.total_ = shape[split.axis_];
@@ -54,7 +68,9 @@ Shape CommonPieceShape(const Operation& split) {
   Shape shape = split.input(0).shape;
   if (!shape.has_rank()) return shape;
   const int axis = NormalizeAxis(split.attrs->Int("axis", 0), shape.rank());
-  if (!split.has_input(1) && !split.attrs->Flag("keepdims", true)) {
+  const std::optional<bool> drops_axis = SplitDropsAxis(split);
+  if (!drops_axis) return Shape::UnknownRank();
+  if (*drops_axis) {
     Shape rest = SubShape(shape, 0, axis);
     for (int later = axis + 1; later < shape.rank(); ++later) rest.push_back(shape[later]);
     return rest;
