@@ -7,6 +7,7 @@
 #include "base/options/option_spelling.h"
 #include "session/input_influence.h"
 #include "session/usual_sizes.h"
+#include "session/usual_values.h"
 
 namespace lamina {
 namespace {
@@ -68,10 +69,18 @@ class ShapeSearch {
  public:
   ShapeSearch(const Program::Impl& program, std::vector<PortInfo> open,
               FunctionRef<void(const ShapesByInput&)> run)
-      : program_(program), open_(std::move(open)), run_(run), dims_(FindOpenDims(open_)) {
-    for (const PortInfo& input : open_) {
+      : program_(program), open_(std::move(open)), run_(run) {
+    for (PortInfo& input : open_) {
       inputs_.push_back(FindPort(program.inputs, input.name, "input"));
+      // A sequence gets one element, whose dimensions are chosen like a tensor's.
+      const std::optional<Shape> element =
+          ElementOfSequenceInput(program.def(), program.def().inputs[inputs_.back()].tensor);
+      if (!element) continue;
+      if (input.role == PortRole::kValues) sequences_.push_back(input.name);
+      input.shape = input.role == PortRole::kValues ? *element : Shape{1, element->rank()};
+      input.dim_names.assign(input.shape.rank(), "");
     }
+    dims_ = FindOpenDims(open_);
   }
 
   // False if the model fails at a layer that the open inputs reach, whatever was tried.
@@ -134,6 +143,7 @@ class ShapeSearch {
       for (const auto& [port, axis] : dims_[dim].places)
         shapes[open_[port].name][axis] = sizes[dim];
     }
+    for (const std::string& name : sequences_) shapes[name] = Shape{shapes[name].element_count()};
     return shapes;
   }
 
@@ -182,7 +192,8 @@ class ShapeSearch {
 
   const Program::Impl& program_;
   std::vector<PortInfo> open_;
-  std::vector<int> inputs_;  // Their positions in the model.
+  std::vector<int> inputs_;             // Their positions in the model.
+  std::vector<std::string> sequences_;  // Those whose values lie in one vector.
   FunctionRef<void(const ShapesByInput&)> run_;
   std::vector<OpenDim> dims_;
   std::set<std::vector<int64_t>> tried_;

@@ -219,7 +219,7 @@ std::string ModelInputs::AssumedOptions() const {
   std::vector<std::string> options;
   if (!shapes.empty()) options.push_back(SpellShapes({shapes.begin(), shapes.end()}));
   for (size_t i = 0; i < slots_.size(); ++i) {
-    if (!slots_[i].has_usual_value) continue;
+    if (!slots_[i].has_usual_value || program_.inputs()[i].role == PortRole::kShapes) continue;
     const TensorView value = ViewOf(slots_[i].value);
     if (!IsInteger(value.dtype) || value.count() != 1) continue;
     options.push_back(

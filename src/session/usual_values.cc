@@ -1,6 +1,7 @@
 #include "session/usual_values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "session/input_names.h"
 
@@ -84,11 +85,64 @@ std::optional<double> UsualFill(const ProgramDef& program, int index,
   return is_state ? std::optional(0.0) : std::nullopt;
 }
 
+const Call* SequenceReader(const ProgramDef& program, TensorId tensor) {
+  for (const Call& call : program.calls) {
+    if (call.op != "lamina.SequenceIndex") continue;
+    if (call.inputs[0] == tensor || call.inputs[1] == tensor) return &call;
+  }
+  return nullptr;
+}
+
+// Sizes the open dimensions so that the shape holds `count` values: all alike if that can be, as
+// for a square image, and otherwise 1 but for the last.
+Shape HoldingValues(Shape shape, int64_t count) {
+  std::vector<int> open;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!IsKnown(shape[axis])) open.push_back(axis);
+    if (shape[axis] > 0) count /= shape[axis];
+  }
+  if (open.empty()) return shape;
+  const auto sides = static_cast<double>(open.size());
+  const double side = std::round(std::pow(static_cast<double>(count), 1 / sides));
+  const bool are_alike = std::pow(side, sides) == static_cast<double>(count);
+  for (const int axis : open) shape[axis] = are_alike ? static_cast<int64_t>(side) : 1;
+  if (!are_alike) shape[open.back()] = count;
+  return shape;
+}
+
+// The shapes of a sequence whose elements share its values equally.
+std::optional<Tensor> UsualElementShapes(const ProgramDef& program, int index,
+                                         std::span<const Shape> shapes) {
+  const Port& port = program.inputs[index];
+  const Call* reader = SequenceReader(program, port.tensor);
+  const Shape& table = shapes[index];
+  if (reader == nullptr || table.rank() != 2 || table[0] == 0) return std::nullopt;
+  int64_t count = 0;
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    if (program.inputs[input].tensor == reader->inputs[0]) count = shapes[input].element_count();
+  }
+  const Shape element =
+      HoldingValues(ElementOfSequenceInput(program, port.tensor).value(), count / table[0]);
+  std::vector<int64_t> rows(table.element_count(), kUnknownDim);
+  for (int64_t row = 0; row < table[0]; ++row) {
+    std::copy_n(element.begin(), std::min<int64_t>(element.rank(), table[1]),
+                rows.begin() + row * table[1]);
+  }
+  return Tensor::Copy(DType::kInt64, table, rows.data());
+}
+
 }  // namespace
+
+std::optional<Shape> ElementOfSequenceInput(const ProgramDef& program, TensorId tensor) {
+  const Call* reader = SequenceReader(program, tensor);
+  if (reader == nullptr) return std::nullopt;
+  return reader->attrs.Has("dims") ? Shape(reader->attrs.Ints("dims")) : Shape{kUnknownDim};
+}
 
 std::optional<Tensor> UsualValue(const ProgramDef& program, int input,
                                  std::span<const Shape> shapes) {
   const Port& port = program.inputs[input];
+  if (port.role == PortRole::kShapes) return UsualElementShapes(program, input, shapes);
   const DType dtype = program.tensors[port.tensor].dtype;
   if (!IsFloat(dtype) && !IsInteger(dtype) && dtype != DType::kBool) return std::nullopt;
   const Shape& shape = shapes[input];

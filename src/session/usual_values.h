@@ -13,4 +13,8 @@ namespace lamina {
 std::optional<Tensor> UsualValue(const ProgramDef& program, int input,
                                  std::span<const Shape> shapes);
 
+// The declared shape of the elements, if the tensor is the values or the shapes of a sequence that
+// the model is given. Elements of any rank count as vectors.
+std::optional<Shape> ElementOfSequenceInput(const ProgramDef& program, TensorId tensor);
+
 }  // namespace lamina

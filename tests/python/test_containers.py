@@ -228,3 +228,14 @@ def test_the_command_has_a_file_for_each_part(tmp_path):
     values, same, shapes, present = run_outputs(path, tmp_path, *input_flags(tmp_path, given))
     assert (values.tolist(), same.tolist(), bool(present)) == ([1, 2, 3, 4, 5], [4, 5], True)
     assert shapes.tolist() == [[1], [2], [2]]
+
+
+@pytest.mark.parametrize(
+    ("element", "shapes"),
+    [("float[2, 3]", [[2, 3]]), ("float[1, 3, H, W]", [[1, 3, 224, 224]]), ("int64", [[]])],
+)
+def test_a_seeded_sequence_has_one_element(tmp_path, element, shapes):
+    text = f"main (seq({element}) x) => (seq({element}) y) {{ y = Identity(x) }}"
+    values, actual = run_outputs(save_model(tmp_path, "same", text), tmp_path)
+    assert actual.tolist() == shapes
+    assert values.size == np.prod(shapes)
