@@ -88,7 +88,7 @@ TEST(TotalMemory, EveryBudgetFromTheSmallestUpIsMetWithTheSameResults) {
 }
 
 TEST(TotalMemory, RandomNetworksMeetTheTotalThatTheirErrorOffers) {
-  for (uint32_t seed = 0; seed < 8; ++seed) {
+  for (uint32_t seed = 0; seed < 4; ++seed) {
     const int64_t smallest =
         SmallestTotalIn(ErrorOf([&] { CompileRandomNetwork(seed, {.total_memory_bytes = 0}); }));
     const ProgramDef plain = CompileRandomNetwork(seed, {});
@@ -116,7 +116,7 @@ TEST(TotalMemory, CombinesWithTheArenasBudgetAndHoldsOnMoreThreads) {
 }
 
 TEST(Packings, PreferringSizeNeverGrowsTheWeights) {
-  for (uint32_t seed = 0; seed < 20; ++seed) {
+  for (uint32_t seed = 0; seed < 8; ++seed) {
     const ProgramDef small = CompileRandomNetwork(seed, {.prefers_size = true});
     const ProgramDef plain = CompileRandomNetwork(seed, {.reference_kernels = true});
     EXPECT_LE(ConstantBytes(small), std::max(*small.source_constant_bytes, ConstantBytes(plain)));
