@@ -62,6 +62,12 @@ struct BuildOptions {
   // From Module::assumed_shapes. They are compiled in too, and reports say that they were assumed.
   std::map<std::string, Shape> assumed_shapes;
   Control control;  // Its timeout, or an interruption, ends the build.
+  // Like `shapes`, but a dimension may be a range, as in {{"ids", {1, {1, 512}}}}. The program is
+  // planned for the whole range, and refuses what lies outside. If the input is in `shapes` too,
+  // that fixes only the dimensions that have no limit here.
+  std::map<std::string, std::vector<DimRange>> shape_ranges;
+  // A size or a range for every input dimension with that name, unless a shape gives another.
+  std::map<std::string, DimRange> dims;
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +21,19 @@ enum class PortRole : uint8_t {
   kPresence = 3,  // "NAME:present": whether an optional holds anything. Setting NAME sets it.
 };
 
+// The sizes that a dimension may have, both ends included. By default, any.
+struct DimRange {
+  DimRange() = default;
+  DimRange(int64_t size) : least(size), most(size) {}  // NOLINT(google-explicit-constructor)
+  DimRange(int64_t smallest, int64_t largest) : least(smallest), most(largest) {}
+
+  bool has_limit() const { return most < std::numeric_limits<int64_t>::max(); }
+  bool operator==(const DimRange&) const = default;
+
+  int64_t least = 0;
+  int64_t most = std::numeric_limits<int64_t>::max();
+};
+
 // An input or output of a model.
 struct PortInfo {
   std::string name;
@@ -27,6 +41,7 @@ struct PortInfo {
   Shape shape;                         // -1 for a dimension that is known only at run time.
   std::vector<std::string> dim_names;  // By axis; empty where the model names none.
   PortRole role = PortRole::kValues;
+  std::vector<DimRange> ranges;  // By axis; empty unless an input was compiled for a range.
 };
 
 // A compiled and verified model. It is immutable, cheap to copy, and safe to share among threads.
@@ -54,8 +69,10 @@ class Program {
   std::string_view target() const;    // Such as "x86-64-v3".
   std::string_view device() const;    // "cpu" or "opencl".
   std::string_view executor() const;  // The compiler's choice: "graph" or "vm".
-  // Whether it has a memory plan, and so can run on the graph executor.
+  // Whether all its shapes are fixed, so that it can run on the graph executor.
   bool is_static() const;
+  // Whether its memory is known before it runs: it is static, or all its sizes have bounds.
+  bool has_plan() const;
 
   const Impl& impl() const { return *impl_; }
 

@@ -131,7 +131,7 @@ void BindPrograms(nb::module_& core) {
       .def("target", &Program::target)
       .def("device", &Program::device)
       .def("executor", &Program::executor)
-      .def("is_static", &Program::is_static)
+      .def("has_plan", &Program::has_plan)
       .def("functions", DescribeFunctions)
       .def("graph_json", [](const Program& self) { return DecodeText(GraphJson(self)); })
       .def("metadata_json", [](const Program& self) { return DecodeText(MetadataJson(self)); })

@@ -5,10 +5,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/options/option_spelling.h"
 #include "base/options/option_table.h"
 #include "base/options/parse.h"
+#include "base/tensor/dim_ranges.h"
 
 namespace lamina::python {
 namespace {
@@ -30,6 +33,39 @@ int64_t SizeFromText(const OptionInfo& info, const std::string& text) {
   return *bytes;
 }
 
+// 128, (1, 512), range(1, 513) or "1..512".
+DimRange ReadDimRange(const OptionInfo& info, nb::handle given) {
+  static constexpr std::string_view kExpected = "made of whole numbers, or ranges such as (1, 512)";
+  const auto number = [&](nb::handle item) { return CastOption<int64_t>(info, item, kExpected); };
+  if (nb::isinstance<nb::str>(given)) {
+    if (const std::optional<DimRange> range = ParseDimRange(nb::cast<std::string>(given))) {
+      return *range;
+    }
+  } else if (PyRange_Check(given.ptr()) && number(given.attr("step")) == 1) {
+    return {number(given.attr("start")), number(given.attr("stop")) - 1};
+  } else if ((nb::isinstance<nb::tuple>(given) || nb::isinstance<nb::list>(given)) &&
+             nb::len(given) == 2) {
+    return {number(given[0]), number(given[1])};
+  }
+  return number(given);
+}
+
+// One keyword takes both plain shapes and those with ranges.
+void ReadShapes(const OptionInfo& info, nb::handle given, BuildOptions& options) {
+  for (const auto [key, dims] : CastOption<nb::dict>(info, given, "a dict")) {
+    const auto name = CastOption<std::string>(info, key, "keyed by input name");
+    std::vector<DimRange> ranges;
+    for (const nb::handle dim : dims) ranges.push_back(ReadDimRange(info, dim));
+    const auto is_one_size = [](DimRange range) { return range.least == range.most; };
+    if (std::all_of(ranges.begin(), ranges.end(), is_one_size)) {
+      Shape& shape = options.shapes[name];
+      for (const DimRange range : ranges) shape.push_back(range.most);
+    } else {
+      options.shape_ranges[name] = std::move(ranges);
+    }
+  }
+}
+
 template <typename Value>
 void ReadKeyword(const OptionInfo& info, nb::handle given, Value& value) {
   if constexpr (std::is_same_v<Value, bool>) {
@@ -44,12 +80,9 @@ void ReadKeyword(const OptionInfo& info, nb::handle given, Value& value) {
     value = CastOption<std::string>(info, given, "a string");
   } else if constexpr (std::is_same_v<Value, std::vector<int>>) {
     for (const nb::handle item : given) ReadKeyword(info, item, value.emplace_back());
-  } else if constexpr (std::is_same_v<Value, ShapeMap>) {
-    for (const auto [name, dims] : CastOption<nb::dict>(info, given, "a dict")) {
-      Shape& shape = value[CastOption<std::string>(info, name, "keyed by input name")];
-      for (const nb::handle dim : dims) {
-        shape.push_back(CastOption<int64_t>(info, dim, "made of whole numbers"));
-      }
+  } else if constexpr (std::is_same_v<Value, NamedDimRanges>) {
+    for (const auto [name, sizes] : CastOption<nb::dict>(info, given, "a dict")) {
+      value[CastOption<std::string>(info, name, "keyed by name")] = ReadDimRange(info, sizes);
     }
   } else {
     ReadKeyword(info, given, value.emplace());  // An optional.
@@ -104,10 +137,15 @@ Options OptionsFrom(const nb::dict& keywords) {
   for (const auto keyword : keywords) {
     const auto name = nb::cast<std::string>(keyword.first);
     bool is_known = false;
-    ForEachOption(options, [&](const OptionInfo& info, auto& member) {
+    ForEachOption(options, [&]<typename Value>(const OptionInfo& info, Value& member) {
       if (info.name != name) return;
       is_known = true;
-      if (!keyword.second.is_none()) ReadKeyword(info, keyword.second, member);
+      if (keyword.second.is_none()) return;
+      if constexpr (!std::is_same_v<Value, ShapeMap>) {
+        ReadKeyword(info, keyword.second, member);
+      } else if constexpr (std::is_same_v<Options, BuildOptions>) {
+        ReadShapes(info, keyword.second, options);
+      }
     });
     if (!is_known) {
       throw nb::type_error(fmt::format("unexpected keyword argument '{}'", name).c_str());

@@ -1,12 +1,14 @@
 """The option table of the C++ library, as keyword arguments."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 from lamina import _core
 
 Kind: TypeAlias = Literal["build", "module", "bench", "profile"]
+# Of one dimension: 128, or the range (1, 512), range(1, 513) or "1..512".
+Sizes: TypeAlias = int | tuple[int, int] | range | str
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,6 +23,7 @@ class BuildArguments(TypedDict, total=False):
     prefer: Literal["speed", "size"] | None
     float16_storage: bool
     exact: bool
+    dims: Mapping[str, Sizes] | None
 
 
 class ModuleArguments(TypedDict, total=False):

@@ -258,7 +258,7 @@ class Executor:
         return Profile(self._call(lambda: self._module.profile(options), named))
 
     def memory(self) -> Report:
-        """The memory plan or, on the VM, the high-water marks of one run."""
+        """The memory plan or, on the VM without one, the high-water marks of one run."""
         if (self._executor_name or self.lib.executor) == "graph":
             return self.lib.memory(threads=self._threads)
         return Report(self._call(self._module.measured_memory))

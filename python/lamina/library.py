@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 
 from lamina import _core
 from lamina._arrays import TensorInfo as TensorInfo
-from lamina._options import BuildArguments, takes_options
+from lamina._options import BuildArguments, Sizes, takes_options
 from lamina._ports import group_ports
 from lamina.device import Device, _main_device
 from lamina.errors import InvalidError, Note
@@ -35,7 +35,7 @@ class _Message(Protocol):
 
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
+Shapes: TypeAlias = Mapping[str, Sequence[Sizes]]
 
 _Value = TypeVar("_Value")
 
@@ -128,7 +128,7 @@ class Library:
 
         Sizes that are known only at run time count as 0, with a warning.
         """
-        if not self._program.is_static():
+        if not self._program.has_plan():
             message = (
                 "this model has no memory plan, so sizes that are known only at run time count as "
                 "0; build it with shapes=..., or measure it with VirtualMachine.memory()"
@@ -160,7 +160,7 @@ class Library:
         return self._program.bytecode()
 
     def memory(self, *, threads: int | None = None) -> Report:
-        """The memory plan of a static model, for `threads` or else the count it was built for."""
+        """The memory plan, for `threads` or else the count it was built for."""
         return Report(self._program.planned_memory(threads or 0))
 
     def export_library(
@@ -255,7 +255,8 @@ def build(
     Args:
         target: native, x86-64-v3, x86-64-v4, aarch64, generic, or TVM's spelling of one. By
             default, that of the device's machine.
-        shapes: Input shapes to compile in, by name. They make a dynamic model static.
+        shapes: Input shapes to compile in, by name. They make a dynamic model static. A dimension
+            may be a range, as in `(1, (1, 512))`: the program is then planned for all of it.
         device: What to compile for now. A module on another device compiles the model again.
     """
     source = _open(model)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/options/option_spelling.h"
 #include "lamina/report.h"
+#include "program/bounded/pack_vm_plan.h"
 #include "program/bytecode/disassemble.h"
 #include "report/buffers/pack_csv.h"
 #include "report/call_facts.h"
@@ -27,13 +28,22 @@ ProfileReport ReadOneProfile(std::string_view json, std::string_view which) {
   }
 }
 
-}  // namespace
-
-Report PlannedMemory(const Program& program, int threads) {
+MemoryReport ReportPlanOf(const Program& program, int threads) {
+  if (const ProgramDef& def = program.impl().def(); def.vm_plan) {
+    return ReportPlannedMemory(
+        def, VmPlanForThreads(def, threads == 0 ? def.vm_plan->threads : threads));
+  }
   const ProgramDef& stored = StaticDef(program, "a memory plan");
   const ProgramDef planned = WithPlanFor(stored, threads == 0 ? stored.plan->threads : threads);
   MemoryReport report = ReportPlannedMemory(planned, *planned.plan);
   report.profile = MakePlanProfile(planned);
+  return report;
+}
+
+}  // namespace
+
+Report PlannedMemory(const Program& program, int threads) {
+  MemoryReport report = ReportPlanOf(program, threads);
   const ShapesByInput& assumed = program.impl().hints.assumed_shapes;
   if (!assumed.empty())
     DescribeAssumptions(SpellShapes({assumed.begin(), assumed.end()}), report.notes);
@@ -42,8 +52,9 @@ Report PlannedMemory(const Program& program, int threads) {
 
 std::vector<FunctionInfo> FunctionMetadata(const Program& program) {
   const ProgramDef& def = program.impl().def();
-  const MemoryReport memory =
-      def.plan ? ReportPlannedMemory(def, *def.plan) : ReportDeclaredMemory(def);
+  const MemoryReport memory = def.plan      ? ReportPlannedMemory(def, *def.plan)
+                              : def.vm_plan ? ReportPlannedMemory(def, *def.vm_plan)
+                                            : ReportDeclaredMemory(def);
   std::vector<FunctionInfo> functions;
   for (const std::vector<MemoryRow>* rows : {&memory.devices, &memory.calls}) {
     for (const MemoryRow& row : *rows) {

@@ -5,7 +5,9 @@
 #include "base/options/option_spelling.h"
 #include "base/options/option_table.h"
 #include "base/stop_signal.h"
+#include "base/tensor/dim_ranges.h"
 #include "compiler/compile.h"
+#include "program/bounded/pack_vm_plan.h"
 #include "program/plan/plan_arena.h"
 #include "program/plan/total_memory.h"
 #include "session/module_impl.h"
@@ -93,9 +95,13 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
 
 void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) {
   const ProgramDef& def = program.impl().def();
-  if (!def.plan) ThrowInvalid("a memory budget needs a static program, but this one needs the VM");
-  const int threads = options.threads > 0 ? options.threads : def.plan->threads;
-  const TotalMemory total = PlannedTotal(def, PlanForThreads(def, threads));
+  if (!program.has_plan()) {
+    ThrowInvalid("a memory budget needs a plan, but this program runs on the VM without one");
+  }
+  const int planned_threads = def.plan ? def.plan->threads : def.vm_plan->threads;
+  const int threads = options.threads > 0 ? options.threads : planned_threads;
+  const TotalMemory total = def.plan ? PlannedTotal(def, PlanForThreads(def, threads))
+                                     : PlannedTotal(def, VmPlanForThreads(def, threads));
   const auto check = [](std::string_view what, int64_t bytes, std::optional<int64_t> budget) {
     if (!budget || bytes <= *budget) return;
     throw BudgetError(
@@ -132,9 +138,10 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
   if (asked.executor == ExecutorKind::kGraph && !def.plan) refuse("the VM", "the graph executor");
   for (const auto& [name, shape] : options.shapes) {
     const PortInfo& input = program.inputs()[FindPort(program.inputs(), name, "input")];
-    if (MayBeEqual(input.shape, shape)) continue;
+    if (MayBeEqual(input.shape, shape) && IsInRanges(input.ranges, shape)) continue;
     refuse(fmt::format("input '{}' of shape {}", name, DeclaredShape(input)), shape.ToString());
   }
+  ApplyRanges(program.inputs(), options.shape_ranges, options.dims);  // Throws if it cannot.
   if (asked.prefers_size && HasOutgrownItsSource(def)) refuse("speed", "size");
   if (options.memory_budget_bytes || options.total_memory_bytes)
     CheckBudgetOfCompiled(program, options);

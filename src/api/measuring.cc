@@ -54,7 +54,9 @@ Report Profile(Module& module, const ProfileOptions& options) {
                              ? WithPlanFor(impl.def(), impl.options().threads)
                              : impl.def();
   ProfileReport report = MakeProfileReport(ran, samples, options, ContextOf(module));
-  if (HasOpenPorts(module.program())) report.io_bytes = MeasureIoBytes(module);
+  if (HasOpenPorts(module.program()) && !impl.def().vm_plan) {
+    report.io_bytes = MeasureIoBytes(module);
+  }
   return Report::Of(std::move(report));
 }
 
@@ -65,7 +67,7 @@ Report Bench(Module& module, const BenchOptions& options) {
 
 Report MeasuredMemory(Module& module) {
   Module::Impl& impl = module.impl();
-  if (impl.options().executor == "graph")
+  if (impl.options().executor == "graph" || impl.def().vm_plan)
     return PlannedMemory(impl.program(), impl.options().threads);
   const ProfileOptions options{.runs = module.sequence_length()};
   const ProfileSamples samples = impl.Profile(options);

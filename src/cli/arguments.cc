@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/options/parse.h"
+#include "base/tensor/dim_ranges.h"
 
 namespace lamina::cli {
 namespace {
@@ -18,14 +19,14 @@ std::vector<std::string_view> SplitAtAny(std::string_view text, std::string_view
 
 }  // namespace
 
-std::optional<Shape> ParseShape(std::string_view text) {
+std::optional<std::vector<DimRange>> ParseShapeRange(std::string_view text) {
   text = Trimmed(text, " []()");
-  Shape shape;
+  std::vector<DimRange> shape;
   if (text.empty() || text == "scalar") return shape;
   if (text.ends_with(',')) text.remove_suffix(1);
   for (const std::string_view part : SplitAtAny(text, "xX,")) {
-    const std::optional<int64_t> dim = ParseInteger(part);
-    if (!dim || *dim < 0) return std::nullopt;
+    const std::optional<DimRange> dim = ParseDimRange(part);
+    if (!dim) return std::nullopt;
     shape.push_back(*dim);
   }
   return shape;

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "cli/parser.h"
-#include "lamina/tensor.h"
+#include "lamina/program.h"
 
 namespace lamina::cli {
 
@@ -31,6 +31,7 @@ class Arguments {
 };
 
 // "1x3x224x224", "1,3,224,224", "[1, 3]" or "scalar".
-std::optional<Shape> ParseShape(std::string_view text);
+// Any dimension may be a range, such as 1..512.
+std::optional<std::vector<DimRange>> ParseShapeRange(std::string_view text);
 
 }  // namespace lamina::cli

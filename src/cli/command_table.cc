@@ -18,7 +18,9 @@ std::vector<OptionSpec> WithFlagsOf(std::vector<OptionSpec> flags) {
 OptionGroup InputOptions() {
   return {
       "Inputs",
-      {{"--shape", "NAME=1x3x224x224", "The shape of an input that the model leaves open", true},
+      {{"--shape", "NAME=1x3x224x224",
+        "The shape of an input that the model leaves open; 1x1..512 plans for a range", true},
+       {"--dim", "NAME=N|LO..HI", "The same, for every input dimension with that name", true},
        {"--input", "NAME=FILE",
         "A .npy file, an ONNX .pb tensor, or a number (default: seeded data)", true},
        {"--input-sequence", "NAME=FILE", "Each run takes the next slice of the first axis", true},
@@ -81,16 +83,16 @@ CommandSpec BenchSpec() {
 }
 
 CommandSpec MemorySpec() {
-  return {
-      "memory",
-      "The memory plan, without running",
-      {ModelArgument()},
-      ModelOptions({{"--top", "N", "Show only the N kernels with the most live bytes"}},
-                   "table (the default), json, csv or html"),
-      R"(A model with control flow or data-dependent shapes has no plan, so one run is measured instead.
+  return {"memory",
+          "The memory plan, without running",
+          {ModelArgument()},
+          ModelOptions({{"--top", "N", "Show only the N kernels with the most live bytes"}},
+                       "table (the default), json, csv or html"),
+          R"(A model with a size that has no bound has no plan, so one run is measured instead.
 
 Examples:
   lamina memory model.onnx --threads 1 --top 10
+  lamina memory bert.onnx --shape input_ids=1x1..512
   lamina memory model.onnx --memory-budget 1.5MiB -o plan.html)"};
 }
 

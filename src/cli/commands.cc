@@ -61,11 +61,13 @@ ExitStatus MemoryCommand(const Invocation& invocation) {
   job.AssumeOpenShapes();
   const Program program = job.Describe();
   const std::string& asked = job.build_options().executor;
-  if ((asked.empty() ? program.executor() : asked) == "graph") {
+  const bool runs_on_vm = (asked.empty() ? program.executor() : asked) == "vm";
+  if (program.is_static() ? !runs_on_vm : program.has_plan()) {
     return output.Write(PlannedMemory(program, job.build_options().threads));
   }
   Module module = job.Load(job.Build());
-  invocation.console.Note("the VM has no memory plan, so these figures are measured by running");
+  invocation.console.Note(
+      "the VM has no memory plan for this program, so these figures are measured by running");
   return output.Write(MeasuredMemory(module));
 }
 

@@ -84,9 +84,28 @@ bool IsNamedIn(const Arguments& arguments, const std::string& input) {
 }
 
 void CheckGivenShape(const PortInfo& input, const Shape& shape, std::string_view option) {
-  if (MayBeEqual(input.shape, shape)) return;
+  if (MayBeEqual(input.shape, shape) && IsInRanges(input.ranges, shape)) return;
   ThrowInvalid("input '{}' has the shape {}, but {} gives it {}", input.name, DeclaredShape(input),
                option, shape.ToString());
+}
+
+template <typename Value>
+void AddOnce(std::map<std::string, Value>& values, const std::string& name, const Value& value,
+             std::string_view conflict) {
+  if (values.emplace(name, value).first->second != value) ThrowInvalid("{}", conflict);
+}
+
+NamedDimRanges ReadDims(const Arguments& arguments) {
+  NamedDimRanges dims;
+  for (const std::string& text : arguments.All("--dim")) {
+    const size_t equals = text.rfind('=');
+    const std::optional<DimRange> range =
+        equals == std::string::npos ? std::nullopt : ParseDimRange(text.substr(equals + 1));
+    if (!range) ThrowInvalid("--dim is '{}', but must be NAME=N or NAME=LO..HI", text);
+    const std::string name = text.substr(0, equals);
+    AddOnce(dims, name, *range, fmt::format("--dim gives '{}' two sizes", name));
+  }
+  return dims;
 }
 
 }  // namespace
@@ -94,32 +113,53 @@ void CheckGivenShape(const PortInfo& input, const Shape& shape, std::string_view
 InputFlags::InputFlags(const Invocation& invocation, const Source& source)
     : is_stored_(source.is_compiled()) {
   const Arguments& arguments = invocation.arguments;
-  std::vector<PortInfo> inputs = source.inputs();
+  std::vector<PortInfo> declared = source.inputs();
   std::vector<PortInfo> defaults = source.inputs_with_defaults();
   std::erase_if(defaults, [&](const PortInfo& input) { return !IsNamedIn(arguments, input.name); });
-  inputs.insert(inputs.end(), defaults.begin(), defaults.end());
-  for (const std::string& text : arguments.All("--shape")) ReadShape(text, inputs);
+  declared.insert(declared.end(), defaults.begin(), defaults.end());
+  const std::vector<PortInfo> inputs = ReadShapes(arguments, declared);
   for (const std::string_view option : {"--input", "--input-sequence"}) {
     for (const std::string& text : arguments.All(option)) ReadData(option, text, inputs);
   }
   for (const std::string& text : arguments.All("--carry")) ReadCarry(text, inputs);
   InferOtherShapes(inputs, invocation.console);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const PortInfo& input = inputs[index];
+    if (declared[index].shape.is_static()) shapes_.erase(input.name);
+    if (!input.ranges.empty()) {
+      ranges_[input.name] = input.ranges;
+    } else if (!input.shape.is_static() && input.shape != declared[index].shape) {
+      ranges_[input.name] = RangesOf(input.shape);
+    }
+  }
   for (const PortInfo& input : defaults) {
     const Shape& shape = shapes_.contains(input.name) ? shapes_[input.name] : input.shape;
     if (shape.is_static()) shapes_of_defaults_[input.name] = shape;
   }
 }
 
-void InputFlags::ReadShape(const std::string& text, const std::vector<PortInfo>& inputs) {
-  const Assignment given = SplitAssignment("--shape", text, inputs, is_stored_);
-  const std::optional<Shape> shape = ParseShape(given.value);
-  if (!shape) {
-    ThrowInvalid("--shape {}: '{}' is not a shape such as 1x3x224x224", text, given.value);
+// Gives the inputs with their ranges.
+std::vector<PortInfo> InputFlags::ReadShapes(const Arguments& arguments,
+                                             const std::vector<PortInfo>& inputs) {
+  ShapeRanges given_shapes;
+  bool has_range = false;
+  for (const std::string& text : arguments.All("--shape")) {
+    const auto [input, value] = SplitAssignment("--shape", text, inputs, is_stored_);
+    const std::optional<std::vector<DimRange>> ranges = ParseShapeRange(value);
+    if (!ranges) {
+      ThrowInvalid("--shape {}: '{}' is not a shape such as 1x3x224x224 or 1x1..512", text, value);
+    }
+    AddOnce(given_shapes, input.name, *ranges,
+            fmt::format("--shape gives input '{}' two shapes", input.name));
+    Shape shape;
+    for (const auto [least, most] : *ranges) shape.push_back(least == most ? most : kUnknownDim);
+    has_range = has_range || !shape.is_static();
+    if (!shape.is_static()) continue;
+    CheckGivenShape(input, shape, "--shape");
+    shapes_[input.name] = shape;
   }
-  CheckGivenShape(given.input, *shape, "--shape");
-  if (shapes_.emplace(given.input.name, *shape).first->second != *shape) {
-    ThrowInvalid("--shape gives input '{}' two shapes", given.input.name);
-  }
+  const NamedDimRanges dims = ReadDims(arguments);
+  return has_range || !dims.empty() ? ApplyRanges(inputs, given_shapes, dims) : inputs;
 }
 
 void InputFlags::ReadData(std::string_view option, const std::string& text,
@@ -133,7 +173,9 @@ void InputFlags::ReadData(std::string_view option, const std::string& text,
   Data data{.is_sequence = option == "--input-sequence"};
   try {
     data.tensor =
-        data.is_sequence ? MapTensorFile(given.value) : ReadInputValue(given, expected.shape);
+        data.is_sequence
+            ? MapTensorFile(given.value)
+            : ReadInputValue(given, WithEndsOfRanges(expected, expected.shape, &DimRange::most));
   } catch (const Error& error) {
     RethrowWithContext(error, fmt::format("input '{}'", name));
   }
@@ -167,17 +209,26 @@ void InputFlags::InferOtherShapes(const std::vector<PortInfo>& inputs, Console& 
   }
   for (const PortInfo& input : inputs) {
     if (input.shape.is_static()) {
-      shapes_.erase(input.name);
+      shapes_[input.name] = input.shape;
     } else if (!shapes_.contains(input.name)) {
-      Shape shape = WithNamedDims(input, dims);
-      if (carries_.contains(input.name) && shape.has_rank()) shape = WithOpenDimsAsOne(shape);
+      const bool is_carried = carries_.contains(input.name);
+      Shape shape = WithEndsOfRanges(input, WithNamedDims(input, dims),
+                                     is_carried ? &DimRange::least : &DimRange::most);
+      if (is_carried && shape.has_rank()) shape = WithOpenDimsAsOne(shape);
       leaves_shapes_open_ |= !shape.is_static();
       if (!shape.is_static()) continue;
+      shapes_[input.name] = shape;
+      if (!input.ranges.empty()) continue;
       console.Note(fmt::format("input '{}' ({}) is taken to be {}; --shape changes that",
                                input.name, DeclaredShape(input), shape.ToString()));
-      shapes_[input.name] = shape;
     }
   }
+}
+
+void InputFlags::AddShapesTo(BuildOptions& options) const {
+  if (options.executor != "vm" || !ranges_.empty()) options.shapes = shapes_;
+  for (const auto& [name, shape] : shapes_of_defaults_) options.shapes[name] = shape;
+  options.shape_ranges = ranges_;
 }
 
 bool InputFlags::CarriesChangeShape(const Program& program) const {

@@ -2,21 +2,21 @@
 
 #include <map>
 
+#include "base/tensor/dim_ranges.h"
 #include "cli/commands.h"
 #include "lamina/compiler.h"
 
 namespace lamina::cli {
 
-// What --shape, --input, --input-sequence and --carry say about a model's inputs.
+// What --shape, --dim, --input, --input-sequence and --carry say about a model's inputs.
 class InputFlags {
  public:
   // Reads the files.
   InputFlags(const Invocation& invocation, const Source& source);
 
-  // For each input whose shape is open in the model and follows from the options.
-  const std::map<std::string, Shape>& shapes() const { return shapes_; }
-  // For the inputs with defaults that the options name. Building with these keeps them as inputs.
-  const std::map<std::string, Shape>& shapes_of_defaults() const { return shapes_of_defaults_; }
+  // Compiles in the shapes and ranges that follow from the options. Asking for the VM leaves shapes
+  // open, unless there is a range.
+  void AddShapesTo(BuildOptions& options) const;
 
   bool leaves_shapes_open() const { return leaves_shapes_open_; }
 
@@ -32,15 +32,17 @@ class InputFlags {
     bool is_sequence = false;
   };
 
-  void ReadShape(const std::string& text, const std::vector<PortInfo>& inputs);
+  std::vector<PortInfo> ReadShapes(const Arguments& arguments, const std::vector<PortInfo>& inputs);
   void ReadData(std::string_view option, const std::string& text,
                 const std::vector<PortInfo>& inputs);
   void ReadCarry(const std::string& text, const std::vector<PortInfo>& inputs);
   void InferOtherShapes(const std::vector<PortInfo>& inputs, Console& console);
 
   bool is_stored_;
-  std::map<std::string, Shape> shapes_;
+  // For the inputs with defaults that the options name. Building with these keeps them as inputs.
   std::map<std::string, Shape> shapes_of_defaults_;
+  std::map<std::string, Shape> shapes_;  // To run with, for the inputs that the model leaves open.
+  ShapeRanges ranges_;                   // For those that the options limit, but do not fix.
   std::map<std::string, Data> data_;
   std::map<std::string, std::string> carries_;  // The output, by input.
   bool leaves_shapes_open_ = false;

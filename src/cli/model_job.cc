@@ -32,9 +32,7 @@ ModelJob::ModelJob(const Invocation& invocation)
       inputs_(invocation, source_),
       module_options_(ReadModuleOptions(invocation)),
       build_options_(ReadFlags<BuildOptions>(invocation.arguments)) {
-  if (build_options_.executor != "vm") build_options_.shapes = inputs_.shapes();
-  for (const auto& [name, shape] : inputs_.shapes_of_defaults())
-    build_options_.shapes[name] = shape;
+  inputs_.AddShapesTo(build_options_);
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());
   }
@@ -64,7 +62,9 @@ void ModelJob::AssumeOpenShapes() {
   if (stays_open || !inputs_.leaves_shapes_open()) return;
   // Shapes do not depend on the device, so they are tried on this machine's CPU.
   console_.Progress("Compiling", 0, 0);
-  Module trial(lamina::Build(source_, {.executor = "vm"}), {.control = module_options_.control});
+  Module trial(
+      lamina::Build(source_, {.executor = "vm", .shape_ranges = build_options_.shape_ranges}),
+      {.control = module_options_.control});
   inputs_.ApplyTo(trial);
   build_options_.assumed_shapes = trial.assumed_shapes();
 }

@@ -42,8 +42,9 @@ void ReadFlag(const Arguments& arguments, const OptionInfo& info, Value& value) 
   } else if constexpr (requires { value.has_value(); }) {
     ReadFlag(arguments, info, value.emplace());
   } else {
-    static_assert(std::is_same_v<Value, std::map<std::string, Shape>>,  // InputFlags reads these.
-                  "the command cannot read an option of this type");
+    static_assert(
+        requires { typename Value::mapped_type; },  // InputFlags reads shapes and dims.
+        "the command cannot read an option of this type");
   }
 }
 

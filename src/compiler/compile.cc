@@ -28,13 +28,22 @@ bool HasControlFlow(Model& model) {
   return found;
 }
 
+ShapeRanges BindInputs(Model& model, const CompileOptions& options) {
+  const BuildOptions& asked = options.asked;
+  for (const auto& [name, shape] : options.shapes) KeepAsInput(model, name);
+  for (const auto& [name, ranges] : asked.shape_ranges) KeepAsInput(model, name);
+  for (const std::string& name : options.fed_defaults) KeepAsInput(model, name);
+  if (!asked.shape_ranges.empty() || !asked.dims.empty()) {
+    return BindInputRanges(model, options.shapes, asked.shape_ranges, asked.dims);
+  }
+  BindInputShapes(model, options.shapes);
+  return {};
+}
+
 // Leaves a graph of ONNX operators in which all that can be known before running is known.
 void Normalize(Model& model, const CompileOptions& options) {
   const SimplifyOptions simplify{.keep_dequantized_weights = options.fuse,
                                  .keep_aliases = !options.fuse};
-  for (const auto& [name, shape] : options.shapes) KeepAsInput(model, name);
-  for (const std::string& name : options.fed_defaults) KeepAsInput(model, name);
-  BindInputShapes(model, options.shapes);
   RemoveDeadNodes(model, "dead");
   const bool uses_containers = UsesContainers(model);
   if (uses_containers) InlineCalls(model);
@@ -133,15 +142,13 @@ void GiveUpDenormals(ProgramDef& program) {
 
 void CheckPlannable(const std::optional<std::string>& why_dynamic, const CompileOptions& options) {
   const bool has_budget = options.memory_budget_bytes || options.total_memory_bytes;
-  if (has_budget && options.executor == ExecutorKind::kVm) {
+  if (has_budget && !why_dynamic && options.executor == ExecutorKind::kVm) {
     ThrowInvalid(
-        "a memory budget bounds the graph executor's arena, so it cannot be used with the VM");
+        "a static model's memory budget bounds the graph executor's arena, so it cannot be used "
+        "with the VM");
   }
   if (why_dynamic && options.executor == ExecutorKind::kGraph) {
     ThrowInvalid("the graph executor needs a static model, but {}", *why_dynamic);
-  }
-  if (why_dynamic && has_budget) {
-    ThrowInvalid("a memory budget needs a static model, but {}", *why_dynamic);
   }
 }
 
@@ -150,6 +157,7 @@ void CheckPlannable(const std::optional<std::string>& why_dynamic, const Compile
 LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
   const int64_t source_constant_bytes = WeightBytes(*model);
   model->exact = options.asked.exact;
+  ShapeRanges ranges = BindInputs(*model, options);
   Normalize(*model, options);
   if (options.fuse) Optimize(*model);
   ChooseNumerics(*model);
@@ -162,6 +170,7 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
 
   ProgramDef program = Lower(*model);
   model.reset();
+  for (Port& input : program.inputs) input.ranges = std::move(ranges[input.name]);
   program.registry = options.registry;
   program.source_constant_bytes = source_constant_bytes;
   if (options.newest_format < kFirstFormatWithDenormals && !options.asked.exact)
@@ -196,6 +205,10 @@ ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) 
 
 ProgramDef Finish(ProgramDef planned, const CompileOptions& options) {
   PackWeights(planned, options.packed_sizes_only);
+  if (std::optional<VmPlan>& plan = planned.vm_plan) {  // Packing adds constants.
+    plan->tensors.resize(planned.tensors.size());
+    if (plan->prefix) plan->prefix->plan.placements.resize(planned.tensors.size());
+  }
   const bool may_fold = options.newest_format >= kFirstFormatWithFoldedTextures;
   if (planned.plan) AssignTextures(planned, may_fold);
   return planned;

@@ -14,7 +14,7 @@ namespace lamina {
 // Calls and tensors, with neither kernels nor a memory plan.
 struct LoweredProgram {
   ProgramDef program;
-  std::optional<std::string> why_dynamic;  // Nothing if it can be planned ahead.
+  std::optional<std::string> why_dynamic;  // Nothing if the graph executor can run it.
 };
 
 // Runs the passes. Threads, the budget, measurements and overrides may change after this stage.

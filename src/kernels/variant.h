@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <new>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +11,7 @@
 #include "base/numerics.h"
 #include "base/processor.h"
 #include "base/thread_pool.h"
+#include "kernels/kernel_memory.h"
 #include "ops/op.h"
 
 namespace lamina {
@@ -28,6 +30,12 @@ struct RunContext {
 class Kernel {
  public:
   virtual ~Kernel() = default;
+
+  // A kernel may ask for no more alignment than malloc gives.
+  // NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp): its `delete` is the sized one.
+  static void* operator new(size_t size) { return SpareKernelMemory::Allocate(size); }
+  static void* operator new(size_t size, std::align_val_t alignment) = delete;
+  static void operator delete(void* kernel, size_t size) { SpareKernelMemory::Free(kernel, size); }
 
   // `op` has the shapes and pitches that the kernel was prepared for; its pointers may differ from
   // run to run, and are aligned only for their element type. It is not called when every output is

@@ -36,6 +36,7 @@ Ledger::Ledger(const ProgramDef& program)
       queued_ticks_(program.calls.size()),
       open_frames_(program.functions.size()) {
   stack_.reserve(program.functions.size());
+  if (program.vm_plan) prefix_calls_ = program.vm_plan->prefix_calls();
 }
 
 void Ledger::Add(std::span<const ProbeEvent> events) {
@@ -121,7 +122,7 @@ void Ledger::Export(double us_per_tick, ProfileSamples& samples) const {
     call.call = id;
     call.strips = calls_[id].count / run_count_;
     // The graph executor makes each call once, in however many strips.
-    call.calls = samples.executor == ExecutorKind::kGraph ? 1 : call.strips;
+    call.calls = samples.executor == ExecutorKind::kGraph || id < prefix_calls_ ? 1 : call.strips;
     call.device_us = device_ticks_[id] * mean_us_per_tick;
     call.queued_us = queued_ticks_[id] * mean_us_per_tick;
     call.time_us = calls_.Microseconds(id, us_per_tick);

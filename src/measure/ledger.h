@@ -81,6 +81,7 @@ class Ledger {
   int32_t opcode_ = -1;
   int64_t opcode_start_ = 0;
   double run_count_ = 0;
+  CallId prefix_calls_ = 0;  // Those that the VM leaves to the graph executor.
 };
 
 }  // namespace lamina

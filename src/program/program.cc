@@ -9,6 +9,11 @@ void RequireWeights(const ProgramDef& program) {
     ThrowInvalid("the program was built only to be described, and has no weights");
 }
 
+bool HasInputRanges(const ProgramDef& program) {
+  return std::any_of(program.inputs.begin(), program.inputs.end(),
+                     [](const Port& input) { return !input.ranges.empty(); });
+}
+
 void DropUnreadConstants(ProgramDef& program) {
   std::vector<bool> read(program.tensors.size());
   for (const Call& call : program.calls) {

@@ -11,6 +11,7 @@
 #include "kernels/registry.h"
 #include "lamina/program.h"
 #include "ops/op.h"
+#include "program/bounded/vm_plan.h"
 #include "program/bytecode/bytecode.h"
 #include "program/plan/plan.h"
 
@@ -73,10 +74,12 @@ struct Port {
   int64_t index_limit = 0;
   PortRole role = PortRole::kValues;
   TensorId default_tensor = kNoTensor;  // The constant that an input holds unless it is set.
+  std::vector<DimRange> ranges;  // Of an input's dimensions. Empty if only its shape limits them.
 };
 
 // A compiled model, as plain data. Every program has bytecode for the VM; a static one also has a
-// plan for the graph executor. Executors take it only as a VerifiedProgram.
+// plan for the graph executor, and one whose sizes have bounds a plan for the VM. Executors take it
+// only as a VerifiedProgram.
 struct ProgramDef {
   std::string model_name;
   // What the calls' definitions and variants belong to, and so what keeps them alive.
@@ -95,7 +98,8 @@ struct ProgramDef {
   std::vector<Call> calls;          // Each function's are in the order in which they run.
   std::vector<Function> functions;  // The first is "__main__".
   std::optional<StaticPlan> plan;
-  bool lacks_weights = false;  // Not stored. Its packed tensors have sizes, but no contents.
+  std::optional<VmPlan> vm_plan;  // Never beside `plan`.
+  bool lacks_weights = false;     // Not stored. Its packed tensors have sizes, but no contents.
   std::optional<int64_t> source_constant_bytes;  // The first release did not record it.
   std::vector<Layer> layers;                     // In the model's order.
   std::vector<RemovedLayer> removed_layers;
@@ -105,6 +109,8 @@ struct ProgramDef {
 
 // Throws for a program that lacks them, before it is run or written.
 void RequireWeights(const ProgramDef& program);
+
+bool HasInputRanges(const ProgramDef& program);
 
 // Lets go of the bytes of constants that no call reads and no function returns.
 void DropUnreadConstants(ProgramDef& program);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/tensor/dim_ranges.h"
 #include "runtime/device_executor.h"
 #include "runtime/graph/graph_executor.h"
 #include "runtime/vm/vm.h"
@@ -35,6 +36,11 @@ void CheckInput(const ProgramDef& program, int index, const TensorView& value) {
   if (!value.shape.is_static() || !MayBeEqual(declared.shape, value.shape)) {
     ThrowInvalid("input '{}' must have the shape {}, not {}", port.name,
                  DescribeDims(program, declared.shape), value.shape.ToString());
+  }
+  if (!IsInRanges(port.ranges, value.shape)) {
+    ThrowInvalid(
+        "input '{}' has the shape {}, outside the range {} that the program was compiled for",
+        port.name, value.shape.ToString(), RangesText(port.ranges));
   }
   const int64_t size = value.size_bytes();
   if (size == 0) return;

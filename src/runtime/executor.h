@@ -11,7 +11,7 @@
 
 namespace lamina {
 
-// Memory that an executor has used: planned for the graph executor, measured for the VM.
+// Memory that an executor has used: its arena, and whatever the VM took beyond a plan.
 struct MemoryUse {
   int64_t reserved_bytes = 0;                // The arena, or all that the VM's pool holds.
   int64_t peak_bytes = 0;                    // The most that was alive at once.

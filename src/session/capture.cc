@@ -44,10 +44,12 @@ class AliasCalls {
  public:
   AliasCalls(const Executor& executor, std::span<const TensorView> inputs)
       : program_(executor.program()) {
-    if (executor.kind() != ExecutorKind::kGraph || !program_.plan) return;
-    std::vector<bool> has_step(program_.calls.size());
-    for (const Step& step : program_.plan->steps) has_step[step.call] = true;
-    for (CallId call = 0; call < std::ssize(program_.calls); ++call) {
+    const CallId prefix_calls = program_.vm_plan ? program_.vm_plan->prefix_calls() : 0;
+    if (prefix_calls == 0 && (executor.kind() != ExecutorKind::kGraph || !program_.plan)) return;
+    const StaticPlan& plan = prefix_calls > 0 ? program_.vm_plan->prefix->plan : *program_.plan;
+    std::vector<bool> has_step(prefix_calls > 0 ? prefix_calls : program_.calls.size());
+    for (const Step& step : plan.steps) has_step[step.call] = true;
+    for (CallId call = 0; call < std::ssize(has_step); ++call) {
       if (!has_step[call] && program_.calls[call].def != nullptr) Await(call);
     }
     for (size_t i = 0; i < inputs.size(); ++i) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/options/option_spelling.h"
+#include "base/tensor/dim_ranges.h"
 #include "runtime/executor.h"
 #include "session/program_impl.h"
 #include "session/tensor_conversion.h"
@@ -154,8 +155,11 @@ std::vector<Shape> ModelInputs::ShapesOfRun(const ShapesByInput& shapes) const {
       const Shape& shape = slot.value.shape();
       known.push_back(slot.is_sequence ? SliceShape(input.name, shape) : shape);
     } else {
-      known.push_back(shapes.contains(input.name) ? shapes.at(input.name)
-                                                  : WithNamedDims(input, dims));
+      const Shape shape =
+          shapes.contains(input.name) ? shapes.at(input.name) : WithNamedDims(input, dims);
+      // State tends to grow, so it starts small.
+      const auto end = IsCarried(static_cast<int>(i)) ? &DimRange::least : &DimRange::most;
+      known.push_back(WithEndsOfRanges(input, shape, end));
     }
   }
   return known;

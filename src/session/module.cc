@@ -18,6 +18,9 @@ int ChooseThreads(const ProgramDef& program, const ModuleOptions& options) {
   if (!options.cores.empty()) return static_cast<int>(options.cores.size());
   // More threads need more workspace, which could break a budget that the plan just meets.
   const int available = options.machine.threads();
+  if (program.vm_plan && program.vm_plan->has_budget()) {
+    return std::min(available, program.vm_plan->threads);
+  }
   const bool has_budget =
       program.plan && (program.plan->budget_bytes || program.plan->total_budget_bytes);
   return has_budget ? std::min(available, program.plan->threads) : available;

@@ -12,6 +12,7 @@ std::vector<PortInfo> DescribePorts(const ProgramDef& program, const std::vector
     const TensorDef& tensor = program.tensors[port.tensor];
     described.push_back(DescribePort(port.name, tensor.dtype, tensor.shape, program.symbols));
     described.back().role = port.role;
+    described.back().ranges = port.ranges;
   }
   return described;
 }
@@ -72,6 +73,7 @@ const std::vector<PortInfo>& Program::outputs() const { return impl_->outputs; }
 std::string_view Program::target() const { return TargetName(impl_->def().processor.target); }
 std::string_view Program::device() const { return DeviceName(impl_->def().device); }
 std::string_view Program::executor() const { return ExecutorName(impl_->def().executor); }
+bool Program::has_plan() const { return is_static() || impl_->def().vm_plan.has_value(); }
 bool Program::is_static() const { return impl_->def().plan.has_value(); }
 
 }  // namespace lamina

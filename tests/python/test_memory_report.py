@@ -97,10 +97,10 @@ def test_unmet_budget_is_a_failed_check(net):
 def test_model_without_a_plan_is_measured(tmp_path):
     nodes = [node("NonZero", "x", "found", "find"), node("Neg", "found", "y", "negate")]
     model = save_model(
-        tmp_path / "m.onnx", nodes, [value("x", [1000])], [value("y", None, np.int64)]
+        tmp_path / "m.onnx", nodes, [value("x", ["n"])], [value("y", None, np.int64)]
     )
     flags = input_flags(tmp_path, {"x": (np.arange(1000) < 100).astype(np.float32)})
-    report = lamina_json("memory", model, *flags)
+    report = lamina_json("memory", model, *flags, "--executor", "vm")
     assert report["measured"]
     assert report["io_bytes"] == 1000 * 4 + 100 * 8
     assert report["functions"][1]["io_bytes"] == 2 * 100 * 8

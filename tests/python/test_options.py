@@ -19,7 +19,12 @@ TAKERS = {
     "bench": (lamina.Executor.benchmark, "bench"),
     "profile": (lamina.Executor.profile, "profile"),
 }
-OTHER_FLAGS = {"shapes": "--shape", "float16_storage": "--float16", "instructions": "--by"}
+OTHER_FLAGS = {
+    "shapes": "--shape",
+    "dims": "--dim",
+    "float16_storage": "--float16",
+    "instructions": "--by",
+}
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]+"
 
 

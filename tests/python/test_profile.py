@@ -206,4 +206,5 @@ def test_the_trace_nests_calls_and_counts_live_bytes(loop):
     assert depths["early"] == [3] * 30
     assert depths["late"] == [4] * 70
     live = [event["args"]["bytes"] for event in events if event["ph"] == "C"]
-    assert max(live) >= 2 * 64 * 4 and live[-1] == 0
+    # The carried tensor lies among the outputs, so one trip's result is the largest in the arena.
+    assert 64 * 4 <= max(live) < 2 * 64 * 4 and live[-1] == 0

@@ -68,6 +68,14 @@ Tensor AsStoredIn(const RealTensor& value, const TensorDef& tensor,
   return InStoredLayout(plain, tensor.layout);
 }
 
+// The VM then works neither in place nor in strips, so overwriting one tensor spoils no other.
+std::shared_ptr<const VerifiedProgram> WithoutVmPlan(const Program& program) {
+  if (!program.impl().def().vm_plan) return program.impl().verified;
+  ProgramDef unplanned = program.impl().def();
+  unplanned.vm_plan.reset();
+  return Verify(std::move(unplanned));
+}
+
 class ProgramBaseline final : public Baseline, private Probe {
  public:
   ProgramBaseline(Module& module, const Program& program, bool is_twin)
@@ -76,8 +84,7 @@ class ProgramBaseline final : public Baseline, private Probe {
         baseline_(program),
         control_(module.control()),
         pool_(DefaultThreadCount()),
-        // The VM never works in place, so overwriting one tensor spoils no other.
-        executor_(MakeExecutor(program.impl().verified, ExecutorKind::kVm, pool_)),
+        executor_(MakeExecutor(WithoutVmPlan(program), ExecutorKind::kVm, pool_)),
         program_(executor_->program()),
         tensors_(BaselineTensorsOf(program_, is_twin)),
         quantizations_(FindQuantizations(program_)),

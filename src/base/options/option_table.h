@@ -71,6 +71,12 @@ struct OptionTable<BuildOptions> {
       OptionRow{
           &BuildOptions::exact,
           {.name = "exact", .help = "Leave out every optimisation that is not exact to rounding"}},
+      OptionRow{&BuildOptions::dims,
+                {.name = "dims",
+                 .value = "NAME=LO..HI",
+                 .help = "A size, or a range of sizes, for every input dimension with that name",
+                 .flag = "dim",
+                 .is_plain_flag = false}},
   };
 };
 

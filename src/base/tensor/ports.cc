@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/options/option_spelling.h"
+#include "base/tensor/dim_ranges.h"
 
 namespace lamina {
 
@@ -25,6 +26,7 @@ std::string PortName(std::string_view owner, PortRole role) {
 }
 
 std::string DeclaredShape(const PortInfo& port) {
+  if (!port.ranges.empty()) return RangesText(port.ranges);
   std::vector<std::string> dims = port.dim_names;
   if (std::all_of(dims.begin(), dims.end(), [](const std::string& dim) { return dim.empty(); })) {
     return port.shape.ToString();

@@ -19,7 +19,8 @@ PortInfo DescribePort(const std::string& name, DType dtype, const Shape& shape,
 // The name of the port that has this role for the input or output `owner`.
 std::string PortName(std::string_view owner, PortRole role);
 
-// "batch x 3 x 224 x 224" where the model names a dimension, and else as Shape::ToString.
+// "1x1..512" where the port has ranges, "batch x 3 x 224 x 224" where the model names a dimension,
+// and else as Shape::ToString.
 std::string DeclaredShape(const PortInfo& port);
 
 // The position of a port. Throws, listing the names, if there is none. `role` is "input" or

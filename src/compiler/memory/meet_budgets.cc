@@ -6,6 +6,8 @@
 #include "base/limits.h"
 #include "compiler/cost/choose_kernels.h"
 #include "compiler/memory/plan_memory.h"
+#include "compiler/memory/plan_vm_memory.h"
+#include "program/bounded/vm_account.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/total_memory.h"
 
@@ -14,14 +16,32 @@ namespace {
 
 constexpr int64_t kAnySize = std::numeric_limits<int64_t>::max();
 
+// A static program gets a plan for the graph executor, and any other a plan for the VM.
+double PlanEither(ProgramDef& program, bool is_static, const CompileOptions& options,
+                  std::optional<int64_t> budget_bytes) {
+  return (is_static ? PlanMemory : PlanVmMemory)(program, options, budget_bytes);
+}
+
+template <typename Program, typename Visit>
+auto WithPlanOf(Program& program, const Visit& visit) {
+  return program.plan ? visit(*program.plan) : visit(*program.vm_plan);
+}
+
+std::string CauseOfEitherArena(const ProgramDef& program) {
+  return program.plan ? CauseOfArena(program) : CauseOfVmArena(program);
+}
+
 void CheckArenaBudget(ProgramDef& program, const CompileOptions& options) {
   const std::optional<int64_t> budget = options.memory_budget_bytes;
-  program.plan->budget_bytes = budget;
-  if (!budget || program.plan->arena_bytes <= *budget) return;
-  throw BudgetError(
-      fmt::format("no plan fits the memory budget of {}; the smallest arena found is {}, set by {}",
-                  FormatExactBytes(*budget), FormatExactBytes(program.plan->arena_bytes),
-                  CauseOfArena(program)));
+  if (!budget) return;
+  const int64_t arena_bytes = WithPlanOf(program, [&](auto& plan) {
+    plan.budget_bytes = budget;
+    return plan.arena_bytes;
+  });
+  if (arena_bytes <= *budget) return;
+  throw BudgetError(fmt::format(
+      "no plan fits the memory budget of {}; the smallest arena found is {}, set by {}",
+      FormatExactBytes(*budget), FormatExactBytes(arena_bytes), CauseOfEitherArena(program)));
 }
 
 int64_t MostConstantBytes(const ProgramDef& program, const CompileOptions& options) {
@@ -33,8 +53,9 @@ int64_t MostConstantBytes(const ProgramDef& program, const CompileOptions& optio
 // only has to try a few divisions.
 class TotalSolver {
  public:
-  TotalSolver(const ProgramDef& lowered, const CompileOptions& options)
+  TotalSolver(const ProgramDef& lowered, bool is_static, const CompileOptions& options)
       : lowered_(lowered),
+        is_static_(is_static),
         options_(options),
         chooser_(lowered, options),
         budget_(*options.total_memory_bytes) {}
@@ -92,14 +113,14 @@ class TotalSolver {
     CompileOptions sizes_only = options;
     sizes_only.packed_sizes_only = true;
     const ProgramDef finished = Finish(std::move(program), sizes_only);
-    return PlannedTotal(finished, *finished.plan);
+    return WithPlanOf(finished, [&](const auto& plan) { return PlannedTotal(finished, plan); });
   }
 
   Trial Try(int64_t constant_bytes, int64_t arena_bytes) const {
     Trial trial{lowered_};
     trial.ns = chooser_.ChooseWithin(
         trial.program, std::min(constant_bytes, MostConstantBytes(lowered_, options_)));
-    trial.ns += PlanMemory(trial.program, options_,
+    trial.ns += PlanEither(trial.program, is_static_, options_,
                            std::min(arena_bytes, options_.memory_budget_bytes.value_or(kAnySize)));
     trial.total = TotalWhenFinished(trial.program, options_);
     return trial;
@@ -117,9 +138,10 @@ class TotalSolver {
   }
 
   ProgramDef Accept(Trial trial) const {
-    StaticPlan& plan = *trial.program.plan;
-    plan.budget_bytes = options_.memory_budget_bytes;
-    plan.total_budget_bytes = budget_;
+    WithPlanOf(trial.program, [this](auto& plan) {
+      plan.budget_bytes = options_.memory_budget_bytes;
+      plan.total_budget_bytes = budget_;
+    });
     return std::move(trial.program);
   }
 
@@ -134,12 +156,14 @@ class TotalSolver {
           fmt::format("; the largest weights are those of {}", HeaviestLayer(smallest.program));
     }
     if (total.arena_bytes > 0)
-      message += fmt::format("; the arena is set by {}", CauseOfArena(smallest.program));
+      message += fmt::format("; the arena is set by {}", CauseOfEitherArena(smallest.program));
     throw BudgetError(message);
   }
 
   static std::string HeaviestLayer(const ProgramDef& program) {
-    const std::vector<CallMemory> calls = AccountMemory(program, *program.plan).calls;
+    const std::vector<CallMemory> calls =
+        program.plan ? AccountMemory(program, *program.plan).calls
+                     : AccountVmMemory(program, *program.vm_plan).memory.calls;
     if (calls.empty()) return "the outputs";
     const auto heaviest =
         std::max_element(calls.begin(), calls.end(), [](const CallMemory& a, const CallMemory& b) {
@@ -150,6 +174,7 @@ class TotalSolver {
   }
 
   const ProgramDef& lowered_;
+  bool is_static_;
   const CompileOptions& options_;
   KernelChooser chooser_;
   int64_t budget_;
@@ -158,15 +183,14 @@ class TotalSolver {
 }  // namespace
 
 ProgramDef MeetBudgets(ProgramDef program, bool is_static, const CompileOptions& options) {
-  if (options.total_memory_bytes) return TotalSolver(program, options).Solve();
+  if (options.total_memory_bytes) return TotalSolver(program, is_static, options).Solve();
   const KernelChooser chooser(program, options);
   if (options.prefers_size) {
     chooser.ChooseWithin(program, MostConstantBytes(program, options));
   } else {
     chooser.ChooseByWorth(program);
   }
-  if (!is_static) return program;
-  PlanMemory(program, options, options.memory_budget_bytes);
+  PlanEither(program, is_static, options, options.memory_budget_bytes);
   CheckArenaBudget(program, options);
   return program;
 }

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "base/tensor/dim_ranges.h"
 #include "graph/graph.h"
 
 // Each pass is a file below this folder, and compile.cc gives their order. All keep every value's
@@ -15,6 +16,10 @@ namespace lamina {
 void KeepAsInput(Model& model, const std::string& name);
 // Fixes the shapes of the named inputs, and of the other inputs' dimensions that share a name.
 void BindInputShapes(Model& model, const std::map<std::string, Shape>& shapes);
+// The same where dimensions may be ranges, or given by name. Returns the ranges of the inputs that
+// are left with one.
+ShapeRanges BindInputRanges(Model& model, const std::map<std::string, Shape>& shapes,
+                            ShapeRanges shape_ranges, const NamedDimRanges& dims);
 
 struct SimplifyOptions {
   bool keep_dequantized_weights = false;  // Leave DequantizeLinear for FuseQuantized to find.

@@ -35,6 +35,19 @@ ControlKind ControlKindOf(std::string_view op) {
   return ControlKind::kNone;
 }
 
+Shape WithAxisInserted(const Shape& shape, int axis, int64_t dim) {
+  Shape result = SubShape(shape, 0, axis);
+  result.push_back(dim);
+  for (int rest = axis; rest < shape.rank(); ++rest) result.push_back(shape[rest]);
+  return result;
+}
+
+Shape WithAxisRemoved(const Shape& shape, int axis) {
+  Shape result = SubShape(shape, 0, axis);
+  for (int rest = axis + 1; rest < shape.rank(); ++rest) result.push_back(shape[rest]);
+  return result;
+}
+
 LoopSignature ReadLoopSignature(const Call& call) {
   LoopSignature signature;
   signature.is_scan = ControlKindOf(call.op) == ControlKind::kScan;

@@ -33,6 +33,10 @@ struct LoopSignature {
   int first_carried_result() const { return is_scan ? 0 : 1; }
 };
 
+// From a slice to a stack of them, and back.
+Shape WithAxisInserted(const Shape& shape, int axis, int64_t dim);
+Shape WithAxisRemoved(const Shape& shape, int axis);
+
 // Throws if the call's attributes and operand counts contradict one another.
 LoopSignature ReadLoopSignature(const Call& call);
 

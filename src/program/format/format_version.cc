@@ -41,6 +41,11 @@ bool HasPortRolesOrDefaults(const ProgramDef& program) {
          std::any_of(program.outputs.begin(), program.outputs.end(), is_special);
 }
 
+// A reader that ignores a plan for the VM still computes the same, but would not keep its budget.
+bool HasRangesOrVmBudget(const ProgramDef& program) {
+  return HasInputRanges(program) || (program.vm_plan && program.vm_plan->has_budget());
+}
+
 struct FormatAddition {
   int version;
   bool (*is_used_by)(const ProgramDef& program);
@@ -48,6 +53,7 @@ struct FormatAddition {
 
 constexpr FormatAddition kFormatAdditions[] = {
     {kFirstFormatWithPortRoles, HasPortRolesOrDefaults},
+    {kFirstFormatWithRanges, HasRangesOrVmBudget},
     {kFirstFormatWithParameters, HasKernelParameters},
     {kFirstFormatWithAnyStrips, HasStripsBeyondImages},
     {kFirstFormatWithFoldedTextures, FoldsTextures},

@@ -54,4 +54,45 @@ StaticPlan ReadPlan(TableReader& reader, const schema::Plan& stored) {
   return plan;
 }
 
+flatbuffers::Offset<schema::VmPlan> WriteVmPlan(flatbuffers::FlatBufferBuilder& builder,
+                                                const VmPlan& plan) {
+  const auto write_slots = [&](const std::vector<Slot>& slots) {
+    std::vector<schema::Slot> stored;
+    stored.reserve(slots.size());
+    for (const Slot& slot : slots) stored.emplace_back(slot.size_bytes, slot.offset_bytes);
+    return builder.CreateVectorOfStructs(stored);
+  };
+  const auto tensors = write_slots(plan.tensors);
+  const auto workspaces = write_slots(plan.workspaces);
+  const auto results = write_slots(plan.results);
+  const auto prefix = plan.prefix ? WritePlan(builder, plan.prefix->plan) : 0;
+  return schema::CreateVmPlan(builder, plan.threads, plan.budget_bytes, plan.total_budget_bytes,
+                              plan.arena_bytes, plan.output_bytes, tensors, workspaces, results,
+                              builder.CreateVector(plan.overwritten_inputs), plan.prefix_calls(),
+                              prefix);
+}
+
+VmPlan ReadVmPlan(TableReader& reader, const schema::VmPlan& stored) {
+  const auto read_slots = [&](const flatbuffers::Vector<const schema::Slot*>* list) {
+    std::vector<Slot> slots;
+    for (const schema::Slot& slot : reader.Values(list)) {
+      slots.push_back({slot.size_bytes(), slot.offset_bytes()});
+    }
+    return slots;
+  };
+  std::optional<StaticPrefix> prefix;
+  if (stored.prefix_plan() != nullptr)
+    prefix = {stored.prefix_calls(), ReadPlan(reader, *stored.prefix_plan())};
+  return {.threads = stored.threads(),
+          .budget_bytes = stored.budget_bytes(),
+          .total_budget_bytes = stored.total_budget_bytes(),
+          .arena_bytes = stored.arena_bytes(),
+          .output_bytes = stored.output_bytes(),
+          .tensors = read_slots(stored.tensors()),
+          .workspaces = read_slots(stored.workspaces()),
+          .results = read_slots(stored.results()),
+          .overwritten_inputs = reader.Values(stored.overwritten_inputs()),
+          .prefix = std::move(prefix)};
+}
+
 }  // namespace lamina

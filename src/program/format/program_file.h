@@ -10,6 +10,7 @@ namespace lamina {
 inline constexpr int kProgramFormatVersion = 2;
 inline constexpr int kFirstFormatWithParameters = 2;
 inline constexpr int kFirstFormatWithAnyStrips = 2;
+inline constexpr int kFirstFormatWithRanges = 2;
 inline constexpr int kFirstFormatWithFoldedTextures = 2;
 inline constexpr int kFirstFormatWithDenormals = 2;
 // The rewrite that a program lists as declined for each call that needs them, in an older format.

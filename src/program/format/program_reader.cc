@@ -88,6 +88,7 @@ class ProgramReader {
     program.calls = ReadAll(stored.calls());
     program.functions = ReadAll(stored.functions());
     if (stored.plan() != nullptr) program.plan = ReadPlan(reader_, *stored.plan());
+    if (stored.vm_plan() != nullptr) program.vm_plan = ReadVmPlan(reader_, *stored.vm_plan());
     program.layers = ReadAll(stored.layers());
     program.removed_layers = ReadAll(stored.removed_layers());
     program.declined = ReadAll(stored.declined());
@@ -112,8 +113,12 @@ class ProgramReader {
   std::string Read(const schema::Text& text) { return reader_.String(text.value()); }
 
   Port Read(const schema::Port& port) {
-    return {reader_.String(port.name()), port.tensor(), port.index_limit(),
-            static_cast<PortRole>(port.role()), port.default_tensor()};
+    std::vector<DimRange> ranges;
+    for (const schema::DimRange& range : reader_.Values(port.ranges())) {
+      ranges.emplace_back(range.least(), range.most());
+    }
+    return {reader_.String(port.name()),        port.tensor(),         port.index_limit(),
+            static_cast<PortRole>(port.role()), port.default_tensor(), std::move(ranges)};
   }
 
   std::pair<std::string, int64_t> Read(const schema::Parameter& parameter) {

@@ -49,6 +49,8 @@ class ProgramWriter {
     const auto calls = DescribeAll(program.calls);
     const auto functions = DescribeAll(program.functions);
     const auto plan = program.plan ? WritePlan(builder_, *program.plan) : Offset<schema::Plan>();
+    const auto vm_plan =
+        program.vm_plan ? WriteVmPlan(builder_, *program.vm_plan) : Offset<schema::VmPlan>();
     const auto layers = DescribeAll(program.layers);
     const auto removed_layers = DescribeAll(program.removed_layers);
     const auto declined = DescribeAll(program.declined);
@@ -61,13 +63,17 @@ class ProgramWriter {
                                  tensors, calls, functions, plan, layers, removed_layers,
                                  builder_.CreateVectorOfStructs(segments_), program.half_textures,
                                  program.image_width_limit, program.image_height_limit, features,
-                                 program.source_constant_bytes, declined, program.exact);
+                                 program.source_constant_bytes, declined, program.exact, vm_plan);
   }
 
   Offset<schema::Port> Describe(const Port& port) {
+    std::vector<schema::DimRange> dims;
+    dims.reserve(port.ranges.size());
+    for (const DimRange range : port.ranges) dims.emplace_back(range.least, range.most);
+    const auto ranges = dims.empty() ? 0 : builder_.CreateVectorOfStructs(dims);
     return schema::CreatePort(builder_, builder_.CreateString(port.name), port.tensor,
                               port.index_limit, static_cast<uint8_t>(port.role),
-                              port.default_tensor);
+                              port.default_tensor, ranges);
   }
 
   Offset<schema::Layer> Describe(const Layer& layer) {

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "program/bounded/static_prefix.h"
+#include "program/bounded/vm_account.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/strips.h"
 
@@ -124,6 +126,17 @@ TotalMemory PlannedTotal(const ProgramDef& program, const StaticPlan& plan) {
           .runtime_bytes = RuntimeBytes(program, &plan),
           .source_constant_bytes = program.source_constant_bytes,
           .total_budget_bytes = plan.total_budget_bytes};
+}
+
+TotalMemory PlannedTotal(const ProgramDef& program, const VmPlan& plan) {
+  TotalMemory total = UnplannedTotal(program);
+  total.arena_bytes = plan.arena_bytes;
+  total.io_bytes = VmIoBytes(program, plan);
+  total.total_budget_bytes = plan.total_budget_bytes;
+  if (plan.prefix) {
+    total.runtime_bytes += RuntimeBytes(PrefixProgram(program, *plan.prefix), &plan.prefix->plan);
+  }
+  return total;
 }
 
 }  // namespace lamina

@@ -18,5 +18,6 @@ int64_t ConstantBytes(const ProgramDef& program);
 TotalMemory UnplannedTotal(const ProgramDef& program);
 // `plan` is the program's own, or what PlanForThreads made of it.
 TotalMemory PlannedTotal(const ProgramDef& program, const StaticPlan& plan);
+TotalMemory PlannedTotal(const ProgramDef& program, const VmPlan& plan);
 
 }  // namespace lamina

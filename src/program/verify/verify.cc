@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/tensor/ports.h"
+#include "program/bounded/verify_vm_plan.h"
 #include "program/bytecode/control.h"
 #include "program/plan/textures.h"
 #include "program/verify/verify_code.h"
@@ -54,7 +55,9 @@ class ProgramVerifier {
     }
     VerifyPorts(program_.inputs, program_.functions[0].parameters, "inputs");
     VerifyPorts(program_.outputs, program_.functions[0].results(), "outputs");
+    VerifyRanges(program_);
     if (program_.plan) VerifyPlan(program_);
+    if (program_.vm_plan) VerifyVmPlan(program_, *program_.vm_plan);
     VerifyDevices(program_);
   }
 

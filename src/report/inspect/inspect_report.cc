@@ -21,6 +21,12 @@ std::vector<Blocker> FindVmBlockers(const Program& program) {
   std::vector<Blocker> blockers;
   for (const PortInfo& input : program.inputs()) {
     if (input.shape.is_static()) continue;
+    if (!input.ranges.empty()) {
+      blockers.push_back(
+          {Blocker::Kind::kOpenShape,
+           fmt::format("input '{}' has the range {}", input.name, DeclaredShape(input))});
+      continue;
+    }
     blockers.push_back({Blocker::Kind::kOpenShape,
                         fmt::format("input '{}' has the open shape {}; fix it with {}", input.name,
                                     DeclaredShape(input), ExampleShapeOption({input}))});
@@ -111,9 +117,8 @@ std::string DeclinedText(const InspectReport& report, const RenderOptions& optio
 std::string BlockersText(const InspectReport& report, const RenderOptions& options) {
   if (report.blockers.empty())
     return "No blockers: every operator is supported, and every shape is fixed.\n";
-  const std::string_view title = report.executor.empty()
-                                     ? "Blockers: the model does not compile"
-                                     : "Blockers: the model needs the VM, and has no memory plan";
+  const std::string_view title = report.executor.empty() ? "Blockers: the model does not compile"
+                                                         : "Blockers: the model needs the VM";
   std::string text = Styled(title, Style::kYellow, options.color) + "\n";
   for (const Blocker& blocker : report.blockers) {
     const std::string where = blocker.layers.empty() ? "" : ": " + Join(blocker.layers, ", ");

@@ -11,6 +11,10 @@
 namespace lamina {
 namespace {
 
+bool IsForVm(const MemoryReport& report) {
+  return report.measured || !report.function_peaks.empty();
+}
+
 std::string BytesUnlessZero(int64_t bytes) { return bytes == 0 ? "-" : FormatBytes(bytes); }
 
 std::string LiveBytesBar(int64_t bytes, int64_t peak) {
@@ -183,7 +187,7 @@ void WriteMemoryFunctions(const MemoryReport& report, JsonWriter& json) {
     }
     json.Field("layers", row.layers).Field("output_shape", row.output_shape);
   });
-  if (!report.measured) return;
+  if (!IsForVm(report)) return;
   WriteList("vm_functions", report.function_peaks, json,
             [&](const auto& peak) { ForEachFunctionPeakField(peak, write); });
 }
@@ -191,7 +195,7 @@ void WriteMemoryFunctions(const MemoryReport& report, JsonWriter& json) {
 std::string MemoryJson(const MemoryReport& report) {
   JsonWriter json;
   const FieldWriter write = {BeginReport(MemoryReport::kKind, json)};
-  json.Field("model", report.model).Field("executor", report.measured ? "vm" : "graph");
+  json.Field("model", report.model).Field("executor", IsForVm(report) ? "vm" : "graph");
   ForEachMemoryField(report, write);
   json.Field("waste_bytes", report.arena_bytes - report.lower_bound_bytes);
   json.Key("peak").BeginObject();
@@ -228,7 +232,7 @@ ProfileReport PageProfileOf(const MemoryReport& report) {
                                     .notes = report.notes,
                                     .warnings = report.warnings,
                                     .threads = report.threads},
-                        .executor = report.measured ? "vm" : "graph",
+                        .executor = IsForVm(report) ? "vm" : "graph",
                         .peak_bytes = report.lower_bound_bytes,
                         .buffers = report.buffers};
   static_cast<TotalMemory&>(page) = report;

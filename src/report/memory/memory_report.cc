@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/tensor/dim_ranges.h"
+#include "program/bounded/vm_account.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/textures.h"
 #include "program/plan/total_memory.h"
@@ -105,6 +107,30 @@ void CountTextureLivesInSteps(const MemoryAccount& account, int64_t step_count,
   }
 }
 
+void DescribeAccount(const ProgramDef& program, const MemoryAccount& account,
+                     const std::vector<Buffer>& buffers, MemoryReport& report) {
+  report.threads = account.threads;
+  report.lower_bound_bytes = account.lower_bound_bytes;
+  for (size_t id = 0; id < account.calls.size(); ++id) {
+    const CallMemory& memory = account.calls[id];
+    MemoryRow& row = report.calls[id];
+    row.kernel = KernelLabel(program.calls[id], memory.is_alias);
+    row.workspace_bytes = memory.workspace_bytes;
+    row.live_bytes = memory.live_bytes;
+    row.step = memory.step;
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer& buffer = buffers[i];
+    const std::vector<TensorId>& tensors = account.buffer_tensors[i];
+    report.buffers.push_back({buffer.name, buffer.lower, buffer.upper, buffer.size_bytes,
+                              buffer.offset_bytes, /*workspace=*/tensors.empty(),
+                              NamesOfTensors(program, tensors)});
+  }
+  report.peak_call = account.peak_call;
+  report.peak_tensors = NamesOfTensors(program, account.peak_tensors);
+  report.peak_buffers = account.peak_buffers;
+}
+
 // The tensors that the VM holds, in the function of `call`, when that call runs.
 std::vector<TensorId> TensorsHeldDuring(const ProgramDef& program, CallId call) {
   std::set<TensorId> held;
@@ -162,30 +188,39 @@ MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
 MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& plan) {
   const MemoryAccount account = AccountMemory(program, plan);
   MemoryReport report = ReportDeclaredMemory(program);
-  report.threads = plan.threads;
   report.budget_bytes = plan.budget_bytes;
   static_cast<TotalMemory&>(report) = PlannedTotal(program, plan);
-  report.lower_bound_bytes = account.lower_bound_bytes;
+  DescribeAccount(program, account, plan.buffers, report);
   for (size_t id = 0; id < account.calls.size(); ++id) {
-    const CallMemory& memory = account.calls[id];
-    MemoryRow& row = report.calls[id];
-    row.kernel = KernelLabel(program.calls[id], memory.is_alias);
-    row.workspace_bytes = memory.workspace_bytes;
-    row.live_bytes = memory.live_bytes;
-    row.step = memory.step;
-    if (memory.chain >= 0) row.strip_rows = plan.chains[memory.chain].strip_rows;
+    const int32_t chain = account.calls[id].chain;
+    if (chain >= 0) report.calls[id].strip_rows = plan.chains[chain].strip_rows;
   }
-  for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    const Buffer& buffer = plan.buffers[i];
-    const std::vector<TensorId>& tensors = account.buffer_tensors[i];
-    report.buffers.push_back({buffer.name, buffer.lower, buffer.upper, buffer.size_bytes,
-                              buffer.offset_bytes, /*workspace=*/tensors.empty(),
-                              NamesOfTensors(program, tensors)});
-  }
-  report.peak_call = account.peak_call;
-  report.peak_tensors = NamesOfTensors(program, account.peak_tensors);
-  report.peak_buffers = account.peak_buffers;
   CountTextureLivesInSteps(account, std::ssize(plan.steps), report);
+  SumUpHost(report);
+  return report;
+}
+
+MemoryReport ReportPlannedMemory(const ProgramDef& program, const VmPlan& plan) {
+  const VmAccount account = AccountVmMemory(program, plan);
+  MemoryReport report = ReportDeclaredMemory(program);
+  report.budget_bytes = plan.budget_bytes;
+  static_cast<TotalMemory&>(report) = PlannedTotal(program, plan);
+  DescribeAccount(program, account.memory, account.buffers, report);
+  for (size_t id = 0; id < report.calls.size(); ++id) {
+    const CallMemory& memory = account.memory.calls[id];
+    report.calls[id].io_bytes = memory.io_bytes;
+    if (memory.chain >= 0)
+      report.calls[id].strip_rows = plan.prefix->plan.chains[memory.chain].strip_rows;
+  }
+  for (size_t id = 0; id < program.functions.size(); ++id) {
+    report.function_peaks.push_back({program.functions[id].name, account.function_peak_bytes[id]});
+  }
+  for (const Port& input : program.inputs) {
+    if (input.ranges.empty()) continue;
+    report.notes.push_back(
+        fmt::format("Input '{}' may have any shape in {}.", input.name, RangesText(input.ranges)));
+  }
+  report.notes.emplace_back("The program runs on the VM. Each size is the most that it can reach.");
   SumUpHost(report);
   return report;
 }

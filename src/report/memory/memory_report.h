@@ -10,6 +10,7 @@
 namespace lamina {
 
 MemoryReport ReportPlannedMemory(const ProgramDef& program, const StaticPlan& plan);
+MemoryReport ReportPlannedMemory(const ProgramDef& program, const VmPlan& plan);
 // For a program without a plan: what its declared shapes fix, with 0 for the rest.
 MemoryReport ReportDeclaredMemory(const ProgramDef& program);
 // The samples may come from another machine: this throws unless they fit the program.

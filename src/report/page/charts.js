@@ -235,7 +235,7 @@ function liveBytesAsBuffer({ name, live_bytes }, step) {
   return { name, lower: step, upper: step + 1, size_bytes: live_bytes, offset_bytes: 0 };
 }
 
-// Buffers at their offsets. The VM has no plan, so its measured live bytes stand in.
+// Buffers at their offsets. Without a plan, the measured live bytes stand in.
 function drawMemory() {
   const chart = clearChart("memory", timed ? 260 : 420);
   const planned = profile.buffers.length > 0;

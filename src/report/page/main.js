@@ -12,7 +12,7 @@ function drawHeading() {
         `${profile.isolated ? "each kernel alone in" : "mean of"} ${plural(profile.runs, "run")}`,
         `Lamina ${profile.version}`,
       ]
-    : profile.executor === "vm"
+    : profile.executor === "vm" && profile.buffers.length === 0
       ? [`Memory measured on the VM with ${threads}`]
       : [`The memory plan for ${threads}`, "nothing was run"];
   byId("setting").textContent = parts.join(" · ");
@@ -50,7 +50,7 @@ function drawFigures() {
   addFigure("Total memory", formatBytes(profile.total_bytes), `I/O and tables ${formatBytes(rest)}`);
   addFigure("Peak memory", formatBytes(peak_bytes), peakKernel ? `at ${peakKernel.label}` : "");
   const waste = `${formatBytes(Math.max(arena_bytes - peak_bytes, 0))} above the peak`;
-  addFigure(profile.executor === "vm" ? "Pool" : "Arena", formatBytes(arena_bytes), waste);
+  addFigure(profile.executor === "vm" && profile.buffers.length === 0 ? "Pool" : "Arena", formatBytes(arena_bytes), waste);
   if (profile.state_bytes > 0) addFigure("State", formatBytes(profile.state_bytes), "carried");
   if (texture_bytes > 0) addFigure("Textures", formatBytes(texture_bytes), "on the GPU");
   const layers = sum(kernels, (row) => row.layers.length) + profile.removed_layers.length;

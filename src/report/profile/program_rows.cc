@@ -117,6 +117,8 @@ std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan
       plan != nullptr ? PlannedTotal(program, *plan) : UnplannedTotal(program);
   if (plan != nullptr) {
     DescribePlan(*plan, account, row_of_call, report);
+  } else if (program.vm_plan) {
+    static_cast<TotalMemory&>(report) = PlannedTotal(program, *program.vm_plan);
   } else {
     report.io_bytes = StaticPortBytes(program);
   }

@@ -1,5 +1,6 @@
 #include "runtime/graph/graph_executor.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/memory.h"
@@ -11,16 +12,22 @@
 namespace lamina {
 namespace {
 
+std::shared_ptr<std::byte> Unowned(std::byte* bytes) { return {std::shared_ptr<void>(), bytes}; }
+
 class GraphExecutor final : public Executor {
  public:
   GraphExecutor(std::shared_ptr<const VerifiedProgram> program, ThreadPool& pool,
-                std::span<void* const> device_handles)
+                std::span<void* const> device_handles, const LentMemory* lent = nullptr)
       : verified_(std::move(program)),
         program_(verified_->def()),
         pool_(pool),
         plan_(PlanForThreads(program_, pool.threads())),
-        arena_(AllocateBytes(plan_.arena_bytes)),
+        arena_(lent != nullptr ? Unowned(lent->arena.data()) : AllocateBytes(plan_.arena_bytes)),
         output_storage_(program_.outputs.size()) {
+    if (lent != nullptr) {
+      if (std::ssize(lent->arena) < plan_.arena_bytes) ThrowInvalid("the arena is too small");
+      std::transform(lent->outputs.begin(), lent->outputs.end(), output_storage_.begin(), Unowned);
+    }
     const MemoryAccount account = AccountMemory(program_, plan_);
     peak_bytes_ = account.lower_bound_bytes;
     calls_.reserve(plan_.steps.size());  // Views point into these, so they must not move.
@@ -314,6 +321,13 @@ std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgra
                                             ThreadPool& pool,
                                             std::span<void* const> device_handles) {
   return std::make_unique<GraphExecutor>(std::move(program), pool, device_handles);
+}
+
+std::unique_ptr<Executor> MakeGraphExecutorIn(const LentMemory& memory,
+                                              std::shared_ptr<const VerifiedProgram> program,
+                                              ThreadPool& pool) {
+  return std::make_unique<GraphExecutor>(std::move(program), pool, std::span<void* const>(),
+                                         &memory);
 }
 
 }  // namespace lamina

@@ -14,4 +14,15 @@ std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgra
                                             ThreadPool& pool,
                                             std::span<void* const> device_handles = {});
 
+// Memory that an executor uses but does not own. All of it is aligned to kAlignment.
+struct LentMemory {
+  std::span<std::byte> arena;
+  std::vector<std::byte*> outputs;  // Room for each. One that is part of another may go unused.
+};
+
+// The same in the caller's memory. Throws if the arena is too small.
+std::unique_ptr<Executor> MakeGraphExecutorIn(const LentMemory& memory,
+                                              std::shared_ptr<const VerifiedProgram> program,
+                                              ThreadPool& pool);
+
 }  // namespace lamina

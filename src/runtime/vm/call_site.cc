@@ -10,10 +10,16 @@ namespace {
 constexpr size_t kShapesRemembered = 8;
 constexpr size_t kShapesRememberedInLoops = 256;
 
+// Under a plan a new shape must not allocate, so it takes the place of the last.
+size_t ShapesRemembered(const ProgramDef& program, bool in_loop) {
+  if (program.vm_plan) return 1;
+  return in_loop ? kShapesRememberedInLoops : kShapesRemembered;
+}
+
 }  // namespace
 
 CallSite::CallSite(const ProgramDef& program, const Call& call, bool in_loop)
-    : call_(&call), capacity_(in_loop ? kShapesRememberedInLoops : kShapesRemembered) {
+    : call_(&call), capacity_(ShapesRemembered(program, in_loop)) {
   for (int index = 0; index < std::ssize(call.inputs); ++index) {
     if (call.inputs[index] == kNoTensor) continue;
     const TensorDef& tensor = program.tensors[call.inputs[index]];
@@ -53,7 +59,8 @@ PreparedCall& CallSite::Find(ShapeContext& context) {
   try {
     prepared.key = context.key;
     InferShapes(prepared, context);
-    PrepareKernel(prepared, SetupOf(context.registers.program(), *call_, context.threads));
+    PrepareKernel(prepared, SetupOf(context.registers.program(), *call_, context.threads),
+                  context.spare_memory);
   } catch (...) {
     prepared.op.def = nullptr;  // So that no key finds it.
     throw;
@@ -122,13 +129,23 @@ void CallSite::CheckAgainstDeclared(const PreparedCall& prepared, ShapeContext& 
   check(call_->outputs, prepared.outputs);
 }
 
-void CallSite::PrepareKernel(PreparedCall& prepared, const KernelSetup& setup) const {
+void CallSite::PrepareKernel(PreparedCall& prepared, const KernelSetup& setup,
+                             SpareKernelMemory& spare_memory) const {
   const Variant& variant = *call_->variant;
   prepared.has_work = !call_->is_view() && !AllOutputsEmpty(prepared.op);
   prepared.workspace_bytes = prepared.has_work ? WorkspaceBytes(variant, prepared.op, setup) : 0;
   // A reference kernel is the same for all shapes.
   const bool reusable = prepared.kernel != nullptr && &variant == &ReferenceVariant();
-  if (prepared.has_work && !reusable) prepared.kernel = variant.prepare(prepared.op, {setup});
+  if (!prepared.has_work || reusable) return;
+  // The first kernel takes no spare block, which another call may need again. If it is going to be
+  // replaced, doing so once now leaves all the spare blocks that this takes.
+  if (prepared.kernel == nullptr) {
+    prepared.kernel = variant.prepare(prepared.op, {setup});
+    if (is_static_ || capacity_ > 1) return;
+  }
+  const SpareKernelMemory::Use recycling(spare_memory);
+  prepared.kernel.reset();
+  prepared.kernel = variant.prepare(prepared.op, {setup});
 }
 
 }  // namespace lamina

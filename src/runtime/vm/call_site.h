@@ -26,6 +26,7 @@ struct ShapeContext {
   int threads = 1;
   SymbolTable symbols;
   std::vector<int64_t> key;
+  SpareKernelMemory spare_memory;
 };
 
 // One kernel call, which remembers the shapes that it has met.
@@ -44,7 +45,8 @@ class CallSite {
   PreparedCall& Vacancy();
   void InferShapes(PreparedCall& prepared, ShapeContext& context) const;
   void CheckAgainstDeclared(const PreparedCall& prepared, ShapeContext& context) const;
-  void PrepareKernel(PreparedCall& prepared, const KernelSetup& setup) const;
+  void PrepareKernel(PreparedCall& prepared, const KernelSetup& setup,
+                     SpareKernelMemory& spare_memory) const;
 
   const Call* call_;
   std::vector<int> varying_inputs_;  // Those whose shape, or value as a shape input, can change.

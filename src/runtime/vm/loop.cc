@@ -7,19 +7,6 @@
 namespace lamina {
 namespace {
 
-Shape WithAxisInserted(const Shape& shape, int axis, int64_t dim) {
-  Shape result = SubShape(shape, 0, axis);
-  result.push_back(dim);
-  for (int rest = axis; rest < shape.rank(); ++rest) result.push_back(shape[rest]);
-  return result;
-}
-
-Shape WithAxisRemoved(const Shape& shape, int axis) {
-  Shape result = SubShape(shape, 0, axis);
-  for (int rest = axis + 1; rest < shape.rank(); ++rest) result.push_back(shape[rest]);
-  return result;
-}
-
 // What the model declares for one of the body's results. The attribute lists each one's rank, or
 // -1, and then its dimensions.
 Shape DeclaredResultShape(const Call& loop, size_t result) {
@@ -90,7 +77,8 @@ bool LoopState::StartTrip() {
   }
   for (Register& value : carried_) registers_.Set(*parameter++, std::move(value));
   for (size_t index = 0; index < signature_.scanned.size(); ++index) {
-    registers_.Set(*parameter++, SliceOfScanned(index));
+    registers_.Set(*parameter, SliceOfScanned(index, *parameter));
+    ++parameter;
   }
   return true;
 }
@@ -98,7 +86,7 @@ bool LoopState::StartTrip() {
 // Exporters declare the trip number and the condition both as scalars and as vectors of one.
 void LoopState::SetCounter(TensorId parameter, int64_t value) {
   const TensorDef& declared = registers_.program().tensors[parameter];
-  MemoryPool::Lease memory = registers_.pool().Allocate(ElementSize(declared.dtype));
+  MemoryPool::Lease memory = registers_.Allocate(parameter, ElementSize(declared.dtype));
   const TensorView view{declared.dtype, FilledShape(declared.shape.rank(), 1), memory.data()};
   if (declared.dtype == DType::kBool) {
     *view.as<bool>() = value != 0;
@@ -108,7 +96,7 @@ void LoopState::SetCounter(TensorId parameter, int64_t value) {
   registers_.Set(parameter, {view, std::move(memory)});
 }
 
-Register LoopState::SliceOfScanned(size_t index) {
+Register LoopState::SliceOfScanned(size_t index, TensorId parameter) {
   const Register& whole = registers_[scanned_input(index)];
   const ScanAxis& scan = signature_.scanned[index];
   const int axis = NormalizeAxis(scan.axis, whole.view.rank());
@@ -124,7 +112,7 @@ Register LoopState::SliceOfScanned(size_t index) {
     slice.memory = whole.memory;
     slice.view.data = first;
   } else {
-    slice.memory = registers_.pool().Allocate(slice_bytes);
+    slice.memory = registers_.Allocate(parameter, slice_bytes);
     slice.view.data = slice.memory.data();
     CopyRuns(slice.memory.data(), run_bytes, first, trip_limit_ * run_bytes, runs, run_bytes);
   }
@@ -135,9 +123,20 @@ Register LoopState::SliceOfScanned(size_t index) {
 void LoopState::FinishTrip(std::span<Register> results) {
   auto result = results.begin();
   if (!signature_.is_scan) condition_ = SoleValue(result++->view, "the body's condition") != 0;
-  for (Register& value : carried_) value = std::move(*result++);
+  auto parameter = body_.parameters.begin() + signature_.first_carried_input();
+  for (Register& value : carried_) value = InLoopsOwnSpace(*parameter++, std::move(*result++));
   for (size_t index = 0; index < stacks_.size(); ++index) Push(index, result++->view);
   ++trip_;
+}
+
+// Under a plan, the next trip writes where this one did, so a new carried value has to move out.
+Register LoopState::InLoopsOwnSpace(TensorId parameter, Register value) {
+  if (registers_.plan() == nullptr) return value;
+  const int64_t size = value.view.size_bytes();
+  if (value.view.data == registers_[parameter].view.data) return value;
+  Register moved{value.view, registers_.AllocateNextTurn(parameter, size)};
+  moved.view.data = std::memcpy(moved.memory.data(), value.view.data, size);
+  return moved;
 }
 
 void LoopState::Push(size_t index, const TensorView& slice) {
@@ -158,13 +157,18 @@ void LoopState::Push(size_t index, const TensorView& slice) {
            slice.as<const std::byte>(), run_bytes, runs, run_bytes);
 }
 
-// A Scan knows its length. A Loop may stop long before its trip count, so its stacks double.
+// A Scan knows its length. A Loop may stop long before its trip count, so its stacks double,
+// unless a plan has room for them all.
 void LoopState::Grow(size_t index) {
   Stack& stack = stacks_[index];
   const int64_t doubled = std::max<int64_t>(CheckedMul(stack.capacity, 2), 1);
-  const int64_t capacity = signature_.is_scan ? trip_limit_ : std::min(doubled, trip_limit_);
+  const VmPlan* plan = registers_.plan();
+  const int64_t planned =
+      plan != nullptr ? plan->tensors[stacked_output(index)].size_bytes / stack.slice_bytes : 0;
+  const int64_t capacity =
+      signature_.is_scan ? trip_limit_ : std::min(std::max(doubled, planned), trip_limit_);
   MemoryPool::Lease larger =
-      registers_.PoolFor(stacked_output(index)).Allocate(CheckedMul(capacity, stack.slice_bytes));
+      registers_.Allocate(stacked_output(index), CheckedMul(capacity, stack.slice_bytes));
   std::memcpy(larger.data(), stack.memory.data(), stack.capacity * stack.slice_bytes);
   stack.memory = std::move(larger);
   stack.capacity = capacity;

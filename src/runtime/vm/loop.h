@@ -37,7 +37,8 @@ class LoopState {
 
   int64_t ScanLength();
   void SetCounter(TensorId parameter, int64_t value);
-  Register SliceOfScanned(size_t index);
+  Register SliceOfScanned(size_t index, TensorId parameter);
+  Register InLoopsOwnSpace(TensorId parameter, Register value);
   void Push(size_t index, const TensorView& slice);
   void Grow(size_t index);
   Shape StackedShape(size_t index) const;

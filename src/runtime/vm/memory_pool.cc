@@ -74,6 +74,24 @@ MemoryPool::Lease MemoryPool::Extend(const Lease& old, const void* old_data, int
   return lease;
 }
 
+MemoryPool::Lease MemoryPool::Adopt(std::byte* data, int64_t size) {
+  Lease lease;
+  lease.block_ = SpareBlock();
+  *lease.block_ = {this, kAdopted, RoundUp(size, kAlignment), 1, data};
+  live_bytes_ += lease.block_->size;
+  peak_bytes_ = std::max(peak_bytes_, live_bytes_);
+  ASAN_UNPOISON_MEMORY_REGION(data, size);
+  return lease;
+}
+
+std::byte* MemoryPool::EndOfAdoptedIn(const std::byte* data, int64_t size) const {
+  for (const Block& block : blocks_) {
+    if (block.leases == 0 || block.offset != kAdopted) continue;
+    if (block.data < data + size && data < block.data + block.size) return block.data + block.size;
+  }
+  return nullptr;
+}
+
 void MemoryPool::Release(Block* block) noexcept {
   if (block->heap == nullptr) {
     ASAN_POISON_MEMORY_REGION(block->data, block->size);
@@ -81,6 +99,7 @@ void MemoryPool::Release(Block* block) noexcept {
   block->heap.reset();
   block->next_spare = std::exchange(first_spare_, block);
   live_bytes_ -= block->size;
+  if (block->offset == kAdopted) return;
 
   Gap freed{block->offset, block->size};
   auto next = std::partition_point(gaps_.begin(), gaps_.end(),

@@ -34,6 +34,7 @@ class MemoryPool {
     // Aligned to kAlignment, and not null even when the lease is of no bytes.
     std::byte* data() const { return block_ != nullptr ? block_->data : NoBytes(); }
     bool empty() const { return block_ == nullptr; }
+    bool is_only_one() const { return block_ != nullptr && block_->leases == 1; }
     void Reset() {
       if (block_ != nullptr && --block_->leases == 0) block_->pool->Release(block_);
       block_ = nullptr;
@@ -53,6 +54,11 @@ class MemoryPool {
   // has been put after those, they stay where they are, and other leases still find them unchanged.
   // Otherwise it is a new block with room to grow, which the caller copies them into.
   Lease Extend(const Lease& old, const void* old_data, int64_t old_size, int64_t size);
+
+  // A lease on memory that the caller has placed. It counts as alive, but not as reserved.
+  Lease Adopt(std::byte* data, int64_t size);
+  // The end of an adopted block that is still leased and has any of these bytes, or null.
+  std::byte* EndOfAdoptedIn(const std::byte* data, int64_t size) const;
 
   // Every lease of earlier runs must have ended.
   void BeginRun();
@@ -76,6 +82,7 @@ class MemoryPool {
     int64_t used = 0;                 // Only for a block that Extend made.
     Block* next_spare = nullptr;
   };
+  static constexpr int64_t kAdopted = -1;  // As a block's offset.
   struct Gap {
     int64_t offset = 0;
     int64_t size = 0;

@@ -32,12 +32,13 @@ void SymbolTable::Clear() {
   bound_.clear();
 }
 
-Registers::Registers(const ProgramDef& program, std::span<void* const> device_handles)
+Registers::Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles)
     : program_(program),
       registers_(program.tensors.size()),
       device_handles_(device_handles.begin(), device_handles.end()),
       leaves_model_(program.tensors.size()),
       input_symbols_(program.symbols.size()) {
+  if (program.vm_plan) planned_.emplace(program, threads, pool_, output_pool_);
   device_handles_.resize(registers_.size());
   for (TensorId id = 0; id < std::ssize(registers_); ++id) {
     registers_[id].view = WithNonNullData(DeclaredView(program, id));
@@ -96,6 +97,38 @@ void Registers::CheckShape(TensorId id, const Shape& shape) const {
     ThrowInvalid("'{}' has the shape {}, but was compiled as {}", declared.name, shape.ToString(),
                  DescribeDims(program_, declared.shape));
   }
+}
+
+MemoryPool::Lease Registers::Allocate(TensorId id, int64_t size) {
+  if (planned_) {
+    if (auto lease = planned_->Take(plan()->tensors[id], size)) return *std::move(lease);
+    planned_->AllowExcess(program_.tensors[id].name, size);
+  }
+  return PoolFor(id).Allocate(size);
+}
+
+MemoryPool::Lease Registers::AllocateWorkspace(CallId call, int64_t size) {
+  if (planned_) {
+    if (auto lease = planned_->TakeWorkspace(call, size)) return *std::move(lease);
+    planned_->AllowExcess("workspace", size);
+  }
+  return pool_.Allocate(size);
+}
+
+MemoryPool::Lease Registers::AllocateResult(size_t output, int64_t size) {
+  if (planned_) {
+    if (auto lease = planned_->Take(plan()->results[output], size)) return *std::move(lease);
+    planned_->AllowExcess(program_.outputs[output].name, size);
+  }
+  return output_pool_.Allocate(size);
+}
+
+MemoryPool::Lease Registers::AllocateNextTurn(TensorId parameter, int64_t size) {
+  const Slot& slot = plan()->tensors[parameter];
+  const int turn = planned_->IsFirstTurn(slot, registers_[parameter].view.data) ? 1 : 0;
+  if (auto lease = planned_->Take(slot, size, turn)) return *std::move(lease);
+  planned_->AllowExcess(program_.tensors[parameter].name, size);
+  return pool_.Allocate(size);
 }
 
 void Registers::FreeAll() {

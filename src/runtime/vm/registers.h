@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "program/program.h"
-#include "runtime/vm/memory_pool.h"
+#include "runtime/vm/planned_block.h"
 
 namespace lamina {
 
@@ -35,7 +35,7 @@ class SymbolTable {
 // A register's shape always fits the declared one, which is what kernels were chosen for.
 class Registers {
  public:
-  Registers(const ProgramDef& program, std::span<void* const> device_handles);
+  Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles);
 
   const ProgramDef& program() const { return program_; }
   Register& operator[](TensorId id) { return registers_[id]; }
@@ -48,6 +48,15 @@ class Registers {
   void Set(TensorId id, Register value);
   void CheckShape(TensorId id, const Shape& shape) const;
   void FreeAll();
+
+  // Null unless the program has a plan for the VM.
+  const VmPlan* plan() const { return planned_ ? &planned_->plan() : nullptr; }
+  // These give what the plan has set aside or, failing that, memory from a pool.
+  MemoryPool::Lease Allocate(TensorId id, int64_t size);
+  MemoryPool::Lease AllocateWorkspace(CallId call, int64_t size);
+  MemoryPool::Lease AllocateResult(size_t output, int64_t size);
+  // For the value that a loop's parameter will have next. Only with a plan.
+  MemoryPool::Lease AllocateNextTurn(TensorId parameter, int64_t size);
 
   // The pool for a tensor. The model's outputs have their own, as they are not intermediates.
   MemoryPool& PoolFor(TensorId id) { return leaves_model_[id] ? output_pool_ : pool_; }
@@ -63,6 +72,7 @@ class Registers {
   const ProgramDef& program_;
   MemoryPool pool_;
   MemoryPool output_pool_;
+  std::optional<PlannedBlock> planned_;
   std::vector<Register> registers_;
   std::vector<void*> device_handles_;
   std::vector<bool> leaves_model_;

@@ -6,6 +6,7 @@
 #include "platform/denormals.h"
 #include "runtime/vm/call_site.h"
 #include "runtime/vm/loop.h"
+#include "runtime/vm/prefix_runner.h"
 
 namespace lamina {
 namespace {
@@ -17,12 +18,13 @@ class VirtualMachine final : public Executor {
       : verified_(std::move(program)),
         program_(verified_->def()),
         threads_(threads),
-        registers_(program_, device_handles),
+        registers_(program_, threads.threads(), device_handles),
         shapes_{registers_, threads.threads(), SymbolTable(program_.symbols.size())},
         sites_(program_.calls.size()),
         owners_(program_.tensors.size(), -1),
         function_peaks_(program_.functions.size()) {
     Load(0, 1, false);
+    if (program_.vm_plan && program_.vm_plan->prefix) prefix_.emplace(registers_, threads);
     outputs_.reserve(program_.outputs.size());
   }
 
@@ -33,7 +35,8 @@ class VirtualMachine final : public Executor {
   void SetNextRun(uint64_t number) override { next_run_ = number; }
 
   MemoryUse memory_use() const override {
-    return {registers_.pool().reserved_bytes(), function_peaks_[0], function_peaks_};
+    const int64_t planned = registers_.plan() != nullptr ? registers_.plan()->arena_bytes : 0;
+    return {planned + registers_.pool().reserved_bytes(), function_peaks_[0], function_peaks_};
   }
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
@@ -50,7 +53,7 @@ class VirtualMachine final : public Executor {
     probe_ = probe;
     stop_ = &stop;
     try {
-      Interpret();
+      Interpret(inputs);
       stop.Check();  // The time may have run out in the last kernel.
       CopyBorrowedResults();
     } catch (const Error& error) {
@@ -107,10 +110,15 @@ class VirtualMachine final : public Executor {
     }
   }
 
-  void Interpret() {
+  void Interpret(std::span<const TensorView> inputs) {
     const bool traced = probe_ != nullptr && probe_->wants_instructions();
     current_ = nullptr;
-    for (const Instruction* next = Enter(0); next != nullptr;) {
+    const Instruction* next = Enter(0);
+    if (prefix_) {
+      if (traced) probe_->OnInstruction(Opcode::kInvoke);
+      next += prefix_->Run(inputs, next_run_ - 1, probe_, *stop_);
+    }
+    while (next != nullptr) {
       current_ = next;
       if (traced) probe_->OnInstruction(next->opcode);
       next = Execute(*next);
@@ -125,7 +133,7 @@ class VirtualMachine final : public Executor {
         prepared_ = &sites_[operands[0]].kernel->Prepare(shapes_);
         break;
       case Opcode::kAllocate:
-        Allocate(program_.calls[operands[0]]);
+        Allocate(operands[0]);
         break;
       case Opcode::kInvoke:
         Invoke(operands[0]);
@@ -175,30 +183,48 @@ class VirtualMachine final : public Executor {
     probe_->OnCall({id, op, std::nullopt, workspace_, registers_.pool().live_bytes()}, work);
   }
 
-  void Allocate(const Call& call) {
+  void Allocate(CallId call_id) {
+    const Call& call = program_.calls[call_id];
     for (size_t index = 0; index < call.outputs.size(); ++index) {
       const TensorId id = call.outputs[index];
       Register& output = registers_[id];
       void* data = registers_.device_handle(id);
       if (data == nullptr) {
-        output.memory = MemoryForOutput(call, index);
+        output.memory = MemoryForOutput(call_id, index);
         data = output.memory.data();
       }
       prepared_->outputs[index].data = data;
       output.view = prepared_->outputs[index];
     }
-    workspace_memory_ = registers_.pool().Allocate(prepared_->workspace_bytes);
+    workspace_memory_ = registers_.AllocateWorkspace(call_id, prepared_->workspace_bytes);
     workspace_ = {workspace_memory_.data(), static_cast<size_t>(prepared_->workspace_bytes)};
   }
 
-  MemoryPool::Lease MemoryForOutput(const Call& call, size_t index) {
-    MemoryPool& pool = registers_.PoolFor(call.outputs[index]);
+  MemoryPool::Lease MemoryForOutput(CallId id, size_t index) {
+    const Call& call = program_.calls[id];
+    const TensorId output = call.outputs[index];
     const int64_t size = prepared_->output_bytes[index];
-    if (index > 0 || call.def->extends_input == nullptr) return pool.Allocate(size);
+    if (index > 0) return registers_.Allocate(output, size);
+    if (const Register* overwritten = OverwrittenInput(id)) return overwritten->memory;
+    if (call.def->extends_input == nullptr || registers_.plan() != nullptr) {
+      return registers_.Allocate(output, size);
+    }
     PointAtInputs(call);
-    if (!call.def->extends_input(prepared_->op)) return pool.Allocate(size);
+    if (!call.def->extends_input(prepared_->op)) return registers_.Allocate(output, size);
     const Register& start = registers_[call.inputs[0]];
-    return pool.Extend(start.memory, start.view.data, start.view.size_bytes(), size);
+    return registers_.PoolFor(output).Extend(start.memory, start.view.data, start.view.size_bytes(),
+                                             size);
+  }
+
+  // The input that the plan has the call overwrite, if this run's shapes allow it.
+  const Register* OverwrittenInput(CallId id) {
+    const int index = registers_.plan() != nullptr ? registers_.plan()->overwritten_inputs[id] : -1;
+    if (index < 0) return nullptr;
+    const Register& input = registers_[program_.calls[id].inputs[index]];
+    const bool fits = input.view.shape == prepared_->outputs[0].shape &&
+                      input.view.size_bytes() == prepared_->output_bytes[0];
+    const bool is_whole = input.memory.is_only_one() && input.memory.data() == input.view.data;
+    return fits && is_whole ? &input : nullptr;
   }
 
   void PointAtInputs(const Call& call) {
@@ -301,7 +327,7 @@ class VirtualMachine final : public Executor {
         continue;
       }
       const int64_t size = result.view.size_bytes();
-      result.memory = registers_.output_pool().Allocate(size);
+      result.memory = registers_.AllocateResult(index, size);
       result.view.data = std::memcpy(result.memory.data(), result.view.data, size);
     }
   }
@@ -326,6 +352,7 @@ class VirtualMachine final : public Executor {
   const ProgramDef& program_;
   ThreadPool& threads_;
   Registers registers_;  // Holds the pools, so it comes before everything with a lease.
+  std::optional<PrefixRunner> prefix_;
   ShapeContext shapes_;
   std::vector<Site> sites_;
   std::vector<FunctionId> owners_;  // The function that sets each tensor.

@@ -4,8 +4,7 @@
 
 namespace lamina {
 
-// Runs any program's bytecode. A kernel's outputs never share memory with its inputs, so a probe
-// may repeat kernels without changing the run.
+// Runs any program's bytecode. Only under a plan for the VM do kernels work in place.
 //
 // `device_handles` is empty, or has an entry for each tensor. One that is not null stands in for
 // the tensor's data when kernels run, and the VM allocates nothing for that tensor.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "kernels/cpu/movement/strided_copy.h"
 #include "kernels/variant.h"
 
@@ -33,7 +31,7 @@ class CopyList final : public Kernel {
 
   DType dtype_;
   MatrixCopier copier_;
-  std::vector<Entry> entries_;
+  KernelVector<Entry> entries_;
   alignas(8) std::byte fill_[8] = {};
 };
 

@@ -297,7 +297,7 @@ class QuantizedDenseKernel final : public Kernel {
   int64_t pixel_bytes_ = 0;  // These two describe what the engine reads: the copy, or the input.
   int64_t row_bytes_ = 0;
   int64_t band_rows_ = 0;  // The most output rows in a band.
-  std::vector<int64_t> segments_;
+  KernelVector<int64_t> segments_;
 };
 
 Variant DenseVariantOf(std::string_view id, std::string_view op_name) {

@@ -113,7 +113,7 @@ class ContractionKernel final : public Kernel {
 
  private:
   const GemmRoutines& routines_;
-  std::vector<StridedCopy> copies_;  // Into A, into B, and out of C.
+  KernelVector<StridedCopy> copies_;  // Into A, into B, and out of C.
   std::array<int64_t, 4> buffer_sizes_{};
   PackedLayout layout_;
   int64_t batch_ = 0;
