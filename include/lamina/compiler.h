@@ -26,6 +26,7 @@ class Source {
   bool is_compiled() const;
   // The inputs as the model declares them.
   std::vector<PortInfo> inputs() const;
+  std::vector<std::string> output_names() const;
   // The file that it was opened from, and then those of its external data.
   std::vector<std::string> files() const;
   // Those that have a default, which inputs() leaves out. It is compiled in like any weight, unless
@@ -68,6 +69,14 @@ struct BuildOptions {
   std::map<std::string, std::vector<DimRange>> shape_ranges;
   // A size or a range for every input dimension with that name, unless a shape gives another.
   std::map<std::string, DimRange> dims;
+  // Outputs that become state, each with the input that it feeds in the next run.
+  std::multimap<std::string, std::string> carry;
+  // Also pairs those of one type and shape whose names differ by a usual mark, such as past and
+  // present. Program::states says which.
+  bool carry_auto = false;
+  // Tensors to give in place of the model's outputs. Layers and inputs that they do not need go.
+  std::vector<std::string> outputs;
+  std::map<std::string, Tensor> constants;  // Inputs to compile in, with their values.
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

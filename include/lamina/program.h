@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -66,6 +67,8 @@ class Program {
   // given a value for one compiles the model again. A program that was loaded has none.
   const std::vector<PortInfo>& inputs_with_defaults() const;
   const std::vector<PortInfo>& outputs() const;
+  // For each input that is carried from run to run, the output that feeds it.
+  std::map<std::string, std::string> states() const;
   std::string_view target() const;    // Such as "x86-64-v3".
   std::string_view device() const;    // "cpu" or "opencl".
   std::string_view executor() const;  // The compiler's choice: "graph" or "vm".

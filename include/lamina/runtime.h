@@ -71,6 +71,12 @@ class Module {
   void SetInputSequence(std::string_view name, const Tensor& slices);
   // Each run's `output` becomes the next run's `input`, which starts as zeros unless it is set.
   void Carry(std::string_view output, std::string_view input);
+  // A state has its input's name, whether it comes from Carry or from BuildOptions::carry. Reading
+  // gives a copy of what the last run left, or else of the first value.
+  Tensor GetState(std::string_view input) const;
+  void SetState(std::string_view input, const Tensor& value);  // The value is copied.
+  // Returns every state to zeros, or to its input's default, and sequences to their first frame.
+  void ResetState();
   // Gives seeded data to the inputs that have none, and returns their names. Measurements do this
   // unasked; Run does not. Where neither the program nor `shapes` fixes a shape, it runs the model
   // on usual sizes until some work, and says which in a note.

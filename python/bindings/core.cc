@@ -128,6 +128,13 @@ void BindPrograms(nb::module_& core) {
       .def("inputs_with_defaults",
            [](const Program& self) { return DescribePorts(self.inputs_with_defaults()); })
       .def("outputs", [](const Program& self) { return DescribePorts(self.outputs()); })
+      .def("states",
+           [](const Program& self) {
+             nb::dict states;
+             for (const auto& [input, output] : self.states())
+               states[DecodeText(input)] = DecodeText(output);
+             return states;
+           })
       .def("target", &Program::target)
       .def("device", &Program::device)
       .def("executor", &Program::executor)
@@ -197,6 +204,13 @@ void BindRunning(nb::class_<NotedModule>& module) {
            })
       .def("carry", [](NotedModule& self, std::string_view output,
                        std::string_view input) { self.module.Carry(output, input); })
+      .def("get_state",
+           [](NotedModule& self, const std::string& name) {
+             return ArrayOfTensor(WithoutGil([&] { return self.module.GetState(name); }));
+           })
+      .def("set_state", [](NotedModule& self, std::string_view name,
+                           nb::handle value) { self.module.SetState(name, TensorOfArray(value)); })
+      .def("reset_state", [](NotedModule& self) { WithoutGil([&] { self.module.ResetState(); }); })
       .def("run", [](NotedModule& self) { WithoutGil([&] { self.module.Run(); }); })
       .def("get_output", [](NotedModule& self, int index) {
         return ArrayOfTensor(WithoutGil([&] { return self.module.GetOutput(index); }));

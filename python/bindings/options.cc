@@ -12,6 +12,7 @@
 #include "base/options/option_table.h"
 #include "base/options/parse.h"
 #include "base/tensor/dim_ranges.h"
+#include "interpreter.h"
 
 namespace lamina::python {
 namespace {
@@ -66,6 +67,25 @@ void ReadShapes(const OptionInfo& info, nb::handle given, BuildOptions& options)
   }
 }
 
+// "auto", or input names by output name.
+template <typename Pairs>
+void ReadCarry(const OptionInfo& info, nb::handle given, Pairs& pairs, BuildOptions& options) {
+  options.carry_auto = nb::isinstance<nb::str>(given) && nb::cast<std::string>(given) == "auto";
+  if (options.carry_auto) return;
+  static constexpr std::string_view kExpected = "'auto', or a dict such as {'output': 'input'}";
+  for (const auto [output, input] : CastOption<nb::dict>(info, given, kExpected)) {
+    pairs.emplace(CastOption<std::string>(info, output, kExpected),
+                  CastOption<std::string>(info, input, kExpected));
+  }
+}
+
+Tensor ReadConstant(nb::handle given) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  const nb::object array = numpy.attr("asarray")(given);
+  const nb::object native = array.attr("dtype").attr("newbyteorder")("=");
+  return TensorOfArray(array.attr("astype")(native, nb::arg("order") = "C"));
+}
+
 template <typename Value>
 void ReadKeyword(const OptionInfo& info, nb::handle given, Value& value) {
   if constexpr (std::is_same_v<Value, bool>) {
@@ -78,6 +98,12 @@ void ReadKeyword(const OptionInfo& info, nb::handle given, Value& value) {
     value = CastOption<double>(info, given, "a number");
   } else if constexpr (std::is_same_v<Value, std::string>) {
     value = CastOption<std::string>(info, given, "a string");
+  } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+    value = CastOption<Value>(info, given, "a list of names");
+  } else if constexpr (std::is_same_v<Value, std::map<std::string, Tensor>>) {
+    for (const auto [name, array] : CastOption<nb::dict>(info, given, "a dict")) {
+      value[CastOption<std::string>(info, name, "keyed by input name")] = ReadConstant(array);
+    }
   } else if constexpr (std::is_same_v<Value, std::vector<int>>) {
     for (const nb::handle item : given) ReadKeyword(info, item, value.emplace_back());
   } else if constexpr (std::is_same_v<Value, NamedDimRanges>) {
@@ -141,10 +167,14 @@ Options OptionsFrom(const nb::dict& keywords) {
       if (info.name != name) return;
       is_known = true;
       if (keyword.second.is_none()) return;
-      if constexpr (!std::is_same_v<Value, ShapeMap>) {
+      if constexpr (std::is_same_v<Value, ShapeMap>) {
+        if constexpr (std::is_same_v<Options, BuildOptions>)
+          ReadShapes(info, keyword.second, options);
+      } else if constexpr (std::is_same_v<Options, BuildOptions> &&
+                           std::is_same_v<Value, decltype(BuildOptions::carry)>) {
+        ReadCarry(info, keyword.second, member, options);
+      } else {
         ReadKeyword(info, keyword.second, member);
-      } else if constexpr (std::is_same_v<Options, BuildOptions>) {
-        ReadShapes(info, keyword.second, options);
       }
     });
     if (!is_known) {

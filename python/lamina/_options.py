@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
+from numpy.typing import ArrayLike
+
 from lamina import _core
 
 Kind: TypeAlias = Literal["build", "module", "bench", "profile"]
@@ -24,6 +26,9 @@ class BuildArguments(TypedDict, total=False):
     float16_storage: bool
     exact: bool
     dims: Mapping[str, Sizes] | None
+    carry: Mapping[str, str] | Literal["auto"] | None
+    outputs: Sequence[str] | None
+    constants: Mapping[str, ArrayLike] | None
 
 
 class ModuleArguments(TypedDict, total=False):

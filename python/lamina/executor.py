@@ -152,6 +152,19 @@ class Executor:
         """Feed each run's `output` to the next run's `input`, which starts as zeros unless set."""
         self._call(lambda: self._module.carry(output, input))
 
+    def get_state(self, name: str) -> NDArray[Any]:
+        """A copy of a state, by its input's name: what the last run left, or its first value."""
+        return self._call(lambda: self._module.get_state(name))
+
+    def set_state(self, name: str, value: ArrayLike) -> None:
+        """Have the next run start from a copy of `value`."""
+        port = self._input_port(name).info
+        self._call(lambda: self._module.set_state(port.name, as_input_array(value, port)))
+
+    def reset_state(self) -> None:
+        """Return every state to zeros, or to its input's default, and start sequences again."""
+        self._call(self._module.reset_state)
+
     def get_output(self, key: str | int, out: NDArray[Any] | None = None) -> Any:
         """An output of the last run, by index or name, in a new array or else in `out`.
 

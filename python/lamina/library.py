@@ -122,6 +122,11 @@ class Library:
     def outputs(self) -> tuple[TensorInfo, ...]:
         return tuple(port.info for port in group_ports(self._program.outputs()))
 
+    @property
+    def states(self) -> dict[str, str]:
+        """For each input that is carried from run to run, the output that feeds it."""
+        return self._program.states()
+
     @cached_property
     def function_metadata(self) -> dict[str, FunctionInfo]:
         """Sizes by kernel name, and for the whole model under "__main__" or "__tvm_main__".

@@ -6,11 +6,14 @@
 #include "base/options/option_table.h"
 #include "base/stop_signal.h"
 #include "base/tensor/dim_ranges.h"
+#include "base/tensor/tensor_view.h"
 #include "compiler/compile.h"
 #include "program/bounded/pack_vm_plan.h"
+#include "program/format/program_file.h"
 #include "program/plan/plan_arena.h"
 #include "program/plan/total_memory.h"
 #include "session/module_impl.h"
+#include "session/tensor_conversion.h"
 
 namespace lamina {
 namespace {
@@ -40,6 +43,11 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   compile.half_textures = options.float16_storage;
   compile.shapes = options.shapes;
   compile.shapes.insert(options.assumed_shapes.begin(), options.assumed_shapes.end());
+  for (auto& [name, value] : compile.asked.constants) {
+    if (!value.defined()) ThrowInvalid("the constant for input '{}' is undefined", name);
+    value = WithValidBools(DenseCopy(ViewOf(value)));  // The program outlives the caller's memory.
+    compile.shapes[name] = value.shape();
+  }
   compile.threads = options.threads > 0 ? options.threads : machine.default_threads();
   compile.memory_budget_bytes = options.memory_budget_bytes;
   compile.total_memory_bytes = options.total_memory_bytes;
@@ -87,7 +95,10 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
       std::erase_if(hints.inputs_with_defaults,
                     [&](const PortInfo& port) { return port.name == input.name; });
     }
-    program = MakeProgram(std::move(def), build_twin, std::move(hints));
+    // An agent that knows no state in a program can still be told to carry.
+    std::vector<State> unsaved;
+    if (options.newest_format < kFirstFormatWithState) unsaved.swap(def.states);
+    program = WithStates(MakeProgram(std::move(def), build_twin, std::move(hints)), unsaved);
   });
   PollStop();  // A pass may have taken the error for one of the model's.
   return *std::move(program);
@@ -142,6 +153,12 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
     refuse(fmt::format("input '{}' of shape {}", name, DeclaredShape(input)), shape.ToString());
   }
   ApplyRanges(program.inputs(), options.shape_ranges, options.dims);  // Throws if it cannot.
+  if (!options.constants.empty()) {
+    refuse("its own constants", SpellOption("constants"));
+  }
+  if (!options.outputs.empty() && options.outputs != source.output_names()) {
+    refuse(fmt::format("the outputs '{}'", Join(source.output_names(), "', '")), "others");
+  }
   if (asked.prefers_size && HasOutgrownItsSource(def)) refuse("speed", "size");
   if (options.memory_budget_bytes || options.total_memory_bytes)
     CheckBudgetOfCompiled(program, options);
@@ -156,7 +173,8 @@ Program Build(const Source& source, const BuildOptions& options) {
   if (!compiled)
     return CompileSource(source, WithGpuLimits(ToCompileOptions(source, options), options.machine));
   CheckOptionsOfCompiled(source, options);
-  return *compiled;
+  return WithStates(*compiled, PairPorts(compiled->outputs(), compiled->inputs(), options.carry,
+                                         options.carry_auto));
 }
 
 Program BuildUnfused(const Source& source, const BuildOptions& options) {

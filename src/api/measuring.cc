@@ -5,6 +5,7 @@
 #include "api/plans.h"
 #include "api/seeded_inputs.h"
 #include "lamina/report.h"
+#include "program/state.h"
 #include "report/memory/memory_report.h"
 #include "report/report.h"
 #include "session/module_impl.h"
@@ -33,8 +34,9 @@ ReportContext ContextOf(Module& module) {
 int64_t MeasureIoBytes(Module& module) {
   Module spare = module.impl().Clone(module.program());
   spare.Run();
-  int64_t bytes = 0;
-  for (const TensorView& output : spare.impl().outputs()) bytes += output.size_bytes();
+  int64_t bytes = -2 * StateBytes(spare.impl().def());  // It is both an input and an output.
+  for (int i = 0; i < std::ssize(spare.program().outputs()); ++i)
+    bytes += spare.impl().output(i).size_bytes();
   for (const Tensor& input : spare.impl().inputs().at_frame(0)) bytes += input.size_bytes();
   return bytes;
 }

@@ -73,6 +73,7 @@ std::vector<RunReport::Output> OutputFrames::Finish() {
   FileSet files;
   for (int output = 0; output < std::ssize(outputs_); ++output) {
     const std::vector<RunReport::Output>& frames = outputs_[output].frames;
+    if (frames.empty()) continue;
     const auto like_the_first = [&](const auto& frame) { return frame.shape == frames[0].shape; };
     if (std::all_of(frames.begin(), frames.end(), like_the_first)) {
       reported.push_back(FinishWhole(output, files));

@@ -11,11 +11,21 @@
 namespace lamina {
 namespace {
 
+// A state that the user did not name is not a result, and so stays on its device.
+std::vector<bool> ListedOutputs(const Program& program) {
+  std::vector<bool> is_listed(program.outputs().size(), true);
+  for (const State& state : program.impl().states) is_listed[state.output] = !state.is_automatic;
+  const bool is_all_state = std::count(is_listed.begin(), is_listed.end(), true) == 0;
+  if (is_all_state) is_listed.flip();
+  return is_listed;
+}
+
 void RunAllFrames(Module& module, const RunOptions& options, OutputFrames& outputs) {
   if (!(options.period_ms >= 0)) ThrowInvalid("period_ms must be at least 0");
   const std::chrono::duration<double, std::milli> period(std::min(options.period_ms, 1e9));
   const int64_t frame_count = module.sequence_length();
 
+  const std::vector<bool> is_listed = ListedOutputs(module.program());
   const auto start = std::chrono::steady_clock::now();
   for (int64_t frame = 0; frame < frame_count; ++frame) {
     std::this_thread::sleep_until(start + period * frame);
@@ -27,7 +37,7 @@ void RunAllFrames(Module& module, const RunOptions& options, OutputFrames& outpu
     if (const auto& progress = module.control().progress)
       progress("Running", frame + 1, frame_count);
     for (int output = 0; output < std::ssize(module.program().outputs()); ++output) {
-      outputs.Add(output, module.impl().outputs()[output]);
+      if (is_listed[output]) outputs.Add(output, module.impl().output(output));
     }
     module.program().impl().RequireUnchanged();  // An output may be a weight.
   }

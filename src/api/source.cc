@@ -86,6 +86,15 @@ std::vector<PortInfo> Source::inputs() const {
   return impl_->program ? impl_->program->inputs() : impl_->Survey().inputs;
 }
 
+std::vector<std::string> Source::output_names() const {
+  std::vector<std::string> names;
+  for (const PortInfo& output :
+       impl_->program ? impl_->program->outputs() : impl_->Survey().outputs) {
+    names.push_back(output.name);
+  }
+  return names;
+}
+
 std::vector<PortInfo> Source::inputs_with_defaults() const {
   if (impl_->program) return {};
   const std::lock_guard lock(impl_->mutex);

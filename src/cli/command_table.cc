@@ -24,7 +24,10 @@ OptionGroup InputOptions() {
        {"--input", "NAME=FILE",
         "A .npy file, an ONNX .pb tensor, or a number (default: seeded data)", true},
        {"--input-sequence", "NAME=FILE", "Each run takes the next slice of the first axis", true},
-       {"--carry", "OUTPUT=INPUT", "Feed an output back as the next run's input", true}}};
+       {"--carry", "OUTPUT=INPUT|auto", "Keep an output as state, which is the next run's input",
+        true},
+       {"--constant", "NAME=VALUE", "Compile an input in, from a number or a file", true},
+       {"--outputs", "A,B", "Make these tensors the outputs, and drop what they do not need"}}};
 }
 
 OptionGroup CompilerOptions() { return {"Compiling", FlagsOf<BuildOptions>()}; }

@@ -1,11 +1,13 @@
 #include "cli/input_flags.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/options/parse.h"
+#include "base/tensor/carried_pairs.h"
 #include "base/tensor/convert.h"
 #include "base/tensor/dtype.h"
 #include "base/tensor/ports.h"
@@ -73,7 +75,8 @@ Tensor ReadInputValue(const Assignment& given, const Shape& shape) {
 }
 
 bool IsNamedIn(const Arguments& arguments, const std::string& input) {
-  for (const std::string_view option : {"--shape", "--input", "--input-sequence", "--carry"}) {
+  for (const std::string_view option :
+       {"--shape", "--input", "--input-sequence", "--constant", "--carry"}) {
     for (const std::string& text : arguments.All(option)) {
       if (option == "--carry" ? text.ends_with("=" + input) : text.starts_with(input + "=")) {
         return true;
@@ -118,10 +121,12 @@ InputFlags::InputFlags(const Invocation& invocation, const Source& source)
   std::erase_if(defaults, [&](const PortInfo& input) { return !IsNamedIn(arguments, input.name); });
   declared.insert(declared.end(), defaults.begin(), defaults.end());
   const std::vector<PortInfo> inputs = ReadShapes(arguments, declared);
-  for (const std::string_view option : {"--input", "--input-sequence"}) {
+  for (const std::string_view option : {"--input", "--input-sequence", "--constant"}) {
     for (const std::string& text : arguments.All(option)) ReadData(option, text, inputs);
   }
   for (const std::string& text : arguments.All("--carry")) ReadCarry(text, inputs);
+  if (arguments.Has("--outputs")) ReadOutputs(arguments.Text("--outputs"));
+  if (carries_auto_) outputs_to_pair_ = outputs_.empty() ? source.output_names() : outputs_;
   InferOtherShapes(inputs, invocation.console);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const PortInfo& input = inputs[index];
@@ -166,7 +171,8 @@ void InputFlags::ReadData(std::string_view option, const std::string& text,
                           const std::vector<PortInfo>& inputs) {
   const Assignment given = SplitAssignment(option, text, inputs, is_stored_);
   const std::string& name = given.input.name;
-  if (data_.contains(name)) ThrowInvalid("input '{}' is given twice", name);
+  if (data_.contains(name) || constants_.contains(name))
+    ThrowInvalid("input '{}' is given twice", name);
   PortInfo expected = given.input;
   if (shapes_.contains(name)) expected = DescribePort(name, expected.dtype, shapes_[name], {});
 
@@ -183,12 +189,20 @@ void InputFlags::ReadData(std::string_view option, const std::string& text,
       data.is_sequence ? SliceShape(name, data.tensor.shape()) : data.tensor.shape();
   CheckGivenShape(expected, shape, data.is_sequence ? "each slice of " + given.value : given.value);
   shapes_[name] = shape;
-  data_[name] = data;
+  if (option == "--constant") {
+    constants_[name] = data.tensor;
+  } else {
+    data_[name] = data;
+  }
 }
 
 void InputFlags::ReadCarry(const std::string& text, const std::vector<PortInfo>& inputs) {
+  if (text == "auto") {
+    carries_auto_ = true;
+    return;
+  }
   if (text.find('=') == std::string::npos) {
-    ThrowInvalid("--carry is '{}', but must be OUTPUT=INPUT", text);
+    ThrowInvalid("--carry is '{}', but must be OUTPUT=INPUT or auto", text);
   }
   size_t equals = text.rfind('=');
   for (const PortInfo& input : inputs) {
@@ -202,6 +216,29 @@ void InputFlags::ReadCarry(const std::string& text, const std::vector<PortInfo>&
   }
 }
 
+void InputFlags::ReadOutputs(const std::string& text) {
+  for (size_t start = 0; start <= text.size();) {
+    const size_t comma = std::min(text.find(',', start), text.size());
+    const size_t first = text.find_first_not_of(' ', start);
+    if (first >= comma) ThrowInvalid("--outputs is '{}', but must be names such as A,B", text);
+    outputs_.push_back(text.substr(first, comma - first));
+    start = comma + 1;
+  }
+}
+
+bool InputFlags::MayBeCarried(const std::string& input) const {
+  return carries_.contains(input) ||
+         std::any_of(outputs_to_pair_.begin(), outputs_to_pair_.end(),
+                     [&](const std::string& output) { return AreNamedAsState(output, input); });
+}
+
+void InputFlags::AddPortsTo(BuildOptions& options) const {
+  for (const auto& [input, output] : carries_) options.carry.emplace(output, input);
+  options.carry_auto = carries_auto_;
+  options.outputs = outputs_;
+  options.constants = constants_;
+}
+
 void InputFlags::InferOtherShapes(const std::vector<PortInfo>& inputs, Console& console) {
   std::map<std::string, int64_t> dims;
   for (const PortInfo& input : inputs) {
@@ -211,7 +248,7 @@ void InputFlags::InferOtherShapes(const std::vector<PortInfo>& inputs, Console& 
     if (input.shape.is_static()) {
       shapes_[input.name] = input.shape;
     } else if (!shapes_.contains(input.name)) {
-      const bool is_carried = carries_.contains(input.name);
+      const bool is_carried = MayBeCarried(input.name);
       Shape shape = WithEndsOfRanges(input, WithNamedDims(input, dims),
                                      is_carried ? &DimRange::least : &DimRange::most);
       if (is_carried && shape.has_rank()) shape = WithOpenDimsAsOne(shape);
@@ -232,7 +269,7 @@ void InputFlags::AddShapesTo(BuildOptions& options) const {
 }
 
 bool InputFlags::CarriesChangeShape(const Program& program) const {
-  for (const auto& [input, output] : carries_) {
+  for (const auto& [input, output] : program.states()) {
     const PortInfo& from = program.outputs()[FindPort(program.outputs(), output, "output")];
     const PortInfo& to = program.inputs()[FindPort(program.inputs(), input, "input")];
     if (shapes_.contains(input) && !MayBeEqual(from.shape, to.shape)) return true;
@@ -241,15 +278,23 @@ bool InputFlags::CarriesChangeShape(const Program& program) const {
 }
 
 void InputFlags::ApplyTo(Module& module) const {
+  const auto was_cut = [&](const std::string& name) {
+    const std::vector<PortInfo>& ports = module.program().inputs();
+    return (!outputs_.empty() || constants_.contains(name)) &&
+           std::none_of(ports.begin(), ports.end(),
+                        [&](const PortInfo& port) { return port.name == name; });
+  };
   for (const auto& [name, data] : data_) {
+    if (was_cut(name)) continue;
     if (data.is_sequence) {
       module.SetInputSequence(name, data.tensor);
     } else {
       module.SetInput(name, data.tensor);
     }
   }
-  for (const auto& [input, output] : carries_) module.Carry(output, input);
-  module.SeedMissingInputs(shapes_);
+  std::map<std::string, Shape> shapes = shapes_;
+  std::erase_if(shapes, [&](const auto& entry) { return was_cut(entry.first); });
+  module.SeedMissingInputs(shapes);
 }
 
 }  // namespace lamina::cli

@@ -18,12 +18,15 @@ class InputFlags {
   // open, unless there is a range.
   void AddShapesTo(BuildOptions& options) const;
 
+  // What --carry, --constant and --outputs ask of the compiler.
+  void AddPortsTo(BuildOptions& options) const;
+
   bool leaves_shapes_open() const { return leaves_shapes_open_; }
 
   // Whether a carried output has another shape than its input, as a growing cache does.
   bool CarriesChangeShape(const Program& program) const;
 
-  // Sets the inputs and carries, and gives seeded data to the inputs that are left.
+  // Sets the inputs, and gives seeded data to the inputs that are left.
   void ApplyTo(Module& module) const;
 
  private:
@@ -36,6 +39,8 @@ class InputFlags {
   void ReadData(std::string_view option, const std::string& text,
                 const std::vector<PortInfo>& inputs);
   void ReadCarry(const std::string& text, const std::vector<PortInfo>& inputs);
+  void ReadOutputs(const std::string& text);
+  bool MayBeCarried(const std::string& input) const;
   void InferOtherShapes(const std::vector<PortInfo>& inputs, Console& console);
 
   bool is_stored_;
@@ -45,6 +50,10 @@ class InputFlags {
   ShapeRanges ranges_;                   // For those that the options limit, but do not fix.
   std::map<std::string, Data> data_;
   std::map<std::string, std::string> carries_;  // The output, by input.
+  std::map<std::string, Tensor> constants_;
+  std::vector<std::string> outputs_;
+  bool carries_auto_ = false;
+  std::vector<std::string> outputs_to_pair_;  // For --carry auto.
   bool leaves_shapes_open_ = false;
 };
 

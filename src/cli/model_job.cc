@@ -1,5 +1,7 @@
 #include "cli/model_job.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "cli/table_flags.h"
 
@@ -33,6 +35,7 @@ ModelJob::ModelJob(const Invocation& invocation)
       module_options_(ReadModuleOptions(invocation)),
       build_options_(ReadFlags<BuildOptions>(invocation.arguments)) {
   inputs_.AddShapesTo(build_options_);
+  inputs_.AddPortsTo(build_options_);
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());
   }
@@ -48,6 +51,12 @@ Program ModelJob::Describe() const {
 Program ModelJob::BuildWith(const BuildOptions& options) const {
   console_.Progress("Compiling", 0, 0);
   Program program = lamina::Build(source_, options);
+  if (options.carry_auto && !std::exchange(has_named_pairs_, true)) {
+    std::vector<std::string> pairs;
+    for (const auto& [input, output] : program.states())
+      pairs.push_back(fmt::format("{}={}", output, input));
+    console_.Note("--carry auto paired " + Join(pairs, ", "));
+  }
   if (!build_options_.executor.empty() || !inputs_.CarriesChangeShape(program)) return program;
   console_.Note("a carried state changes its shape from run to run, so the model runs on the VM");
   BuildOptions open_shapes = options;
@@ -62,9 +71,9 @@ void ModelJob::AssumeOpenShapes() {
   if (stays_open || !inputs_.leaves_shapes_open()) return;
   // Shapes do not depend on the device, so they are tried on this machine's CPU.
   console_.Progress("Compiling", 0, 0);
-  Module trial(
-      lamina::Build(source_, {.executor = "vm", .shape_ranges = build_options_.shape_ranges}),
-      {.control = module_options_.control});
+  BuildOptions open{.executor = "vm", .shape_ranges = build_options_.shape_ranges};
+  inputs_.AddPortsTo(open);
+  Module trial(lamina::Build(source_, open), {.control = module_options_.control});
   inputs_.ApplyTo(trial);
   build_options_.assumed_shapes = trial.assumed_shapes();
 }

@@ -31,6 +31,7 @@ class ModelJob {
   InputFlags inputs_;
   ModuleOptions module_options_;
   BuildOptions build_options_;
+  mutable bool has_named_pairs_ = false;
 };
 
 }  // namespace lamina::cli

@@ -43,7 +43,7 @@ void ReadFlag(const Arguments& arguments, const OptionInfo& info, Value& value) 
     ReadFlag(arguments, info, value.emplace());
   } else {
     static_assert(
-        requires { typename Value::mapped_type; },  // InputFlags reads shapes and dims.
+        requires { typename Value::value_type; },  // InputFlags reads the collections.
         "the command cannot read an option of this type");
   }
 }

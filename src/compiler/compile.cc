@@ -14,8 +14,11 @@
 #include "compiler/memory/plan_memory.h"
 #include "compiler/pack_weights.h"
 #include "compiler/passes/normalize/constant_folder.h"
+#include "compiler/passes/normalize/cut_model.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place/place_on_gpu.h"
+#include "compiler/passes/state/carry_state.h"
+#include "program/format/program_file.h"
 #include "program/plan/textures.h"
 
 namespace lamina {
@@ -33,6 +36,7 @@ ShapeRanges BindInputs(Model& model, const CompileOptions& options) {
   for (const auto& [name, shape] : options.shapes) KeepAsInput(model, name);
   for (const auto& [name, ranges] : asked.shape_ranges) KeepAsInput(model, name);
   for (const std::string& name : options.fed_defaults) KeepAsInput(model, name);
+  for (const auto& [output, input] : asked.carry) KeepAsInput(model, input);
   if (!asked.shape_ranges.empty() || !asked.dims.empty()) {
     return BindInputRanges(model, options.shapes, asked.shape_ranges, asked.dims);
   }
@@ -44,6 +48,8 @@ ShapeRanges BindInputs(Model& model, const CompileOptions& options) {
 void Normalize(Model& model, const CompileOptions& options) {
   const SimplifyOptions simplify{.keep_dequantized_weights = options.fuse,
                                  .keep_aliases = !options.fuse};
+  CompileInputsIn(model, options.asked.constants);
+  if (!options.asked.outputs.empty()) CutToOutputs(model, options.asked.outputs);
   RemoveDeadNodes(model, "dead");
   const bool uses_containers = UsesContainers(model);
   if (uses_containers) InlineCalls(model);
@@ -157,8 +163,10 @@ void CheckPlannable(const std::optional<std::string>& why_dynamic, const Compile
 LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
   const int64_t source_constant_bytes = WeightBytes(*model);
   model->exact = options.asked.exact;
+  const std::vector<PortInfo> declared_inputs = DescribeInputs(*model);
   ShapeRanges ranges = BindInputs(*model, options);
   Normalize(*model, options);
+  std::vector<State> states = FindStates(*model, declared_inputs, options.asked);
   if (options.fuse) Optimize(*model);
   ChooseNumerics(*model);
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
@@ -167,8 +175,10 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
 
   std::optional<std::string> why_dynamic = WhyDynamic(*model);
   if (!why_dynamic) OrderForMemory(*model, options.registry);
+  if (options.newest_format >= kFirstFormatWithState) PlanStates(*model, states);
 
   ProgramDef program = Lower(*model);
+  program.states = std::move(states);
   model.reset();
   for (Port& input : program.inputs) input.ranges = std::move(ranges[input.name]);
   program.registry = options.registry;

@@ -1,9 +1,11 @@
 #include "measure/feed.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "program/state.h"
 #include "runtime/executor.h"
 
 namespace lamina {
@@ -45,12 +47,13 @@ void CheckCarry(const ProgramDef& program, const Carry& carry) {
 
 }  // namespace
 
-Feed::Feed(const ProgramDef& program, FeedSpec spec) : spec_(std::move(spec)) {
+Feed::Feed(const ProgramDef& program, FeedSpec spec, const Feed* earlier) : spec_(std::move(spec)) {
   if (spec_.inputs.size() != program.inputs.size()) {
     ThrowInvalid("the model has {} inputs, but {} were given", program.inputs.size(),
                  spec_.inputs.size());
   }
-  std::vector<bool> moves(spec_.inputs.size());
+  TakePlannedStates(program, earlier);
+  std::vector<bool> moves = PlannedStateInputs(program);
   const auto claim = [&](int32_t input) {
     CheckPortIndex(input, program.inputs, "input");
     if (moves[input]) {
@@ -70,13 +73,52 @@ Feed::Feed(const ProgramDef& program, FeedSpec spec) : spec_(std::move(spec)) {
   streams_ = !spec_.sequences.empty() || !spec_.carries.empty();
   views_.resize(spec_.inputs.size());
   states_.resize(2 * spec_.carries.size());
-  Rewind();
+  PointAtFirstFrame();
   for (size_t i = 0; i < views_.size(); ++i) CheckInput(program, static_cast<int>(i), views_[i]);
 }
 
+void Feed::TakePlannedStates(const ProgramDef& program, const Feed* earlier) {
+  planned_.resize(spec_.inputs.size());
+  for (const State& state : program.states) {
+    if (!state.is_planned) continue;
+    std::erase_if(spec_.carries, [&](const Carry& carry) {
+      return carry.output == state.output && carry.input == state.input;
+    });
+    const Tensor& first = spec_.inputs[state.input];
+    if (first.defined()) CheckInput(program, state.input, ViewOf(first));
+    const TensorDef& tensor = program.tensors[program.inputs[state.input].tensor];
+    planned_[state.input] = earlier != nullptr ? earlier->planned_[state.input]
+                                               : Tensor::Uninitialized(tensor.dtype, tensor.shape);
+    const std::vector<int32_t>& kept = spec_.kept_states;
+    if (earlier == nullptr || std::count(kept.begin(), kept.end(), state.input) == 0)
+      RestartState(state.input);
+  }
+  for (size_t i = 0; i < planned_.size(); ++i) {
+    if (spec_.inputs[i].defined() || planned_[i].defined()) continue;
+    ThrowInvalid("input '{}' has not been given", program.inputs[i].name);
+  }
+}
+
+void Feed::RestartState(int32_t input) {
+  Tensor& state = planned_[input];
+  const Tensor& first = spec_.inputs[input];
+  if (!state.defined() || state.size_bytes() == 0) return;
+  if (first.defined()) {
+    std::memcpy(state.data(), first.data(), state.size_bytes());
+  } else {
+    std::memset(state.data(), 0, state.size_bytes());
+  }
+}
+
 void Feed::Rewind() {
+  for (int32_t input = 0; input < std::ssize(planned_); ++input) RestartState(input);
+  PointAtFirstFrame();
+}
+
+void Feed::PointAtFirstFrame() {
   frame_ = 0;
-  for (size_t i = 0; i < views_.size(); ++i) views_[i] = ViewOf(spec_.inputs[i]);
+  for (size_t i = 0; i < views_.size(); ++i)
+    views_[i] = ViewOf(planned_[i].defined() ? planned_[i] : spec_.inputs[i]);
   for (const int32_t input : spec_.sequences) {
     views_[input].shape = SubShape(views_[input].shape, 1, views_[input].rank());
   }

@@ -5,6 +5,7 @@
 #include "measure/clock.h"
 #include "measure/measure.h"
 #include "measure/stage.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -20,7 +21,9 @@ void CheckBenchOptions(const BenchOptions& options) {
 class SpanTimer {
  public:
   SpanTimer(const Workload& workload, bool end_to_end)
-      : workload_(workload), end_to_end_(end_to_end) {}
+      : workload_(workload),
+        end_to_end_(end_to_end),
+        is_state_output_(PlannedStateOutputs(workload.executor.program())) {}
 
   // In microseconds.
   double Time(int64_t runs) {
@@ -43,6 +46,7 @@ class SpanTimer {
     inputs_.resize(given.size());
     views_.assign(given.begin(), given.end());
     for (size_t i = 0; i < given.size(); ++i) {
+      if (workload_.feed.is_planned_state(static_cast<int32_t>(i))) continue;
       const int64_t size = given[i].size_bytes();
       if (!inputs_[i].defined() || inputs_[i].size_bytes() < size) {
         inputs_[i] = Tensor::Uninitialized(given[i].dtype, given[i].shape);
@@ -52,13 +56,16 @@ class SpanTimer {
     }
     workload_.executor.Run(views_, nullptr, workload_.stop);
     outputs_.clear();
-    for (const TensorView& output : workload_.executor.outputs()) {
+    for (size_t i = 0; i < is_state_output_.size(); ++i) {
+      if (is_state_output_[i]) continue;
+      const TensorView& output = workload_.executor.outputs()[i];
       outputs_.push_back(Tensor::Copy(output.dtype, output.shape, output.data));
     }
   }
 
   const Workload& workload_;
   bool end_to_end_;
+  std::vector<bool> is_state_output_;  // State stays where it is.
   std::vector<Tensor> inputs_;
   std::vector<TensorView> views_;
   std::vector<Tensor> outputs_;

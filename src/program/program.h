@@ -8,6 +8,7 @@
 #include "base/numerics.h"
 #include "base/placement.h"
 #include "base/provenance.h"
+#include "base/tensor/carried_pairs.h"
 #include "kernels/registry.h"
 #include "lamina/program.h"
 #include "ops/op.h"
@@ -94,6 +95,7 @@ struct ProgramDef {
   int64_t image_height_limit = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<State> states;
   std::vector<TensorDef> tensors;
   std::vector<Call> calls;          // Each function's are in the order in which they run.
   std::vector<Function> functions;  // The first is "__main__".

@@ -51,7 +51,8 @@ auto FieldsOf(TableOf<LoadJob> auto& x) {
 }
 auto FieldsOf(TableOf<Carry> auto& x) { return std::tie(x.output, x.input); }
 auto FieldsOf(TableOf<FeedJob> auto& x) {
-  return std::tie(x.job, x.inputs, x.sequences, x.carries, x.first_run);
+  return std::tie(x.job, x.inputs, x.sequences, x.carries, x.first_run, x.omitted_states,
+                  x.kept_states);
 }
 auto FieldsOf(TableOf<CaptureOptions> auto& x) { return std::tie(x.calls, x.advance); }
 auto FieldsOf(TableOf<RunJob> auto& x) { return std::tie(x.job, x.capture, x.options); }
@@ -59,6 +60,7 @@ auto FieldsOf(TableOf<BenchOptions> auto& x) { return TieOptions(x); }
 auto FieldsOf(TableOf<BenchJob> auto& x) { return std::tie(x.job, x.options); }
 auto FieldsOf(TableOf<ProfileOptions> auto& x) { return TieOptions(x); }
 auto FieldsOf(TableOf<ProfileJob> auto& x) { return std::tie(x.job, x.options); }
+auto FieldsOf(TableOf<ReadStateJob> auto& x) { return std::tie(x.job, x.input); }
 auto FieldsOf(TableOf<Unload> auto& x) { return std::tie(x.session); }
 auto FieldsOf(TableOf<Note> auto& x) { return std::tie(x.text); }
 auto FieldsOf(TableOf<Progress> auto& x) { return std::tie(x.what, x.done, x.total); }

@@ -88,6 +88,8 @@ struct FeedJob {
   std::vector<int32_t> sequences;
   std::vector<Carry> carries;
   uint64_t first_run = 0;
+  std::vector<int32_t> omitted_states;  // Inputs that `inputs` leaves out, in rising order.
+  std::vector<int32_t> kept_states;
 };
 
 struct RunJob {
@@ -104,6 +106,12 @@ struct BenchJob {
 struct ProfileJob {
   Job job;
   ProfileOptions options;
+};
+
+// Outputs answers it. After a run, that leaves out the planned states, which stay on the device.
+struct ReadStateJob {
+  Job job;
+  int32_t input = 0;
 };
 
 // Asks for a Description that includes the GPU. It does not wait in the queue.
@@ -139,9 +147,10 @@ struct Outputs {
 };
 
 // A frame's type is the position here, so a new message goes at the end.
-using Message = std::variant<Hello, Failure, Description, LoadJob, FeedJob, RunJob, BenchJob,
-                             ProfileJob, DescribeGpu, Unload, Cancel, Ready, Alive, Done, Note,
-                             Progress, Captured, Outputs, BenchSamples, ProfileSamples>;
+using Message =
+    std::variant<Hello, Failure, Description, LoadJob, FeedJob, RunJob, BenchJob, ProfileJob,
+                 DescribeGpu, Unload, Cancel, Ready, Alive, Done, Note, Progress, Captured, Outputs,
+                 BenchSamples, ProfileSamples, ReadStateJob>;
 
 // What a client sends after its Hello. A message with a Job is one by itself.
 template <typename T>

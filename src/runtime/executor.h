@@ -29,6 +29,7 @@ class Executor {
 
   // Reads `inputs` in place, in the program's order, after checking their types and shapes. They
   // must not be this executor's own outputs. Once warm, a run on repeated shapes never allocates.
+  // The input of a planned state is written too, and its output lies there afterwards.
   // After an exception the executor can run again.
   virtual void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) = 0;
 

@@ -50,11 +50,13 @@ class LocalSession final : public Session {
         executor_(MakeExecutor(std::move(program), options.executor, pool_)) {}
 
   void SetFeed(FeedSpec spec, const Control& /*control*/) override {
-    feed_.reset();
+    const std::optional<Feed> earlier = std::exchange(feed_, std::nullopt);
     advance_pending_ = false;
     next_run_ = spec.first_run;
-    for (Tensor& input : spec.inputs) input = WithValidBools(input);
-    feed_.emplace(executor_->program(), std::move(spec));
+    for (Tensor& input : spec.inputs) {
+      if (input.defined()) input = WithValidBools(input);
+    }
+    feed_.emplace(executor_->program(), std::move(spec), earlier ? &*earlier : nullptr);
   }
 
   std::span<const TensorView> Run(const Control& control) override {
@@ -68,10 +70,25 @@ class LocalSession final : public Session {
   std::span<const TensorView> Capture(const CaptureOptions& options, CaptureSink sink,
                                       const Control& control) override {
     executor_->SetNextRun(next_run_);
-    RunAndCapture(*executor_, CurrentFeed().inputs(), options, sink, StopSignalFor(control));
+    Feed& feed = CurrentFeed();
+    // A run that does not advance works on a copy of the state.
+    std::vector<TensorView> inputs(feed.inputs().begin(), feed.inputs().end());
+    std::vector<Tensor> copies(inputs.size());
+    for (int32_t input = 0; input < std::ssize(inputs) && !options.advance; ++input) {
+      if (!feed.is_planned_state(input)) continue;
+      copies[input] = DenseCopy(inputs[input]);
+      inputs[input] = ViewOf(copies[input]);
+    }
+    captured_states_ = std::move(copies);
+    RunAndCapture(*executor_, inputs, options, sink, StopSignalFor(control));
     if (options.advance) ++next_run_;
     advance_pending_ = options.advance;
     return executor_->outputs();
+  }
+
+  Tensor ReadState(int32_t input, const Control& /*control*/) override {
+    if (!feed_ || !feed_->is_planned_state(input)) ThrowInvalid("input {} holds no state", input);
+    return DenseCopy(feed_->inputs()[input]);
   }
 
   BenchSamples Benchmark(const BenchOptions& options, const Control& control) override {
@@ -106,6 +123,7 @@ class LocalSession final : public Session {
   ThreadPool pool_;
   std::unique_ptr<Executor> executor_;
   std::optional<Feed> feed_;
+  std::vector<Tensor> captured_states_;  // The outputs of a capture may lie in them.
   bool advance_pending_ = false;
   uint64_t next_run_ = 0;  // Measurements and failed runs do not count.
 };

@@ -54,7 +54,9 @@ Tensor ConvertedForInput(const PortInfo& input, const Tensor& value, const Contr
 }  // namespace
 
 ModelInputs::ModelInputs(Program program)
-    : program_(std::move(program)), slots_(program_.inputs().size()) {}
+    : program_(std::move(program)), slots_(program_.inputs().size()) {
+  for (const auto& [input, output] : program_.states()) AddCarry(output, input);
+}
 
 void ModelInputs::MoveTo(Program wider) {
   program_ = std::move(wider);
@@ -89,12 +91,10 @@ void ModelInputs::Set(std::string_view name, const Tensor& value, bool is_sequen
 
 void ModelInputs::AddCarry(std::string_view output_name, std::string_view input_name) {
   const Carry carry{FindPort(program_.outputs(), output_name, "output"), IndexOf(input_name)};
-  const PortInfo& output = program_.outputs()[carry.output];
-  const PortInfo& input = program_.inputs()[carry.input];
-  if (output.dtype != input.dtype || !MayBeEqual(output.shape, input.shape)) {
-    ThrowInvalid("output '{}' ({}) cannot be carried to input '{}' ({})", output.name,
-                 TypeAndShape(output.dtype, output.shape), input.name,
-                 TypeAndShape(input.dtype, input.shape));
+  CheckCanCarry(program_.outputs()[carry.output], program_.inputs()[carry.input]);
+  if (IsPlanned(carry.input) && IsCarried(carry.input) &&
+      CarryTo(input_name).output != carry.output) {
+    ThrowInvalid("the program already carries another output to input '{}'", input_name);
   }
   std::erase_if(carries_, [&](const Carry& old) { return old.input == carry.input; });
   carries_.push_back(carry);
@@ -196,7 +196,8 @@ std::vector<std::string> ModelInputs::Complete(bool seed, ShapesByInput shapes,
     const PortInfo& input = program_.inputs()[i];
     Slot slot{.is_seeded = !IsCarried(i), .has_assumed_shape = assumed.contains(input.name)};
     if (IsCarried(i)) {
-      slot.value = Tensor::Zeros(input.dtype, known[i]);
+      slot.value = ZeroState(input.dtype, known[i]).value;
+      slot.is_zeros = true;
     } else if (std::optional<Tensor> usual = UsualValue(def, i, known)) {
       slot.value = *std::move(usual);
       slot.has_usual_value = true;
@@ -230,12 +231,6 @@ std::string ModelInputs::AssumedOptions() const {
         SpellOption("input", fmt::format("{}={}", program_.inputs()[i].name, value.IntAt(0))));
   }
   return Join(options, " ");
-}
-
-void ModelInputs::KeepState(std::span<const TensorView> outputs) {
-  const auto is_sequence = [](const Slot& slot) { return slot.is_sequence; };
-  if (outputs.empty() || std::any_of(slots_.begin(), slots_.end(), is_sequence)) return;
-  for (const Carry& carry : carries_) slots_[carry.input] = {DenseCopy(outputs[carry.output])};
 }
 
 FeedSpec ModelInputs::feed() const {

@@ -31,11 +31,23 @@ class ModelInputs {
   std::vector<Shape> ShapesOfRun(const ShapesByInput& shapes) const;
   // The inputs that have neither a value nor a shape, with what is known of their shapes.
   std::vector<PortInfo> OpenInputs(const ShapesByInput& shapes) const;
-  // Makes the carried outputs of a finished run the state to start from, so that it survives a
-  // change of the other inputs. Sequences start again instead.
-  void KeepState(std::span<const TensorView> outputs);
+
+  const std::vector<Carry>& carries() const { return carries_; }
+  Carry CarryTo(std::string_view name) const;  // Throws unless that input is carried.
+  bool IsPlanned(int input) const;
+  // These two make a state go on from where it is when other inputs change: from a value, or from
+  // what the session holds, which then need not travel.
+  void KeepState(int input, Tensor value);
+  void LeaveStateInSession(int input) { slots_[input].is_in_session = true; }
+  bool IsInSession(int input) const { return slots_[input].is_in_session; }
+  std::vector<int32_t> states_in_session() const;
+  Tensor FirstState(int input) const;
+  void ResetStates();
 
   FeedSpec feed() const;
+  // The same, without the states that a session can fill in by itself.
+  FeedSpec SessionFeed() const;
+  bool has_sequences() const;
   // What the run of one frame reads, with carried inputs at their first values.
   std::vector<Tensor> at_frame(int64_t frame) const;
   int64_t sequence_length() const;
@@ -52,8 +64,12 @@ class ModelInputs {
     bool is_seeded = false;
     bool has_assumed_shape = false;
     bool has_usual_value = false;
+    bool is_zeros = false;
+    bool is_in_session = false;        // `value` is then out of date.
+    std::optional<Shape> first_shape;  // Of a state that has moved on, and may have grown.
   };
 
+  static Slot ZeroState(DType dtype, const Shape& shape);
   int IndexOf(std::string_view name) const;
   std::optional<int> FindPart(std::string_view owner, PortRole role) const;
   bool IsCarried(int input) const;

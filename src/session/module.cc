@@ -85,7 +85,7 @@ std::unique_ptr<Session> Module::Impl::LoadSession(const Program& program,
 }
 
 ModelInputs& Module::Impl::ChangeInputs() {
-  if (feed_is_current_ && runs_ > 0 && has_outputs_) inputs_.KeepState(outputs_);
+  PassStateTo(inputs_);
   feed_is_current_ = false;
   return inputs_;
 }
@@ -101,6 +101,7 @@ ModelInputs& Module::Impl::ChangeInput(std::string_view name) {
   std::unique_ptr<Session> session = LoadSession(wider, options);
   DetachOutputs();
   ChangeInputs().MoveTo(wider);
+  FetchStateInto(inputs_);
   options_.executor = options.executor;
   session_ = std::move(session);
   earlier_programs_.push_back(std::exchange(program_, wider));
@@ -114,7 +115,8 @@ Module Module::Impl::Clone(const Program& twin) {
   Module clone(twin, options);
   clone.impl().inputs_ = inputs_;
   clone.impl().finished_runs_ = finished_runs_ - frame();
-  if (runs_ > 0 && feed_is_current_ && has_outputs_) clone.impl().inputs_.KeepState(outputs_);
+  PassStateTo(clone.impl().inputs_);
+  FetchStateInto(clone.impl().inputs_);
   return clone;
 }
 
@@ -147,7 +149,8 @@ auto Module::Impl::Checked(const Work& work) const {
 Session& Module::Impl::FedSession() {
   if (!feed_is_current_) {
     inputs_.Complete(/*seed=*/false, {});
-    FeedSpec feed = inputs_.feed();
+    if (inputs_.has_sequences()) FetchStateInto(inputs_);  // Each pass starts from it.
+    FeedSpec feed = inputs_.SessionFeed();
     // Left unset for other programs, since agents that lack random operators do not know it.
     if (HasImpureCalls(def())) feed.first_run = finished_runs_;
     session_->SetFeed(std::move(feed), control());
@@ -161,8 +164,8 @@ void Module::Impl::DetachOutputs() {
   if (!has_outputs_ || outputs_.data() == detached_views_.data()) return;
   detached_.clear();
   detached_views_.clear();
-  for (const TensorView& output : outputs_) {
-    detached_.push_back(DenseCopy(output));
+  for (int index = 0; index < std::ssize(outputs_); ++index) {
+    detached_.push_back(DenseCopy(output(index)));
     detached_views_.push_back(ViewOf(detached_.back()));
   }
   outputs_ = detached_views_;
@@ -171,6 +174,7 @@ void Module::Impl::DetachOutputs() {
 void Module::Impl::FinishRun(std::span<const TensorView> outputs) {
   outputs_ = outputs;
   has_outputs_ = true;
+  fetched_outputs_.clear();
   ++runs_;
   ++finished_runs_;
 }
@@ -190,6 +194,7 @@ void Module::Impl::Capture(const CaptureOptions& options, CaptureSink sink) {
 
 std::vector<std::string> Module::Impl::SeedMissingInputs(const ShapesByInput& shapes) {
   ChangeInputs().FillDefaults();
+  FetchStateInto(inputs_);  // Trials, measurements and comparisons all start from it again.
   const std::vector<PortInfo> open = inputs_.OpenInputs(shapes);
   if (open.empty()) return inputs_.Complete(/*seed=*/true, shapes);
 
@@ -220,11 +225,6 @@ BenchSamples Module::Impl::Benchmark(const BenchOptions& options) {
 
 ProfileSamples Module::Impl::Profile(const ProfileOptions& options) {
   return Checked([&] { return SessionForMeasuring().Profile(options, control()); });
-}
-
-std::span<const TensorView> Module::Impl::outputs() const {
-  if (!has_outputs_) ThrowInvalid("there are no outputs until the module has run");
-  return outputs_;
 }
 
 Module::Module(const Program& program, const ModuleOptions& options)
@@ -265,7 +265,7 @@ Tensor Module::GetOutput(int index) const {
   if (index < 0 || index >= count) {
     ThrowInvalid("there is no output {}; the model has {}", index, count);
   }
-  Tensor output = DenseCopy(impl_->outputs()[index]);
+  Tensor output = DenseCopy(impl_->output(index));
   const ProgramDef& def = impl_->def();
   if (def.tensors[def.outputs[index].tensor].is_constant) program().impl().RequireUnchanged();
   return output;

@@ -37,7 +37,8 @@ class Module::Impl {
   ProfileSamples Profile(const ProfileOptions& options);
 
   // Of the last run. Throws if there was none.
-  std::span<const TensorView> outputs() const;
+  TensorView output(int index);
+  Tensor GetState(std::string_view name);
   // The position in the input sequences that the next run will take.
   int64_t frame() const { return feed_is_current_ ? runs_ % inputs_.sequence_length() : 0; }
   // Random operators draw by this count.
@@ -51,6 +52,10 @@ class Module::Impl {
   std::unique_ptr<Session> LoadSession(const Program& program, const ModuleOptions& options);
   Session& FedSession();
   Session& SessionForMeasuring();
+  // Has `inputs` start from the state that the runs since the feed was set have left.
+  void PassStateTo(ModelInputs& inputs);
+  // Replaces the states that were left in the session by their values.
+  void FetchStateInto(ModelInputs& inputs);
   void DetachOutputs();
   void FinishRun(std::span<const TensorView> outputs);
 
@@ -65,7 +70,8 @@ class Module::Impl {
   uint64_t finished_runs_ = 0;
 
   bool has_outputs_ = false;
-  std::span<const TensorView> outputs_;  // The session's, or else views of `detached_`.
+  std::span<const TensorView> outputs_;    // The session's, or else views of `detached_`.
+  std::map<int, Tensor> fetched_outputs_;  // States that the session left out, once asked for.
   std::vector<Tensor> detached_;
   std::vector<TensorView> detached_views_;
 };

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "program/format/program_file.h"
 #include "session/program_impl.h"
@@ -24,8 +26,27 @@ Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin, Inp
   impl->verified = Verify(std::move(def));
   impl->inputs = DescribePorts(impl->def(), impl->def().inputs);
   impl->outputs = DescribePorts(impl->def(), impl->def().outputs);
+  impl->states = impl->def().states;
   impl->build_twin = std::move(build_twin);
   impl->hints = std::move(hints);
+  return Program(std::move(impl));
+}
+
+Program WithStates(const Program& program, const std::vector<State>& states) {
+  if (states.empty()) return program;
+  auto impl = std::make_shared<Program::Impl>(program.impl());
+  for (const State& state : states) {
+    const auto known = std::find_if(impl->states.begin(), impl->states.end(),
+                                    [&](const State& other) { return other.input == state.input; });
+    if (known == impl->states.end()) {
+      impl->states.push_back(state);
+    } else if (known->output == state.output) {
+      known->is_automatic = known->is_automatic && state.is_automatic;
+    } else {
+      ThrowInvalid("the program already carries '{}' to input '{}'",
+                   impl->outputs[known->output].name, impl->inputs[state.input].name);
+    }
+  }
   return Program(std::move(impl));
 }
 
@@ -70,6 +91,12 @@ const std::vector<PortInfo>& Program::inputs_with_defaults() const {
   return impl_->hints.inputs_with_defaults;
 }
 const std::vector<PortInfo>& Program::outputs() const { return impl_->outputs; }
+std::map<std::string, std::string> Program::states() const {
+  std::map<std::string, std::string> outputs_by_input;
+  for (const State& state : impl_->states)
+    outputs_by_input[inputs()[state.input].name] = outputs()[state.output].name;
+  return outputs_by_input;
+}
 std::string_view Program::target() const { return TargetName(impl_->def().processor.target); }
 std::string_view Program::device() const { return DeviceName(impl_->def().device); }
 std::string_view Program::executor() const { return ExecutorName(impl_->def().executor); }

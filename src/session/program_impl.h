@@ -34,6 +34,7 @@ struct Program::Impl {
   std::shared_ptr<const VerifiedProgram> verified;
   std::vector<PortInfo> inputs;
   std::vector<PortInfo> outputs;
+  std::vector<State> states;  // Those of `def`, and any that a .lam file will not keep.
   std::function<Program(Twin)> build_twin;  // Empty for a program that was loaded.
   InputHints hints;
 };
@@ -41,6 +42,9 @@ struct Program::Impl {
 // Verifies `def`.
 Program MakeProgram(ProgramDef def, std::function<Program(Twin)> build_twin = nullptr,
                     InputHints hints = {});
+
+// The same program, whose modules also carry these.
+Program WithStates(const Program& program, const std::vector<State>& states);
 
 // Reads and verifies a .lam file. `path` is for messages.
 Program LoadProgram(const std::shared_ptr<const WatchedFile>& file, const std::string& path,

@@ -52,9 +52,13 @@ class Session {
 
   // Runs once and advances the feed. The outputs are valid until the next call of any method.
   virtual std::span<const TensorView> Run(const Control& control) = 0;
+  // Those of planned states may be absent, since ReadState gives them.
   // The same, passing each call to `sink` soon after it ran, producers before their consumers.
   virtual std::span<const TensorView> Capture(const CaptureOptions& options, CaptureSink sink,
                                               const Control& control) = 0;
+
+  // A copy of a planned state, by its input, as the last run or SetFeed left it.
+  virtual Tensor ReadState(int32_t input, const Control& control) = 0;
 
   // Both leave the feed at its first frame.
   virtual BenchSamples Benchmark(const BenchOptions& options, const Control& control) = 0;

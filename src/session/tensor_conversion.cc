@@ -21,10 +21,6 @@ bool IsPermuted(const Shape& stored, Layout layout) {
 
 }  // namespace
 
-std::string TypeAndShape(DType dtype, const Shape& shape) {
-  return fmt::format("{} {}", DTypeName(dtype), shape.ToString());
-}
-
 Tensor DenseCopy(const TensorView& view) {
   if (view.pitch == 0 || view.count() == 0) return Tensor::Copy(view.dtype, view.shape, view.data);
   Tensor copy = Tensor::Uninitialized(view.dtype, view.shape);

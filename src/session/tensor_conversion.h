@@ -5,12 +5,10 @@
 
 #include "base/placement.h"
 #include "base/tensor/convert.h"
+#include "base/tensor/ports.h"
 #include "base/tensor/tensor_view.h"
 
 namespace lamina {
-
-// "float32 1x3x224x224"
-std::string TypeAndShape(DType dtype, const Shape& shape);
 
 // A copy that owns its elements and has no pitch.
 Tensor DenseCopy(const TensorView& view);

@@ -22,6 +22,7 @@ TAKERS = {
 OTHER_FLAGS = {
     "shapes": "--shape",
     "dims": "--dim",
+    "constants": "--constant",
     "float16_storage": "--float16",
     "instructions": "--by",
 }

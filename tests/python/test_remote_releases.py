@@ -105,3 +105,13 @@ def test_a_model_that_needs_denormals_runs_on_the_released_agent_with_a_note(
     assert "denormals" not in client.output(job)[1]
     refusal = client.call("run", *job, "--exact", *through_a_pipe(client), status=3)
     assert "format 2" in refusal.stderr
+
+
+def test_state_is_carried_across_releases(client, tmp_path):
+    text = "main (float[2] x, float[2] sum) => (float[2] next) { next = Add(x, sum) }"
+    frames = np.arange(10, dtype=np.float32).reshape(5, 2)
+    np.save(tmp_path / "frames.npy", frames)
+    job = [save_model(tmp_path, "sum", text), "--carry", "next=sum"]
+    job += ["--input-sequence", f"x={tmp_path}/frames.npy"]
+    sums, _ = client.output(job, "--remote", f"exec:{shlex.quote(str(client.agent_bin))} --stdio")
+    np.testing.assert_array_equal(sums, frames.cumsum(axis=0))

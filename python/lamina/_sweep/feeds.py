@@ -40,5 +40,3 @@ class Feeds:
             module.set_input(name, array)
         for name, sequence in self._sequences.items():
             module.set_input_sequence(name, sequence)
-        for output, name in self._carries.items():
-            module.carry(output, name)

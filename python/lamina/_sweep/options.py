@@ -16,7 +16,6 @@ _TABLE = {option.name: option for option in _options.OPTIONS if option.kind in _
 _FEEDS: dict[str, tuple[type | tuple[type, ...], str]] = {
     "inputs": ((str, int, float), '{ data = "image.npy", rate = 16000 }'),
     "input_sequences": (str, '{ audio = "frames.npy" }'),
-    "carry": (str, '{ state_out = "state" }'),
 }
 
 NAMES = sorted({*_TABLE, *_FEEDS})
@@ -27,7 +26,8 @@ def of_kind(options: Options, kind: _options.Kind) -> dict[str, Any]:
 
 
 def feed(options: Options, name: str) -> dict[str, Any]:
-    return {} if name in _TABLE else dict(options.get(name, {}))
+    table = options.get(name)
+    return dict(table) if isinstance(table, dict) else {}
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InvalidError:

@@ -123,7 +123,12 @@ class ProgramBaseline final : public Baseline, private Probe {
     std::vector<Tensor> replaced(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       replaced[i] = Visit(program_.inputs[i].tensor, slots_[program_.inputs[i].tensor], inputs[i]);
-      if (replaced[i].defined()) inputs[i] = ViewOf(replaced[i]);
+      if (!replaced[i].defined()) continue;
+      if (feed.is_planned_state(static_cast<int32_t>(i))) {
+        std::memcpy(inputs[i].data, replaced[i].data(), inputs[i].size_bytes());
+      } else {
+        inputs[i] = ViewOf(replaced[i]);
+      }
     }
     executor_->SetNextRun(module_.finished_runs() - 1);  // To draw what the model has just drawn.
     executor_->Run(inputs, this, StopSignal(control_.timeout_seconds, control_.interrupted));

@@ -77,6 +77,22 @@ struct OptionTable<BuildOptions> {
                  .help = "A size, or a range of sizes, for every input dimension with that name",
                  .flag = "dim",
                  .is_plain_flag = false}},
+      OptionRow{&BuildOptions::carry,
+                {.name = "carry",
+                 .value = "OUTPUT=INPUT|auto",
+                 .help = "Keep an output as state, which is the next run's input",
+                 .is_plain_flag = false}},
+      OptionRow{&BuildOptions::outputs,
+                {.name = "outputs",
+                 .value = "A,B",
+                 .help = "Make these tensors the outputs, and drop what they do not need",
+                 .is_plain_flag = false}},
+      OptionRow{&BuildOptions::constants,
+                {.name = "constants",
+                 .value = "NAME=VALUE",
+                 .help = "Compile an input in, with this value",
+                 .flag = "constant",
+                 .is_plain_flag = false}},
   };
 };
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/options/option_spelling.h"
 #include "base/tensor/dim_ranges.h"
+#include "base/tensor/dtype.h"
 
 namespace lamina {
 
@@ -35,6 +36,10 @@ std::string DeclaredShape(const PortInfo& port) {
     if (dims[axis].empty()) dims[axis] = Shape{port.shape[axis]}.ToString();
   }
   return Join(dims, " x ");
+}
+
+std::string TypeAndShape(DType dtype, const Shape& shape) {
+  return fmt::format("{} {}", DTypeName(dtype), shape.ToString());
 }
 
 int FindPort(const std::vector<PortInfo>& ports, std::string_view name, std::string_view role) {

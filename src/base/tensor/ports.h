@@ -23,6 +23,9 @@ std::string PortName(std::string_view owner, PortRole role);
 // and else as Shape::ToString.
 std::string DeclaredShape(const PortInfo& port);
 
+// "float32 1x3x224x224"
+std::string TypeAndShape(DType dtype, const Shape& shape);
+
 // The position of a port. Throws, listing the names, if there is none. `role` is "input" or
 // "output".
 int FindPort(const std::vector<PortInfo>& ports, std::string_view name, std::string_view role);

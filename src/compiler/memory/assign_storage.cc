@@ -5,6 +5,7 @@
 #include "compiler/memory/load_profile.h"
 #include "program/plan/plan_nesting.h"
 #include "program/plan/strips.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -47,6 +48,7 @@ class StorageAssigner {
         preference_(preference),
         call_count_(static_cast<CallId>(program.calls.size())),
         lifetimes_(TensorLifetimes(program)),
+        stored_in_(StoredInInputs(program)),
         chain_of_(call_count_, nullptr),
         is_alias_(call_count_),
         dense_uses_(program.tensors.size()),
@@ -63,7 +65,7 @@ class StorageAssigner {
     for (CallId call = 0; call < call_count_; ++call) {
       CountDenseUses(call, 1);
       if (program_.calls[call].def->is_view) {
-        TryView(call);
+        if (!IsStore(call)) TryView(call);
       } else if (chain_of_[call] == nullptr) {
         TryInPlace(call);
       }
@@ -71,6 +73,9 @@ class StorageAssigner {
     BuildProfile();
     for (CallId call = 0; call < call_count_; ++call) {
       if (!program_.calls[call].def->is_view && chain_of_[call] == nullptr) TryNesting(call);
+    }
+    for (CallId call = 0; call < call_count_; ++call) {
+      if (IsStore(call)) TryUpdateInPlace(call);
     }
     WritePlan(chains);
     return std::move(plan_);
@@ -82,6 +87,8 @@ class StorageAssigner {
  private:
   const TensorDef& Def(TensorId id) const { return program_.tensors[id]; }
   Storage* StorageOf(TensorId id) const { return id == kNoTensor ? nullptr : storage_of_[id]; }
+
+  bool IsStore(CallId call) const { return stored_in_[program_.calls[call].outputs[0]] >= 0; }
 
   // Whatever a chain touches exists for the whole chain.
   CallId TurnBegin(CallId call) const { return chain_of_[call] ? chain_of_[call]->first : call; }
@@ -117,8 +124,8 @@ class StorageAssigner {
     }
     for (int32_t index = static_cast<int32_t>(program_.outputs.size()) - 1; index >= 0; --index) {
       const TensorId id = program_.outputs[index].tensor;
-      storages_[id].region = Region::kOutput;
-      storages_[id].index = index;
+      storages_[id].region = stored_in_[id] >= 0 ? Region::kInput : Region::kOutput;
+      storages_[id].index = stored_in_[id] >= 0 ? stored_in_[id] : index;
       ++dense_uses_[id];
     }
     for (int32_t index = 0; index < std::ssize(program_.inputs); ++index) {
@@ -174,9 +181,12 @@ class StorageAssigner {
   }
 
   bool MayOverwrite(CallId id, const Storage& storage) const {
+    return storage.last_use == id && ReadsInPlace(id, storage);
+  }
+
+  bool ReadsInPlace(CallId id, const Storage& storage) const {
     const Call& call = program_.calls[id];
     const TensorDef& output = Def(call.outputs[0]);
-    if (storage.last_use != id) return false;
     for (int index = 0; index < std::ssize(call.inputs); ++index) {
       if (StorageOf(call.inputs[index]) != &storage) continue;
       const TensorDef& input = Def(call.inputs[index]);
@@ -304,6 +314,41 @@ class StorageAssigner {
     is_alias_[call] = true;
   }
 
+  // Whether `value` can be computed in `state`'s memory: after the old value's last use, or by a
+  // kernel that works in place.
+  bool MayReplace(const Storage& state, const Storage& value) const {
+    CallId last_read = -1;
+    for (const TensorId id : state.tensors)
+      last_read = std::max(last_read, lifetimes_[id].last_use);
+    const CallId writer = value.first_write;
+    if (last_read < TurnBegin(writer)) return true;
+    const Call& call = program_.calls[writer];
+    const auto fills = [&](TensorId id) {
+      return TensorBytes(Def(id)) == state.bytes && plan_.placements[id].pitch == 0;
+    };
+    const auto is_part = [&](TensorId id) { return StorageOf(id) == &state && !fills(id); };
+    return last_read == writer && chain_of_[writer] == nullptr && call.outputs.size() == 1 &&
+           fills(call.outputs[0]) &&
+           std::none_of(call.inputs.begin(), call.inputs.end(), is_part) &&
+           ReadsInPlace(writer, state);
+  }
+
+  void TryUpdateInPlace(CallId id) {
+    const Call& store = program_.calls[id];
+    const TensorId stored = store.outputs[0];
+    const Storage* state = StorageOf(program_.inputs[stored_in_[stored]].tensor);
+    Storage* value = StorageOf(store.inputs[0]);
+    if (value == nullptr || value->region != Region::kArena || value->bytes != state->bytes) return;
+    const auto has_its_type = [&](TensorId part) { return Def(part).dtype == Def(stored).dtype; };
+    if (!std::all_of(value->tensors.begin(), value->tensors.end(), has_its_type) ||
+        !MayReplace(*state, *value)) {
+      return;
+    }
+    Weigh(*value, -1);
+    Merge(*StorageOf(stored), *value, {});
+    is_alias_[id] = true;
+  }
+
   void WritePlan(std::span<const ChainChoice> chains) {
     std::vector<int32_t> steps_before;
     for (CallId call = 0; call < call_count_; ++call) {
@@ -335,6 +380,7 @@ class StorageAssigner {
   bool met_shared_concat_ = false;
   CallId call_count_;
   std::vector<Lifetime> lifetimes_;
+  std::vector<int32_t> stored_in_;
   std::vector<const ChainChoice*> chain_of_;  // By call.
   std::vector<bool> is_alias_;
   std::vector<int> dense_uses_;  // By tensor, like the next two.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "program/state.h"
+
 namespace lamina {
 namespace {
 
@@ -23,8 +25,13 @@ int32_t StaticCallCount(const ProgramDef& program) {
   for (const Port& input : program.inputs) {
     if (!program.tensors[input.tensor].shape.is_static()) return 0;
   }
+  const std::vector<int32_t> stored_in = StoredInInputs(program);
   int32_t count = 0;
-  while (count < std::ssize(program.calls) && IsStaticCall(program, program.calls[count])) ++count;
+  for (const Call& call : program.calls) {
+    const bool stores_state = call.is_view() && stored_in[call.outputs[0]] >= 0;
+    if (stores_state || !IsStaticCall(program, call)) break;
+    ++count;
+  }
   return count;
 }
 

@@ -7,6 +7,7 @@
 #include "program/bounded/static_prefix.h"
 #include "program/bounded/vm_storage.h"
 #include "program/plan/total_memory.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -63,7 +64,7 @@ int64_t VmIoBytes(const ProgramDef& program, const VmPlan& plan) {
   for (const Port& input : program.inputs) {
     bytes = CheckedAdd(bytes, plan.tensors[input.tensor].size_bytes);
   }
-  return bytes;
+  return bytes - StateBytes(program);
 }
 
 VmAccount AccountVmMemory(const ProgramDef& program, const VmPlan& plan) {

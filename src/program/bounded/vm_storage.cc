@@ -5,6 +5,7 @@
 
 #include "program/bounded/static_prefix.h"
 #include "program/bytecode/control.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -15,7 +16,10 @@ constexpr int64_t kMostSharings = 20'000'000;
 class StorageTracer {
  public:
   StorageTracer(const ProgramDef& program, std::span<const InputSet> may_overwrite)
-      : program_(program), may_overwrite_(may_overwrite), homes_(program.tensors.size()) {
+      : program_(program),
+        may_overwrite_(may_overwrite),
+        stored_in_(StoredInInputs(program)),
+        homes_(program.tensors.size()) {
     storage_.overwritten_inputs.resize(program.calls.size(), -1);
     storage_.tensor_steps.resize(program.tensors.size());
     storage_.function_steps.resize(program.functions.size());
@@ -142,7 +146,8 @@ class StorageTracer {
       return 0;
     }
     if (call.is_view()) {
-      Share(call.outputs[0], call.inputs[0]);
+      // A store copies its value into the state.
+      if (stored_in_[call.outputs[0]] < 0) Share(call.outputs[0], call.inputs[0]);
       return 1;
     }
     TraceKernel(id, first[3]);
@@ -224,6 +229,7 @@ class StorageTracer {
 
   const ProgramDef& program_;
   std::span<const InputSet> may_overwrite_;
+  std::vector<int32_t> stored_in_;
   VmStorage storage_;
   std::vector<Home> homes_;       // By TensorId.
   std::vector<int64_t> holders_;  // By buffer.

@@ -46,6 +46,8 @@ bool HasRangesOrVmBudget(const ProgramDef& program) {
   return HasInputRanges(program) || (program.vm_plan && program.vm_plan->has_budget());
 }
 
+bool HasStates(const ProgramDef& program) { return !program.states.empty(); }
+
 struct FormatAddition {
   int version;
   bool (*is_used_by)(const ProgramDef& program);
@@ -58,6 +60,7 @@ constexpr FormatAddition kFormatAdditions[] = {
     {kFirstFormatWithAnyStrips, HasStripsBeyondImages},
     {kFirstFormatWithFoldedTextures, FoldsTextures},
     {kFirstFormatWithDenormals, NeedsDenormals},
+    {kFirstFormatWithState, HasStates},
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace lamina {
 // The newest format. Every older one can be read and written too.
 inline constexpr int kProgramFormatVersion = 2;
 inline constexpr int kFirstFormatWithParameters = 2;
+inline constexpr int kFirstFormatWithState = 2;
 inline constexpr int kFirstFormatWithAnyStrips = 2;
 inline constexpr int kFirstFormatWithRanges = 2;
 inline constexpr int kFirstFormatWithFoldedTextures = 2;

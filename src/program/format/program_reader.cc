@@ -84,6 +84,7 @@ class ProgramReader {
     program.symbols = ReadAll(stored.symbols());
     program.inputs = ReadAll(stored.inputs());
     program.outputs = ReadAll(stored.outputs());
+    program.states = ReadAll(stored.states());
     program.tensors = ReadAll(stored.tensors());
     program.calls = ReadAll(stored.calls());
     program.functions = ReadAll(stored.functions());
@@ -111,6 +112,10 @@ class ProgramReader {
   }
 
   std::string Read(const schema::Text& text) { return reader_.String(text.value()); }
+
+  State Read(const schema::State& state) {
+    return {state.output(), state.input(), state.is_automatic(), state.is_planned()};
+  }
 
   Port Read(const schema::Port& port) {
     std::vector<DimRange> ranges;

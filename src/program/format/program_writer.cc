@@ -45,6 +45,7 @@ class ProgramWriter {
     const auto symbols = Texts(program.symbols);
     const auto inputs = DescribeAll(program.inputs);
     const auto outputs = DescribeAll(program.outputs);
+    const auto states = program.states.empty() ? 0 : DescribeAll(program.states);
     const auto tensors = DescribeAll(program.tensors);
     const auto calls = DescribeAll(program.calls);
     const auto functions = DescribeAll(program.functions);
@@ -57,13 +58,13 @@ class ProgramWriter {
     const Processor processor = program.processor;
     const int64_t features =
         processor == Processor::Usual(processor.target) ? -1 : int64_t{processor.features};
-    return schema::CreateProgram(builder_, producer, name, static_cast<uint8_t>(processor.target),
-                                 static_cast<uint8_t>(program.device),
-                                 static_cast<uint8_t>(program.executor), symbols, inputs, outputs,
-                                 tensors, calls, functions, plan, layers, removed_layers,
-                                 builder_.CreateVectorOfStructs(segments_), program.half_textures,
-                                 program.image_width_limit, program.image_height_limit, features,
-                                 program.source_constant_bytes, declined, program.exact, vm_plan);
+    return schema::CreateProgram(
+        builder_, producer, name, static_cast<uint8_t>(processor.target),
+        static_cast<uint8_t>(program.device), static_cast<uint8_t>(program.executor), symbols,
+        inputs, outputs, tensors, calls, functions, plan, layers, removed_layers,
+        builder_.CreateVectorOfStructs(segments_), program.half_textures, program.image_width_limit,
+        program.image_height_limit, features, program.source_constant_bytes, declined,
+        program.exact, vm_plan, states);
   }
 
   Offset<schema::Port> Describe(const Port& port) {
@@ -74,6 +75,11 @@ class ProgramWriter {
     return schema::CreatePort(builder_, builder_.CreateString(port.name), port.tensor,
                               port.index_limit, static_cast<uint8_t>(port.role),
                               port.default_tensor, ranges);
+  }
+
+  Offset<schema::State> Describe(const State& state) {
+    return schema::CreateState(builder_, state.output, state.input, state.is_automatic,
+                               state.is_planned);
   }
 
   Offset<schema::Layer> Describe(const Layer& layer) {

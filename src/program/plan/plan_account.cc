@@ -4,6 +4,7 @@
 
 #include "program/plan/plan_lifetimes.h"
 #include "program/plan/total_memory.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -38,8 +39,8 @@ int64_t PortBytes(const ProgramDef& program, const std::vector<Port>& ports) {
 void AccountTotals(const ProgramDef& program, const StaticPlan& plan, MemoryAccount& account) {
   account.threads = plan.threads;
   account.arena_bytes = plan.arena_bytes;
-  account.input_bytes = PortBytes(program, program.inputs);
-  account.output_bytes = PortBytes(program, program.outputs);
+  account.input_bytes = PortBytes(program, program.inputs) - StateBytes(program);
+  account.output_bytes = PortBytes(program, program.outputs) - StateBytes(program);
   account.io_bytes = CheckedAdd(account.input_bytes, account.output_bytes);
   account.constant_bytes = ConstantBytes(program);
   for (const Texture& texture : plan.textures) {

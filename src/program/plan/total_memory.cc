@@ -6,6 +6,7 @@
 #include "program/bounded/vm_account.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/strips.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -113,6 +114,7 @@ int64_t ConstantBytes(const ProgramDef& program) {
 
 TotalMemory UnplannedTotal(const ProgramDef& program) {
   return {.constant_bytes = ConstantBytes(program),
+          .state_bytes = StateBytes(program),
           .runtime_bytes = RuntimeBytes(program, nullptr),
           .source_constant_bytes = program.source_constant_bytes};
 }
@@ -122,6 +124,7 @@ TotalMemory PlannedTotal(const ProgramDef& program, const StaticPlan& plan) {
   return {.constant_bytes = account.constant_bytes,
           .arena_bytes = account.arena_bytes,
           .io_bytes = account.io_bytes,
+          .state_bytes = StateBytes(program),
           .texture_bytes = account.texture_bytes,
           .runtime_bytes = RuntimeBytes(program, &plan),
           .source_constant_bytes = program.source_constant_bytes,

@@ -7,6 +7,7 @@
 #include "program/bounded/verify_vm_plan.h"
 #include "program/bytecode/control.h"
 #include "program/plan/textures.h"
+#include "program/state.h"
 #include "program/verify/verify_code.h"
 #include "program/verify/verify_plan.h"
 
@@ -56,6 +57,7 @@ class ProgramVerifier {
     VerifyPorts(program_.inputs, program_.functions[0].parameters, "inputs");
     VerifyPorts(program_.outputs, program_.functions[0].results(), "outputs");
     VerifyRanges(program_);
+    VerifyStates(program_);
     if (program_.plan) VerifyPlan(program_);
     if (program_.vm_plan) VerifyVmPlan(program_, *program_.vm_plan);
     VerifyDevices(program_);

@@ -5,6 +5,7 @@
 #include "program/plan/plan_lifetimes.h"
 #include "program/plan/plan_nesting.h"
 #include "program/plan/strips.h"
+#include "program/state.h"
 #include "program/verify/verify_plan_layout.h"
 
 namespace lamina {
@@ -23,10 +24,15 @@ class PlanReplay {
         plan_(plan),
         lifetimes_(TensorLifetimes(program)),
         defined_(program.tensors.size()),
-        residents_(plan.buffers.size() + program.outputs.size()) {}
+        is_state_(PlannedStateInputs(program)),
+        residents_(plan.buffers.size() + program.outputs.size() + program.inputs.size()) {}
 
   void Run() {
-    for (const Port& input : program_.inputs) defined_[input.tensor] = true;
+    for (const Port& input : program_.inputs) {
+      defined_[input.tensor] = true;
+      if (auto* residents = ResidentsAt(plan_.placements[input.tensor]))
+        residents->push_back(input.tensor);
+    }
     auto chain = plan_.chains.begin();
     int32_t step = 0;
     for (CallId call = 0; call < std::ssize(program_.calls);) {
@@ -74,7 +80,8 @@ class PlanReplay {
     }
   }
 
-  // Null for inputs, which nothing writes, and for textures, which have their own checks.
+  // Null for inputs other than state, which nothing writes, and for textures, which have their own
+  // checks.
   std::vector<TensorId>* ResidentsAt(const Placement& placement) {
     const size_t index = placement.index;
     switch (placement.region) {
@@ -82,6 +89,10 @@ class PlanReplay {
         return &residents_[index];
       case Region::kOutput:
         return &residents_[plan_.buffers.size() + index];
+      case Region::kInput:
+        return is_state_[index]
+                   ? &residents_[plan_.buffers.size() + program_.outputs.size() + index]
+                   : nullptr;
       default:
         return nullptr;
     }
@@ -180,7 +191,8 @@ class PlanReplay {
 
   void CheckWrite(CallId call, TensorId output, const Turn& turn) {
     const Placement& placement = plan_.placements[output];
-    if (placement.region == Region::kInput) ThrowInvalid("it writes to an input of the model");
+    if (placement.region == Region::kInput && !is_state_[placement.index])
+      ThrowInvalid("it writes to an input of the model");
     std::vector<TensorId>* residents = ResidentsAt(placement);
     if (residents == nullptr) return;
     std::erase_if(*residents,
@@ -212,8 +224,9 @@ class PlanReplay {
   const StaticPlan& plan_;
   std::vector<Lifetime> lifetimes_;
   std::vector<bool> defined_;
+  std::vector<bool> is_state_;  // By model input.
   int64_t strip_count_ = 0;
-  std::vector<std::vector<TensorId>> residents_;  // By buffer, then by model output.
+  std::vector<std::vector<TensorId>> residents_;  // By buffer, model output and model input.
 };
 
 void VerifyAllButWorkspaceSizes(const ProgramDef& program, const StaticPlan& plan) {

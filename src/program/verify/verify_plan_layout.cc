@@ -3,6 +3,7 @@
 #include "ops/forms/rows.h"
 #include "planner/check_packing.h"
 #include "program/plan/strips.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -156,6 +157,18 @@ void CheckPorts(const ProgramDef& program, const StaticPlan& plan) {
   }
 }
 
+void CheckStates(const ProgramDef& program, const StaticPlan& plan) {
+  for (const State& state : program.states) {
+    const TensorId stored = program.outputs[state.output].tensor;
+    const Placement& placement = plan.placements[stored];
+    if (!state.is_planned || TensorBytes(program.tensors[stored]) == 0) continue;
+    if (placement.region != Region::kInput || placement.index != state.input) {
+      ThrowInvalid("the state '{}' is not stored in its own memory",
+                   program.inputs[state.input].name);
+    }
+  }
+}
+
 void CheckWorkspaceIsApart(const StaticPlan& plan) {
   std::vector<bool> is_workspace(plan.buffers.size());
   for (const Step& step : plan.steps) {
@@ -182,6 +195,7 @@ void VerifyPlanLayout(const ProgramDef& program, const StaticPlan& plan) {
   CheckBuffers(plan);
   for (TensorId id = 0; id < std::ssize(program.tensors); ++id) CheckPlacement(program, plan, id);
   CheckPorts(program, plan);
+  CheckStates(program, plan);
   CheckWorkspaceIsApart(plan);
 }
 

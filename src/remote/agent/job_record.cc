@@ -11,6 +11,7 @@ namespace {
 const char* JobKind(const Message& request) {
   if (std::holds_alternative<LoadJob>(request)) return "load";
   if (std::holds_alternative<FeedJob>(request)) return "feed";
+  if (std::holds_alternative<ReadStateJob>(request)) return "state";
   if (std::holds_alternative<BenchJob>(request)) return "bench";
   return std::holds_alternative<ProfileJob>(request) ? "profile" : "run";
 }

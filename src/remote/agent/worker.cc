@@ -5,6 +5,7 @@
 #include "base/options/option_spelling.h"
 #include "platform/memory.h"
 #include "program/format/program_file.h"
+#include "program/state.h"
 
 namespace lamina::remote {
 namespace {
@@ -22,6 +23,19 @@ std::vector<TensorHeader> HeadersOf(const std::vector<Tensor>& tensors) {
   headers.reserve(tensors.size());
   for (const Tensor& tensor : tensors) headers.push_back(HeaderOf(lamina::ViewOf(tensor)));
   return headers;
+}
+
+// Puts an undefined tensor at each omitted position.
+std::vector<Tensor> WithOmitted(std::vector<Tensor> sent, const std::vector<int32_t>& omitted) {
+  std::vector<Tensor> inputs;
+  auto next = sent.begin();
+  for (const int32_t position : omitted) {
+    while (std::ssize(inputs) < position && next != sent.end()) inputs.push_back(*next++);
+    if (std::ssize(inputs) != position) ThrowInvalid("input {} cannot be left out", position);
+    inputs.emplace_back();
+  }
+  inputs.insert(inputs.end(), next, sent.end());
+  return inputs;
 }
 
 class SessionServer {
@@ -58,12 +72,16 @@ class SessionServer {
 
   void Dispatch(const Message& message) {
     if (const auto* load = std::get_if<LoadJob>(&message)) {
-      session_ = MakeLocalBackend()->Load(Verify(ReadProgram(image_)), load->options,
-                                          ControlFor(load->job));
+      const std::shared_ptr<const VerifiedProgram> program = Verify(ReadProgram(image_));
+      is_state_output_ = PlannedStateOutputs(program->def());
+      session_ = MakeLocalBackend()->Load(program, load->options, ControlFor(load->job));
     } else if (const auto* feed = std::get_if<FeedJob>(&message)) {
       SetFeed(*feed);
     } else if (const auto* run = std::get_if<RunJob>(&message)) {
       Run(*run);
+    } else if (const auto* read = std::get_if<ReadStateJob>(&message)) {
+      const Tensor state = session_->ReadState(read->input, ControlFor(read->job));
+      SendOutputs({lamina::ViewOf(state)});
     } else if (const auto* bench = std::get_if<BenchJob>(&message)) {
       parent_.Send(session_->Benchmark(bench->options, ControlFor(bench->job)));
     } else {
@@ -83,9 +101,11 @@ class SessionServer {
   }
 
   void SetFeed(const FeedJob& feed) {
-    FeedSpec spec{AllocateTensors(feed.inputs), feed.sequences, feed.carries, feed.first_run};
+    FeedSpec spec{AllocateTensors(feed.inputs), feed.sequences, feed.carries, feed.first_run,
+                  feed.kept_states};
     parent_.Send(Ready{});
     ReceiveElements([this] { return parent_.Receive(); }, spec.inputs);
+    spec.inputs = WithOmitted(std::move(spec.inputs), feed.omitted_states);
     session_->SetFeed(std::move(spec), ControlFor(feed.job));
   }
 
@@ -97,6 +117,14 @@ class SessionServer {
     const Control control = ControlFor(run.job);
     const std::span<const TensorView> outputs =
         run.capture ? session_->Capture(run.options, send_call, control) : session_->Run(control);
+    std::vector<TensorView> results;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (!is_state_output_[index]) results.push_back(outputs[index]);
+    }
+    SendOutputs(results);
+  }
+
+  void SendOutputs(const std::vector<TensorView>& outputs) {
     Outputs reply;
     for (const TensorView& output : outputs) reply.tensors.push_back(HeaderOf(output));
     parent_.Send(reply);
@@ -107,6 +135,7 @@ class SessionServer {
   const SharedBytes& image_;
   const AgentOptions& options_;
   std::unique_ptr<Session> session_;
+  std::vector<bool> is_state_output_;
   bool under_agents_limit_ = false;
 };
 

@@ -4,6 +4,7 @@
 
 #include "lamina/compiler.h"
 #include "program/format/program_file.h"
+#include "program/state.h"
 #include "remote/client/agent_link.h"
 #include "remote/client/check_replies.h"
 
@@ -57,6 +58,18 @@ class RemoteSession final : public Session {
     return RunOnce({JobFor(control), true, options}, sink, control);
   }
 
+  Tensor ReadState(int32_t input, const Control& control) override {
+    Tensor state;
+    InJob(control, [&](Exchange& exchange) {
+      exchange.Send(ReadStateJob{JobFor(control), input});
+      const auto reply = DecodeAs<Outputs>(exchange.Next());
+      CheckTensors(def(), {&def().inputs[input].tensor, 1}, reply.tensors);
+      state = Download(exchange, reply.tensors).front();
+      exchange.ExpectDone();
+    });
+    return state;
+  }
+
   BenchSamples Benchmark(const BenchOptions& options, const Control& control) override {
     BenchSamples samples;
     InJob(control, [&](Exchange& exchange) {
@@ -87,7 +100,8 @@ class RemoteSession final : public Session {
   void InJob(const Control& control, FunctionRef<void(Exchange&)> job) {
     link_->RunJob(lease_, control, [&](Exchange& exchange) {
       if (!link_->IsLoaded(lease_)) {
-        if (sent_feed_ && Streams() && control.note) {
+        const bool had_state = Streams() && (sent_feed_ || !feed_->kept_states.empty());
+        if (had_state && control.note) {
           exchange.CallBack([&] {
             control.note("the agent lost the stream's state, so the stream starts again");
           });
@@ -129,8 +143,14 @@ class RemoteSession final : public Session {
     if (sent_feed_ && Streams()) return;
     std::vector<size_t> hashes;
     FeedJob job{JobFor(control), {}, feed.sequences, feed.carries, feed.first_run};
+    job.kept_states = feed.kept_states;
     int64_t total = 0;
-    for (const Tensor& input : feed.inputs) {
+    for (int32_t index = 0; index < std::ssize(feed.inputs); ++index) {
+      const Tensor& input = feed.inputs[index];
+      if (!input.defined()) {
+        job.omitted_states.push_back(index);
+        continue;
+      }
       const std::span<const std::byte> bytes = ElementBytes(input);
       hashes.push_back(std::hash<std::string_view>()(
           {reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
@@ -142,7 +162,7 @@ class RemoteSession final : public Session {
     exchange.Send(job);
     DecodeAs<Ready>(exchange.Next());
     for (const Tensor& input : feed.inputs) {
-      exchange.Upload("uploading the inputs", ElementBytes(input), total);
+      if (input.defined()) exchange.Upload("uploading the inputs", ElementBytes(input), total);
     }
     exchange.ExpectDone();
     sent_feed_ = std::move(hashes);
@@ -156,6 +176,11 @@ class RemoteSession final : public Session {
   }
 
   std::span<const TensorView> RunOnce(const RunJob& job, CaptureSink sink, const Control& control) {
+    const std::vector<bool> is_state = PlannedStateOutputs(def());
+    std::vector<TensorId> results;
+    for (size_t index = 0; index < is_state.size(); ++index) {
+      if (!is_state[index]) results.push_back(def().outputs[index].tensor);
+    }
     InJob(control, [&](Exchange& exchange) {
       exchange.Send(job);
       Frame reply = exchange.Next();
@@ -166,13 +191,15 @@ class RemoteSession final : public Session {
         exchange.CallBack([&] { sink(call); });
       }
       const auto outputs = DecodeAs<Outputs>(reply);
-      CheckTensors(def(), def().functions[0].results(), outputs.tensors);
+      CheckTensors(def(), results, outputs.tensors);
       views_.clear();
       outputs_.clear();
       outputs_ = Download(exchange, outputs.tensors);
       exchange.ExpectDone();
     });
-    for (const Tensor& output : outputs_) views_.push_back(lamina::ViewOf(output));
+    auto result = outputs_.begin();
+    for (const bool stayed : is_state)
+      views_.push_back(stayed ? TensorView() : lamina::ViewOf(*result++));
     return views_;
   }
 

@@ -9,6 +9,7 @@
 #include "program/plan/plan_account.h"
 #include "program/plan/textures.h"
 #include "program/plan/total_memory.h"
+#include "program/state.h"
 #include "report/call_facts.h"
 #include "session/tensor_conversion.h"
 
@@ -180,6 +181,7 @@ MemoryReport ReportDeclaredMemory(const ProgramDef& program) {
       report.io_bytes = CheckedAdd(report.io_bytes, DeclaredBytes(program.tensors[port.tensor]));
     }
   }
+  report.io_bytes -= 2 * StateBytes(program);  // It is both an input and an output.
   DescribeTextures(program, report);
   SumUpHost(report);
   return report;

@@ -6,6 +6,7 @@
 #include "measure/ceilings.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/total_memory.h"
+#include "program/state.h"
 #include "report/call_facts.h"
 
 namespace lamina {
@@ -55,7 +56,7 @@ int64_t StaticPortBytes(const ProgramDef& program) {
       bytes = CheckedAdd(bytes, ByteSize(tensor.dtype, tensor.shape));
     }
   }
-  return bytes;
+  return bytes - 2 * StateBytes(program);  // It is both an input and an output.
 }
 
 void DescribePlan(const StaticPlan& plan, const MemoryAccount& account,

@@ -8,6 +8,7 @@
 #include "program/plan/plan_account.h"
 #include "program/plan/plan_arena.h"
 #include "program/plan/strips.h"
+#include "program/state.h"
 
 namespace lamina {
 namespace {
@@ -194,6 +195,7 @@ class GraphExecutor final : public Executor {
   }
 
   void PrepareOutputs() {
+    const std::vector<bool> is_state = PlannedStateOutputs(program_);
     outputs_.reserve(program_.outputs.size());
     output_copies_.reserve(program_.outputs.size());
     for (size_t index = 0; index < program_.outputs.size(); ++index) {
@@ -202,7 +204,7 @@ class GraphExecutor final : public Executor {
       outputs_.push_back({tensor.dtype, tensor.shape});
       TensorView& output = outputs_.back();
       if (tensor.is_constant) output.data = const_cast<std::byte*>(tensor.data.bytes.data());
-      if (plan_.placements[id].region == Region::kInput) {
+      if (plan_.placements[id].region == Region::kInput && !is_state[index]) {
         output_copies_.push_back({index, output});
         Locate(id, output_copies_.back().source);
         output.data = OutputStorage(index);

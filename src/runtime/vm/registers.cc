@@ -1,6 +1,7 @@
 #include "runtime/vm/registers.h"
 
 #include "program/bytecode/control.h"
+#include "program/state.h"
 #include "runtime/executor.h"
 
 namespace lamina {
@@ -44,7 +45,9 @@ Registers::Registers(const ProgramDef& program, int threads, std::span<void* con
     registers_[id].view = WithNonNullData(DeclaredView(program, id));
     if (device_handles_[id] != nullptr) registers_[id].view.data = device_handles_[id];
   }
-  for (const Port& output : program.outputs) leaves_model_[output.tensor] = true;
+  const std::vector<int32_t> stored_in = StoredInInputs(program);
+  for (const Port& output : program.outputs)
+    leaves_model_[output.tensor] = stored_in[output.tensor] < 0;
   MarkWhatLeaves(program.functions[0]);
 }
 

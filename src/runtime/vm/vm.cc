@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "platform/denormals.h"
+#include "program/state.h"
 #include "runtime/vm/call_site.h"
 #include "runtime/vm/loop.h"
 #include "runtime/vm/prefix_runner.h"
@@ -22,6 +23,7 @@ class VirtualMachine final : public Executor {
         shapes_{registers_, threads.threads(), SymbolTable(program_.symbols.size())},
         sites_(program_.calls.size()),
         owners_(program_.tensors.size(), -1),
+        stored_in_(StoredInInputs(program_)),
         function_peaks_(program_.functions.size()) {
     Load(0, 1, false);
     if (program_.vm_plan && program_.vm_plan->prefix) prefix_.emplace(registers_, threads);
@@ -262,11 +264,23 @@ class VirtualMachine final : public Executor {
   void View(CallId id) {
     const Call& call = program_.calls[id];
     PointAtInputs(call);
+    if (stored_in_[call.outputs[0]] >= 0) return Store(id);
     const Register& input = registers_[call.inputs[0]];
     prepared_->outputs[0].data = input.view.data;
     Report(id, &prepared_->op, [&] {
       registers_[call.outputs[0]] = {prepared_->outputs[0], input.memory};
     });
+  }
+
+  // Copies a state's new value over the old.
+  void Store(CallId id) {
+    const Call& call = program_.calls[id];
+    const TensorView& value = registers_[call.inputs[0]].view;
+    const TensorView& state = registers_[program_.inputs[stored_in_[call.outputs[0]]].tensor].view;
+    registers_.CheckShape(call.outputs[0], value.shape);
+    prepared_->outputs[0].data = state.data;
+    Report(id, &prepared_->op, [&] { std::memmove(state.data, value.data, state.size_bytes()); });
+    registers_[call.outputs[0]] = {state};
   }
 
   bool Condition(CallId id) {
@@ -323,7 +337,8 @@ class VirtualMachine final : public Executor {
   void CopyBorrowedResults() {
     for (size_t index = 0; index < results_.size(); ++index) {
       Register& result = results_[index];
-      if (!result.memory.empty() || program_.tensors[program_.outputs[index].tensor].is_constant) {
+      const TensorId id = program_.outputs[index].tensor;
+      if (!result.memory.empty() || program_.tensors[id].is_constant || stored_in_[id] >= 0) {
         continue;
       }
       const int64_t size = result.view.size_bytes();
@@ -356,6 +371,7 @@ class VirtualMachine final : public Executor {
   ShapeContext shapes_;
   std::vector<Site> sites_;
   std::vector<FunctionId> owners_;  // The function that sets each tensor.
+  std::vector<int32_t> stored_in_;
   std::vector<int64_t> function_peaks_;
   std::vector<TensorView> outputs_;
   std::vector<Draw*> draws_;  // Of the sites that are not pure.
