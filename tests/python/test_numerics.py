@@ -114,6 +114,34 @@ def test_winograd_keeps_a_special_value_in_its_window(s, special):
     np.testing.assert_allclose(result(s, y, threads=2), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("fill", [-1e9, 3e5])
+def test_a_large_fill_does_not_blur_its_neighbours(s, fill):
+    x, weights = s.noise(1, 32, 16, 16), s.noise(32, 32, 3, 3, scale=0.1)
+    x[0, 3, 9, 9] = fill
+    y = s.add("Conv", s.input(x), weights, s.constant(bias := s.noise(32)))
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), (3, 3), (2, 3))
+    expected = np.einsum("nchwij,ocij->nohw", windows, weights) + bias[:, None, None]
+    expected[..., 7:10, 7:10] = NAN  # These hold the fill.
+    assert uses(inspection(s, y), "conv.winograd")
+    actual = np.where(np.isnan(expected), NAN, result(s, y))
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("reader", ["ArgMax", "factor", "infinity"])
+def test_a_denormal_is_kept_for_a_ranking_and_for_a_factor_that_is_an_input(s, reader):
+    x, weights = s.integers(1, 9, 4, 16) * np.float32(2.0**-140), s.integers(1, 9, 16, 8)
+    exact = x.astype(np.float64) @ weights
+    if reader == "infinity":
+        y, expected = s.add("MatMul", s.input(x), s.input(weights * INF)), exact * INF
+    elif reader == "factor":
+        y = s.add("Mul", s.add("MatMul", s.input(x), weights), s.input(np.float32([2.0**120])))
+        expected = exact * 2.0**120
+    else:
+        y = s.add("ArgMax", s.add("MatMul", s.input(x), weights), axis=1, keepdims=0)
+        expected = exact.argmax(axis=1)
+    np.testing.assert_array_equal(result(s, y), expected)
+
+
 @pytest.mark.parametrize("head", ["ArgMax", "log of softmax", "unit length", "threshold"])
 def test_trained_layers_keep_winograd_whatever_reads_the_network(s, head):
     x = s.add("Relu", trained_conv(s, s.input(s.noise(1, 32, 16, 16))))

@@ -74,20 +74,25 @@ class NumericsChooser {
 
   Denormals DenormalsFor(const Node& node) const {
     if (model_.exact || denormal_readers_.Need(node)) return Denormals::kNeeded;
+    if (denormal_readers_.MayNeed(node) && !HasDenormalWeights(node)) return Denormals::kKept;
     return MultipliesHeavily(node) || OnlyScalesForLayers(node) ? Denormals::kFlushed
                                                                 : Denormals::kKept;
   }
 
+  bool HasDenormalWeights(const Node& node) const {
+    return std::any_of(node.inputs().begin(), node.inputs().end(), [this](const Value* input) {
+      const Magnitudes* constant =
+          input != nullptr ? denormal_readers_.MagnitudesOfWeights(*input) : nullptr;
+      return constant != nullptr && constant->has_denormal && !ScalarOf(input);
+    });
+  }
+
   // Denormal weights outside a layer, as in a batch norm that stands before its convolution.
   bool OnlyScalesForLayers(const Node& node) const {
-    const auto has_denormals = [this](const Value* input) {
-      const Magnitudes* constant = denormal_readers_.MagnitudesOfWeights(*input);
-      return constant != nullptr && constant->has_denormal && !ScalarOf(input);
-    };
     const auto is_layer = [](const Use& use) { return MultipliesHeavily(*use.node); };
     const std::vector<Use>& uses = node.output()->uses();
     return node.op == fused::kElementwise &&
-           std::any_of(node.inputs().begin(), node.inputs().end(), has_denormals) &&
+           HasDenormalWeights(node) &&
            std::all_of(uses.begin(), uses.end(), is_layer);
   }
 

@@ -18,6 +18,8 @@ constexpr std::string_view kNormalisingOps =
 // Their results may be denormal, but not because their inputs are.
 constexpr std::string_view kExponentialOps = " Exp Sigmoid Softmax LogSoftmax Softplus ";
 
+constexpr std::string_view kBoundedOps = " Sigmoid HardSigmoid Softmax Tanh ";
+
 // Past this, a factor makes a denormal into a number that a model might look at.
 constexpr double kMagnifying = 0x1p32;
 
@@ -41,15 +43,13 @@ class DenormalSearch {
       for (const int output : step.outputs) sizes_[output] = size;
       sums_squares_[step.outputs[0]] = SumsSquares(step);
     }
-    for (const Step& step : flow.steps()) Seed(step);
-    while (!pending_.empty()) {
-      const int slot = pending_.back();
-      pending_.pop_back();
-      for (const int step : flow.slots()[slot].producers) PassBack(flow.steps()[step]);
-    }
   }
 
-  std::unordered_set<const Node*> TakeNeedy() { return std::move(needy_); }
+  const std::unordered_set<const Node*>& FindSureReaders() { return Find(&DenormalSearch::Seed); }
+  // Includes those found before.
+  const std::unordered_set<const Node*>& FindPossibleReaders() {
+    return Find(&DenormalSearch::SeedPossible);
+  }
 
   // Null unless the slot holds a constant.
   const Magnitudes* MagnitudesIn(int slot) {
@@ -66,6 +66,16 @@ class DenormalSearch {
     kZeroOrNormal,
     kGuarded,  // It includes a term that is not tiny, in whose rounding a denormal is lost.
   };
+
+  const std::unordered_set<const Node*>& Find(void (DenormalSearch::*seed)(const Step&)) {
+    for (const Step& step : flow_.steps()) (this->*seed)(step);
+    while (!pending_.empty()) {
+      const int slot = pending_.back();
+      pending_.pop_back();
+      for (const int step : flow_.slots()[slot].producers) PassBack(flow_.steps()[step]);
+    }
+    return needy_;
+  }
 
   Size SizeOf(int slot) {
     if (slot == FloatFlow::kNoSlot || !flow_.slots()[slot].is_real) return Size::kZeroOrNormal;
@@ -150,6 +160,29 @@ class DenormalSearch {
     }
   }
 
+  // A factor that arrives at run time may be huge or infinite, unless it is a gate or a probability.
+  bool MayMagnify(int factor) const {
+    if (factor == FloatFlow::kNoSlot || flow_.ConstantIn(factor).defined()) return false;
+    const std::vector<int>& producers = flow_.slots()[factor].producers;
+    return producers.size() != 1 || !flow_.steps()[producers[0]].IsAmong(kBoundedOps);
+  }
+
+  void SeedPossible(const Step& step) {
+    if (step.IsAmong(" ArgMax ArgMin TopK Hardmax Unique ")) return Read(step, step.input(0));
+    if (step.squares() || !(step.IsAmong(" Mul Einsum ") || step.is_weighted_sum())) return;
+    for (const int side : {0, 1}) {
+      const int read = step.input(side);
+      if (MayMagnify(step.input(1 - side)) && MayBeDenormal(read)) Read(step, read);
+    }
+  }
+
+  // A softmax makes denormals in everyday use, and its product must not wait for them.
+  bool MayBeDenormal(int slot) const {
+    if (slot == FloatFlow::kNoSlot || flow_.ConstantIn(slot).defined()) return false;
+    const std::vector<int>& producers = flow_.slots()[slot].producers;
+    return producers.size() != 1 || flow_.steps()[producers[0]].op != "Softmax";
+  }
+
   void PassBack(const Step& step) {
     needy_.insert(step.node);
     if (step.squares() || step.IsAmong(kExponentialOps) || step.IsAmong(kNormalisingOps)) return;
@@ -177,7 +210,8 @@ class DenormalSearch {
 DenormalReaders::DenormalReaders(Model& model) {
   const FloatFlow flow(model);
   DenormalSearch search(flow);
-  needy_ = search.TakeNeedy();
+  needy_ = search.FindSureReaders();
+  possible_ = search.FindPossibleReaders();
   for (const FloatFlow::Step& step : flow.steps()) {
     if (!step.is_weighted_sum() && step.node->op != fused::kElementwise) continue;
     for (const Value* input : step.node->inputs()) {

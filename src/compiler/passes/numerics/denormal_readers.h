@@ -15,11 +15,14 @@ class DenormalReaders {
   explicit DenormalReaders(Model& model);
 
   bool Need(const Node& node) const { return needy_.contains(&node); }
+  // Also those where only unusual data would tell: before a ranking, or a factor that is no constant.
+  bool MayNeed(const Node& node) const { return possible_.contains(&node); }
   // The search looks at all weights anyway. Null for any other value.
   const Magnitudes* MagnitudesOfWeights(const Value& value) const;
 
  private:
   std::unordered_set<const Node*> needy_;
+  std::unordered_set<const Node*> possible_;
   std::unordered_map<const Value*, Magnitudes> weights_;
 };
 

@@ -1,12 +1,41 @@
 #pragma once
 
-// The way out of Winograd's method, for a tile that holds a NaN, an infinity or a huge number. The
+// The way out of Winograd's method, for a tile that holds a NaN, an infinity or an outlier. The
 // filters are read back out of their transforms, so a program needs no second copy of them.
 
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/simd/vec.h"
 
 LAMINA_SIMD_BEGIN
+
+// Whether some output's window holds far less than the patch does, as beside a fill of -1e9. The
+// rounding of the largest input would then swamp that output.
+__attribute__((noinline)) inline bool IsSteep(const WinogradPatch& patch, const WinogradTile& tile) {
+  constexpr float kSteepRatio = 256;
+  const Span rows = patch.inside.rows;
+  const Span columns = patch.inside.columns;
+  float sizes[6][6] = {};
+  float largest = 0;
+  for (int64_t y = rows.begin; y < rows.end; ++y) {
+    const float* pixel = patch.input.data + (y - rows.begin) * patch.row_pitch;
+    for (int64_t x = columns.begin; x < columns.end; ++x, pixel += patch.input.pitch) {
+      Vec size = Zero();
+      for (int64_t channel = 0; channel < patch.channels; channel += kLanes) {
+        size = Max(size, Abs(LoadFirst(pixel + channel, patch.channels - channel)));
+      }
+      sizes[y][x] = MaxOfLanes(size);
+      largest = std::max(largest, sizes[y][x]);
+    }
+  }
+  for (int64_t y = 0; y < tile.rows; ++y) {
+    for (int64_t x = 0; x < tile.columns; ++x) {
+      float window = 0;
+      for (int tap = 0; tap < 9; ++tap) window = std::max(window, sizes[y + tap / 3][x + tap % 3]);
+      if (window * kSteepRatio < largest) return true;
+    }
+  }
+  return false;
+}
 
 // Undoes TransformTaps, from its first three results and its last.
 LAMINA_INLINE void RestoreTaps(int side, const Vec (&values)[4], Vec (&taps)[3]) {

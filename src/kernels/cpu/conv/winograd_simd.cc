@@ -1,3 +1,5 @@
+#include <optional>
+
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/conv/winograd_plain_inl.h"
 #include "kernels/cpu/simd/vec_math.h"
@@ -93,19 +95,19 @@ void TransformPatch(const WinogradPatch& patch, float* transformed, int64_t pitc
   TransformPatchOf<kPatch, false>(patch, transformed, pitch);
 }
 
-// The transforms spread a NaN or an infinity over the tile, and can overflow where the sums do not.
-// Every position enters the first or the last row, whose squares overflow long before it can.
+// Below this size, the rounding that a tile's outputs share is at most about 0.001.
+constexpr float kLargestUncheckedSum = 1024;
+
+// Every position enters the first or the last row of a half-restored tile.
 template <int kPatch>
-LAMINA_INLINE bool IsOutOfRange(const Vec (&first)[kPatch], const Vec (&last)[kPatch],
-                                int64_t lanes) {
+LAMINA_INLINE Vec SquaredSize(const Vec (&first)[kPatch], const Vec (&last)[kPatch], int64_t lanes) {
   Vec squares[2] = {Zero(), Zero()};
   LAMINA_UNROLL
   for (int x = 0; x < kPatch; ++x) {
     squares[0] = MulAdd(first[x], first[x], squares[0]);
     squares[1] = MulAdd(last[x], last[x], squares[1]);
   }
-  const Vec total = Select(FirstLanes(lanes), squares[0] + squares[1], Zero());
-  return AnyLane(IsNan(total * Zero()));
+  return Select(FirstLanes(lanes), squares[0] + squares[1], Zero());
 }
 
 template <int kSide>
@@ -116,6 +118,7 @@ void FinishWinogradTile(const float* transformed, int64_t pitch, const WinogradT
   const bool clips = tile.activation.kind == ActivationKind::kClip;
   const Vec low = Splat(tile.activation.alpha);
   const Vec high = Splat(tile.activation.beta);
+  std::optional<bool> is_steep;
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
     const int64_t lanes = tile.channels - channel;
     Vec rows[kSide][kPatch];
@@ -130,9 +133,15 @@ void FinishWinogradTile(const float* transformed, int64_t pitch, const WinogradT
       LAMINA_UNROLL
       for (int y = 0; y < kSide; ++y) rows[y][x] = down[y];
     }
-    if (IsOutOfRange(rows[0], rows[kSide - 1], lanes)) [[unlikely]] {
-      FinishTermByTerm(kSide, sources(), whole_tile, channel);
-      continue;
+    const Vec size = SquaredSize(rows[0], rows[kSide - 1], lanes);
+    const Vec unchecked = Splat(kLargestUncheckedSum * kLargestUncheckedSum);
+    if (AnyLane(Less(unchecked, size)) || AnyLane(IsNan(size))) [[unlikely]] {
+      if (!is_steep) is_steep = IsSteep(sources().patch, whole_tile);
+      // The transforms spread a NaN or an infinity, and squares overflow long before they can.
+      if (*is_steep || AnyLane(IsNan(size * Zero()))) {
+        FinishTermByTerm(kSide, sources(), whole_tile, channel);
+        continue;
+      }
     }
     const Vec bias = tile.bias != nullptr ? LoadFirst(tile.bias + channel, lanes) : Zero();
     LAMINA_UNROLL
