@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "session/accepted_values.h"
 #include "session/input_names.h"
 
 namespace lamina {
@@ -143,6 +144,7 @@ std::optional<Tensor> UsualValue(const ProgramDef& program, int input,
                                  std::span<const Shape> shapes) {
   const Port& port = program.inputs[input];
   if (port.role == PortRole::kShapes) return UsualElementShapes(program, input, shapes);
+  if (std::optional<Tensor> accepted = AcceptedValue(program, input, shapes)) return accepted;
   const DType dtype = program.tensors[port.tensor].dtype;
   if (!IsFloat(dtype) && !IsInteger(dtype) && dtype != DType::kBool) return std::nullopt;
   const Shape& shape = shapes[input];

@@ -191,3 +191,25 @@ def test_public_models_need_no_flags(test_data):
     assert models
     for model in models:
         assert lamina_json("profile", model, "--runs=1")["rows"]
+
+
+def test_seeded_lengths_add_up_to_what_they_split(tmp_path):
+    text = "(float[2, 7] x, int64[2] parts) => (a, b) { a, b = Split<axis = -1>(x, parts) }"
+    shapes = [output.shape for output in run_outputs(save(tmp_path, text), tmp_path)]
+    assert shapes == [(2, 4), (2, 3)]
+
+
+def test_seeded_categories_are_known_to_each_columns_encoder(tmp_path):
+    model = parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 18, "ai.onnx.ml": 1]>
+        g (string[3, 2] x) => (colours, sizes) <int64[1] first = {0}, int64[1] last = {-1}> {
+            a = Gather<axis = 1>(x, first)
+            b = Gather<axis = 1>(x, last)
+            colours = ai.onnx.ml.OneHotEncoder<cats_strings = ["blue", "red"], zeros = 0>(a)
+            sizes = ai.onnx.ml.OneHotEncoder<cats_strings = ["L", "M", "S"], zeros = 0>(b)
+        }"""
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    colours, sizes = run_outputs(tmp_path / "m.onnx", tmp_path)
+    np.testing.assert_array_equal(colours[:, 0], [[1, 0], [0, 1], [1, 0]])
+    np.testing.assert_array_equal(sizes[:, 0], np.eye(3))
