@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lamina import _core, _options, nd
@@ -99,6 +100,7 @@ class Executor:
         self._input_ports = group_ports(program.inputs())
         self._output_ports = group_ports(program.outputs())
         self._defaults = {p.info.name: p for p in group_ports(program.inputs_with_defaults())}
+        self._given: dict[str, NDArray[Any]] = {}
         self._lock = Turns()
         self._module = _core.Module(
             self.lib._program,
@@ -139,6 +141,24 @@ class Executor:
             raise TypeError("set_input takes a name and a value, or keywords")
         named: dict[Any, ArrayLike] = inputs if key is None else {key: value, **inputs}
         self._call(lambda: None, named)
+
+    def get_input(self, key: str | int, out: NDArray[Any] | None = None) -> nd.NDArray:
+        """The array that runs read for an input, so writing to it sets the input.
+
+        An input that was never set becomes zeros, if its shape is fixed.
+        """
+        port = self._input_port(key).info
+        if port.name not in self._given:
+            sizes = [size for size in port.shape or () if isinstance(size, int)]
+            if port.shape is None or len(sizes) != len(port.shape):
+                raise InvalidError(f"the input '{port.name}' has no fixed shape, and was not set")
+            self.set_input(key, np.zeros(sizes, port.dtype))
+        return nd.as_result(self._given[port.name], out)
+
+    def load_params(self, params: bytes | bytearray) -> None:
+        """Accept what `save_param_dict(lib.get_params())` gives. The weights are in the library."""
+        if bytes(params):
+            raise InvalidError("a library holds its own weights, so it cannot load those of TVM")
 
     def set_input_sequence(self, key: str | int, slices: ArrayLike) -> None:
         """Give each run the next slice of the first axis.
@@ -356,6 +376,7 @@ class Executor:
             for key, value in (inputs or {}).items():
                 for name, array in self._input_port(key).arrays(value):
                     self._module.set_input(name, array)
+                    self._given[name] = array
             result = work()
             notes = self._module.take_notes()
         for note in notes:

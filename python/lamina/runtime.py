@@ -1,15 +1,30 @@
 """The names of TVM's `tvm.runtime`, and of its `vm`, `profiler_vm` and `profiling`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lamina.errors import InvalidError
 from lamina.executor import VirtualMachine
 from lamina.library import load_module
 from lamina.report import Profile
 
-__all__ = ["PAPIMetricCollector", "VirtualMachine", "VirtualMachineProfiler", "load_module"]
+__all__ = [
+    "PAPIMetricCollector",
+    "VirtualMachine",
+    "VirtualMachineProfiler",
+    "load_module",
+    "save_param_dict",
+]
+
+
+def save_param_dict(params: Mapping[str, Any]) -> bytes:
+    """For `lib.get_params()`, which is empty since a library holds its own weights."""
+    if params:
+        raise InvalidError("weights are saved with their library, by export_library")
+    return b""
 
 
 class PAPIMetricCollector:

@@ -19,10 +19,11 @@ Shape ShapeInRun(const ProgramDef& program, TensorId tensor, std::span<const Sha
 std::optional<Tensor> EqualSplit(const ProgramDef& program, int input,
                                  std::span<const Shape> shapes) {
   const TensorId lengths = program.inputs[input].tensor;
-  const auto split = std::find_if(program.calls.begin(), program.calls.end(), [&](const Call& call) {
-    const bool splits = call.op == "Split" || call.op == "lamina.SequenceSplit";
-    return splits && call.inputs.size() > 1 && call.inputs[1] == lengths;
-  });
+  const auto split =
+      std::find_if(program.calls.begin(), program.calls.end(), [&](const Call& call) {
+        const bool splits = call.op == "Split" || call.op == "lamina.SequenceSplit";
+        return splits && call.inputs.size() > 1 && call.inputs[1] == lengths;
+      });
   if (split == program.calls.end() || shapes[input].rank() != 1) return std::nullopt;
   const Shape whole = ShapeInRun(program, split->inputs[0], shapes);
   const int64_t given_axis = split->attrs.Int("axis", 0);

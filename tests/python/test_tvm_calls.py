@@ -196,3 +196,15 @@ def test_a_local_session_needs_no_agent(lib, tmp_path):
     module = lamina.GraphModule(remote.load_module("net.tar")["default"](remote.cpu()))
     module.run(a=A, b=B)
     np.testing.assert_array_equal(module.get_output(0), EXPECTED)
+
+
+def test_an_input_is_written_through_get_input(lib):
+    module = lamina.GraphModule(lib)
+    module.load_params(bytearray(runtime.save_param_dict(lib.get_params())))
+    module.set_input("a", A)
+    np.testing.assert_array_equal(module.get_input(0).numpy(), A)
+    module.get_input("b").copyfrom(B)
+    module.run()
+    np.testing.assert_array_equal(module.get_output(0), EXPECTED)
+    with pytest.raises(lamina.InvalidError, match="own weights"):
+        module.load_params(b"\xb7\x9c\x04\x05")

@@ -91,8 +91,7 @@ class NumericsChooser {
   bool OnlyScalesForLayers(const Node& node) const {
     const auto is_layer = [](const Use& use) { return MultipliesHeavily(*use.node); };
     const std::vector<Use>& uses = node.output()->uses();
-    return node.op == fused::kElementwise &&
-           HasDenormalWeights(node) &&
+    return node.op == fused::kElementwise && HasDenormalWeights(node) &&
            std::all_of(uses.begin(), uses.end(), is_layer);
   }
 

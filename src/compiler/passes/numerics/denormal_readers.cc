@@ -160,7 +160,8 @@ class DenormalSearch {
     }
   }
 
-  // A factor that arrives at run time may be huge or infinite, unless it is a gate or a probability.
+  // A factor that arrives at run time may be huge or infinite, unless it is a gate or a
+  // probability.
   bool MayMagnify(int factor) const {
     if (factor == FloatFlow::kNoSlot || flow_.ConstantIn(factor).defined()) return false;
     const std::vector<int>& producers = flow_.slots()[factor].producers;

@@ -15,7 +15,8 @@ class DenormalReaders {
   explicit DenormalReaders(Model& model);
 
   bool Need(const Node& node) const { return needy_.contains(&node); }
-  // Also those where only unusual data would tell: before a ranking, or a factor that is no constant.
+  // Also those where only unusual data would tell: before a ranking, or a factor that is no
+  // constant.
   bool MayNeed(const Node& node) const { return possible_.contains(&node); }
   // The search looks at all weights anyway. Null for any other value.
   const Magnitudes* MagnitudesOfWeights(const Value& value) const;

@@ -10,7 +10,8 @@ LAMINA_SIMD_BEGIN
 
 // Whether some output's window holds far less than the patch does, as beside a fill of -1e9. The
 // rounding of the largest input would then swamp that output.
-__attribute__((noinline)) inline bool IsSteep(const WinogradPatch& patch, const WinogradTile& tile) {
+__attribute__((noinline)) inline bool IsSteep(const WinogradPatch& patch,
+                                              const WinogradTile& tile) {
   constexpr float kSteepRatio = 256;
   const Span rows = patch.inside.rows;
   const Span columns = patch.inside.columns;

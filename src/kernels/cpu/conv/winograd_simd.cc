@@ -100,7 +100,8 @@ constexpr float kLargestUncheckedSum = 1024;
 
 // Every position enters the first or the last row of a half-restored tile.
 template <int kPatch>
-LAMINA_INLINE Vec SquaredSize(const Vec (&first)[kPatch], const Vec (&last)[kPatch], int64_t lanes) {
+LAMINA_INLINE Vec SquaredSize(const Vec (&first)[kPatch], const Vec (&last)[kPatch],
+                              int64_t lanes) {
   Vec squares[2] = {Zero(), Zero()};
   LAMINA_UNROLL
   for (int x = 0; x < kPatch; ++x) {
