@@ -77,6 +77,8 @@ struct BuildOptions {
   // Tensors to give in place of the model's outputs. Layers and inputs that they do not need go.
   std::vector<std::string> outputs;
   std::map<std::string, Tensor> constants;  // Inputs to compile in, with their values.
+  // "float32", or "bfloat16", to which products and convolutions may then round what they multiply.
+  std::string precision;
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -28,6 +28,7 @@ enum class DType : uint8_t {
   kFloat64 = 11,
   kUint32 = 12,
   kUint64 = 13,
+  kBFloat16 = 16,  // The upper half of a float32.
 };
 
 // NumPy's name for the type, such as "float32".

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/tensor/dtype.h"
 #include "lamina/error.h"
 
 namespace lamina::python {
@@ -107,6 +108,7 @@ Tensor TensorOfArray(nb::handle value) {
 
 nb::object ArrayOfTensor(const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return ArrayOfStrings(tensor);
+  if (tensor.dtype() == DType::kBFloat16) return ArrayOfTensor(AsFloat32(tensor));
   nb::dlpack::dtype dtype;
   for (const ArrayType& type : kArrayTypes) {
     if (type.dtype == tensor.dtype()) dtype = type.dlpack();

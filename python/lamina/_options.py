@@ -29,6 +29,7 @@ class BuildArguments(TypedDict, total=False):
     carry: Mapping[str, str] | Literal["auto"] | None
     outputs: Sequence[str] | None
     constants: Mapping[str, ArrayLike] | None
+    precision: Literal["float32", "bfloat16", "float16"] | None
 
 
 class ModuleArguments(TypedDict, total=False):

@@ -17,6 +17,8 @@ Described: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int]
 # The values of C++'s PortRole.
 _VALUES, _SHAPES, _KEYS, _PRESENCE = range(4)
 
+_NUMPY_NAMES = {"string": "object", "bfloat16": "float32"}
+
 
 class _Part(NamedTuple):
     position: int
@@ -105,7 +107,7 @@ def group_ports(described: Sequence[Described]) -> list[Port]:
     ports: list[Port] = []
     by_name: dict[str, Port] = {}
     for position, (name, dtype, shape, role) in enumerate(described):
-        info = TensorInfo(name, np.dtype(object if dtype == "string" else dtype), shape)
+        info = TensorInfo(name, np.dtype(_NUMPY_NAMES.get(dtype, dtype)), shape)
         if role == _VALUES:
             by_name[name] = Port()
             ports.append(by_name[name])

@@ -52,6 +52,10 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   compile.memory_budget_bytes = options.memory_budget_bytes;
   compile.total_memory_bytes = options.total_memory_bytes;
   compile.packed_sizes_only = options.describe_only;
+  if (!options.precision.empty() && options.precision != "float32") {
+    ThrowUnsupported("{} is not supported; choose float32",
+                     SpellOption("precision", options.precision));
+  }
   compile.prefers_size = options.prefer == "size";
   if (!options.prefer.empty() && !compile.prefers_size && options.prefer != "speed") {
     ThrowInvalid("{} is unknown; choose speed or size", SpellOption("prefer", options.prefer));

@@ -20,6 +20,7 @@ namespace lamina {
 class Graph;
 class Node;
 struct Composite;
+struct NarrowForm;
 
 // The nodes that hold subgraphs. They have no OpDef, and ONNX's inputs, outputs and attributes.
 inline constexpr std::string_view kIfOp = "If";  // Subgraphs: then, else.
@@ -55,8 +56,9 @@ struct ValueFacts {
   std::optional<Quantization> quantization;
   Tensor constant;  // Defined for a weight or a folded result, which has no producer.
   Container container;
-  bool is_input_default = false;  // A weight that is also one of the model's inputs.
-  Tensor default_value;           // Of such an input, if it is kept as one.
+  bool is_input_default = false;             // A weight that is also one of the model's inputs.
+  Tensor default_value;                      // Of such an input, if it is kept as one.
+  std::shared_ptr<const NarrowForm> narrow;  // How the constant was stored, if in fewer bits.
 };
 
 // A tensor. A subgraph may use the values of the graphs around it directly.

@@ -16,6 +16,8 @@ void DispatchStored(DType dtype, const Body& body) {
     body(BoolByte{});
   } else if (dtype == DType::kFloat16) {
     body(Float16{});
+  } else if (dtype == DType::kBFloat16) {
+    body(BFloat16{});
   } else {
     DispatchNumber(dtype, body);
   }
@@ -25,12 +27,14 @@ template <typename To, typename From>
 To ConvertNumber(From value) {
   if constexpr (std::is_same_v<From, BoolByte>) {
     return value.byte != 0 ? 1 : 0;
-  } else if constexpr (std::is_same_v<From, Float16>) {
+  } else if constexpr (std::is_same_v<From, Float16> || std::is_same_v<From, BFloat16>) {
     return ConvertNumber<To>(ToFloat(value));
   } else if constexpr (std::is_same_v<To, BoolByte>) {
     return {value != 0};
   } else if constexpr (std::is_same_v<To, Float16>) {
     return ToFloat16(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return ToBFloat16(static_cast<double>(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     using Limits = std::numeric_limits<To>;
     if (value <= static_cast<From>(Limits::min())) return Limits::min();

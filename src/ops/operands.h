@@ -26,7 +26,8 @@ class TypeSet {
   uint32_t bits_ = 0;
 };
 
-inline constexpr TypeSet kFloatTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16};
+inline constexpr TypeSet kFloatTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
+                                        DType::kBFloat16};
 inline constexpr TypeSet kIndexTypes = {DType::kInt32, DType::kInt64};
 inline constexpr TypeSet kSignedTypes = kIndexTypes | TypeSet{DType::kInt8, DType::kInt16};
 inline constexpr TypeSet kUnsignedTypes = {DType::kUint8, DType::kUint16, DType::kUint32,

@@ -106,7 +106,8 @@ struct ProgramDef {
   std::vector<Layer> layers;                     // In the model's order.
   std::vector<RemovedLayer> removed_layers;
   std::vector<DeclinedRewrite> declined;
-  bool exact = false;  // It was compiled without whatever is not exact to rounding.
+  bool exact = false;                 // It was compiled without whatever is not exact to rounding.
+  DType precision = DType::kFloat32;  // What its products were allowed to round their factors to.
 };
 
 // Throws for a program that lacks them, before it is run or written.

@@ -92,7 +92,8 @@ class NpyHeaderParser {
     header_.big_endian = description.starts_with('>');
     const std::string_view code = description.substr(description.find_first_of("<>|=") == 0);
     for (const DType dtype : kAllDTypes) {
-      if (dtype == DType::kString || code != NpyTypeCode(dtype)) continue;
+      if (dtype == DType::kString || dtype == DType::kBFloat16 || code != NpyTypeCode(dtype))
+        continue;
       header_.dtype = dtype;
       return;
     }
@@ -171,6 +172,7 @@ constexpr NpyStrings kLongestStrings = {.length = StringElement::kMaxBytes};
 
 std::string NpyPreamble(DType dtype, const Shape& shape,
                         const NpyStrings& strings = kLongestStrings) {
+  if (dtype == DType::kBFloat16) dtype = DType::kFloat32;  // NumPy has no bfloat16.
   const std::string code = dtype == DType::kString ? strings.type_code() : NpyTypeCode(dtype);
   std::string dims;
   for (const int64_t dim : shape) dims += fmt::format("{},", dim);
@@ -184,6 +186,7 @@ std::string NpyPreamble(DType dtype, const Shape& shape,
 }
 
 void WriteNpyElements(AtomicFile& file, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kBFloat16) return WriteNpyElements(file, AsFloat32(tensor));
   if (tensor.dtype() == DType::kString)
     return file.Write(NpyStrings(kLongestStrings).Encode(tensor));
   file.Write(

@@ -93,6 +93,10 @@ struct OptionTable<BuildOptions> {
                  .help = "Compile an input in, with this value",
                  .flag = "constant",
                  .is_plain_flag = false}},
+      OptionRow{&BuildOptions::precision,
+                {.name = "precision",
+                 .value = "float32|bfloat16|float16",
+                 .help = "What products and convolutions may round to (default: float32)"}},
   };
 };
 

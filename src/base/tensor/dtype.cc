@@ -81,7 +81,19 @@ Float16 ToFloat16(double value) {
   return {static_cast<uint16_t>(sign | ((bits + half_to_even) >> 42))};
 }
 
+BFloat16 ToBFloat16(double value) {
+  const auto single = static_cast<float>(value);
+  auto bits = std::bit_cast<uint32_t>(single);
+  if (std::isnan(value)) return {static_cast<uint16_t>((bits >> 16) | 0x40)};
+  // A value that only became a tie on its way to float32 is not one.
+  if ((bits & 0xFFFF) == 0x8000 && single != value) {
+    bits = std::fabs(value) > std::fabs(single) ? bits + 1 : bits - 1;
+  }
+  return {static_cast<uint16_t>((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)};
+}
+
 double LoadAsDouble(DType dtype, const void* data, int64_t index) {
+  if (dtype == DType::kBFloat16) return ToFloat(static_cast<const BFloat16*>(data)[index]);
   if (dtype == DType::kFloat16) return ToFloat(static_cast<const Float16*>(data)[index]);
   if (dtype == DType::kBool) return static_cast<const uint8_t*>(data)[index] != 0 ? 1 : 0;
   double value = 0;
@@ -99,12 +111,23 @@ int64_t LoadAsInt64(DType dtype, const void* data, int64_t index) {
 void StoreFromDouble(DType dtype, void* data, int64_t index, double value) {
   if (dtype == DType::kFloat16) {
     static_cast<Float16*>(data)[index] = ToFloat16(value);
+  } else if (dtype == DType::kBFloat16) {
+    static_cast<BFloat16*>(data)[index] = ToBFloat16(value);
   } else if (dtype == DType::kBool) {
     static_cast<uint8_t*>(data)[index] = value != 0 ? 1 : 0;
   } else {
     DispatchNumber(dtype,
                    [&]<typename T>(T) { static_cast<T*>(data)[index] = Saturate<T>(value); });
   }
+}
+
+Tensor AsFloat32(const Tensor& tensor) {
+  Tensor copy = Tensor::Uninitialized(DType::kFloat32, tensor.shape());
+  int64_t index = 0;
+  for (float& value : copy.values<float>()) {
+    value = static_cast<float>(LoadAsDouble(tensor.dtype(), tensor.data(), index++));
+  }
+  return copy;
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <type_traits>
@@ -15,6 +16,13 @@ struct Float16 {
 };
 float ToFloat(Float16 value);
 Float16 ToFloat16(double value);  // Rounds to nearest, ties to even.
+
+// The upper half of a float32. It too is only stored.
+struct BFloat16 {
+  uint16_t bits = 0;
+};
+inline float ToFloat(BFloat16 value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
+BFloat16 ToBFloat16(double value);  // Rounds to nearest, ties to even.
 
 enum class TypeKind : uint8_t { kOther, kBool, kInteger, kFloat };
 
@@ -71,9 +79,9 @@ constexpr int64_t ElementAlignment(DType dtype) {
 
 // The types that Lamina runs.
 inline constexpr std::array kAllDTypes = {
-    DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBool,  DType::kInt8,
-    DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUint8, DType::kUint16,
-    DType::kUint32,  DType::kUint64,  DType::kString};
+    DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBool,    DType::kInt8,
+    DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUint8,   DType::kUint16,
+    DType::kUint32,  DType::kUint64,  DType::kString,  DType::kBFloat16};
 
 // Throws for a code that ONNX does not define, or for a type that Lamina does not have.
 DType DTypeFromOnnx(int64_t code);
@@ -91,6 +99,7 @@ constexpr DType DTypeOf() {
   if (std::is_same_v<T, float>) return DType::kFloat32;
   if (std::is_same_v<T, double>) return DType::kFloat64;
   if (std::is_same_v<T, Float16>) return DType::kFloat16;
+  if (std::is_same_v<T, BFloat16>) return DType::kBFloat16;
   if (std::is_same_v<T, bool>) return DType::kBool;
   if (std::is_same_v<T, int8_t>) return DType::kInt8;
   if (std::is_same_v<T, int16_t>) return DType::kInt16;
@@ -136,5 +145,6 @@ void DispatchNumber(DType dtype, const Body& body) {
 double LoadAsDouble(DType dtype, const void* data, int64_t index);
 int64_t LoadAsInt64(DType dtype, const void* data, int64_t index);
 void StoreFromDouble(DType dtype, void* data, int64_t index, double value);  // Saturates.
+Tensor AsFloat32(const Tensor& tensor);                                      // A copy.
 
 }  // namespace lamina

@@ -91,7 +91,7 @@ Tensor FromTypedFields(DType dtype, const Shape& shape, const TensorProto& proto
   const std::vector<int64_t>& values = proto.integer_data;
   CheckValueCount(shape, values);
   Tensor tensor = Tensor::Uninitialized(dtype, shape);
-  const DType bits = dtype == DType::kFloat16 ? DType::kUint16 : dtype;
+  const DType bits = IsFloat(dtype) ? DType::kUint16 : dtype;
   if (dtype == DType::kBool) {
     std::transform(values.begin(), values.end(), tensor.values<bool>().begin(),
                    [](int64_t value) { return value != 0; });

@@ -118,7 +118,8 @@ double GateFunction::operator()(double x) const {
 
 Recurrence Recurrence::Read(const Operation& op) {
   const int direction = ReadChoice(op, "direction", {"forward", "reverse", "bidirectional"});
-  Recurrence cell{.gates = op.def->name == "LSTM" ? 4 : (op.def->name == "GRU" ? 3 : 1),
+  const std::string_view name = op.def->name;
+  Recurrence cell{.gates = name.ends_with("LSTM") ? 4 : (name.ends_with("GRU") ? 3 : 1),
                   .directions = direction == 2 ? 2 : 1,
                   .reverse = direction == 1,
                   .batch_first = op.attrs->Flag("layout"),
@@ -129,6 +130,10 @@ Recurrence Recurrence::Read(const Operation& op) {
   ReadGateFunctions(*op.attrs, cell);
   ReadRecurrentSizes(op, cell);
   return cell;
+}
+
+bool Recurrence::IsOrdinary(const Operation& op) const {
+  return default_functions && std::isinf(clip) && !input_forget && !op.has_input(kRnnPeepholes);
 }
 
 int64_t Recurrence::LengthOf(const Operation& op, int64_t sample) const {

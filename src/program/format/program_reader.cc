@@ -94,6 +94,7 @@ class ProgramReader {
     program.removed_layers = ReadAll(stored.removed_layers());
     program.declined = ReadAll(stored.declined());
     program.exact = stored.exact();
+    program.precision = DTypeFromOnnx(stored.precision());
     return program;
   }
 

@@ -64,7 +64,7 @@ class ProgramWriter {
         inputs, outputs, tensors, calls, functions, plan, layers, removed_layers,
         builder_.CreateVectorOfStructs(segments_), program.half_textures, program.image_width_limit,
         program.image_height_limit, features, program.source_constant_bytes, declined,
-        program.exact, vm_plan, states);
+        program.exact, vm_plan, states, static_cast<uint8_t>(program.precision));
   }
 
   Offset<schema::Port> Describe(const Port& port) {

@@ -34,7 +34,7 @@ int EntriesIn(const std::string& folder) {
 
 TEST(Float16, EveryValueSurvivesARoundTrip) {
   for (uint32_t bits = 0; bits <= 0xFFFF; ++bits) {
-    const float wide = ToFloat({static_cast<uint16_t>(bits)});
+    const float wide = ToFloat(Float16{static_cast<uint16_t>(bits)});
     if (!std::isnan(wide)) {
       ASSERT_EQ(ToFloat16(wide).bits, bits);
     }
@@ -44,11 +44,24 @@ TEST(Float16, EveryValueSurvivesARoundTrip) {
 TEST(Float16, RoundsHalfwayCasesToEven) {
   for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
     const double halfway =
-        (double{ToFloat({bits})} + ToFloat({static_cast<uint16_t>(bits + 1)})) / 2;
+        (double{ToFloat(Float16{bits})} + ToFloat(Float16{static_cast<uint16_t>(bits + 1)})) / 2;
     ASSERT_EQ(ToFloat16(halfway).bits, bits + bits % 2);
     ASSERT_EQ(ToFloat16(std::nextafter(halfway, 0.0)).bits, bits);
   }
   EXPECT_EQ(ToFloat(ToFloat16(65520.0)), std::numeric_limits<float>::infinity());
+}
+
+TEST(BFloat16, RoundsOnceAndHalfwayCasesToEven) {
+  for (uint16_t bits = 0; bits < 0x7F7F; ++bits) {
+    const double below = ToFloat(BFloat16{bits});
+    const double halfway = (below + ToFloat(BFloat16{static_cast<uint16_t>(bits + 1)})) / 2;
+    ASSERT_EQ(ToBFloat16(-below).bits, bits | 0x8000);
+    ASSERT_EQ(ToBFloat16(halfway).bits, bits + bits % 2);
+    ASSERT_EQ(ToBFloat16(std::nextafter(halfway, 0.0)).bits, bits);
+    ASSERT_EQ(ToBFloat16(std::nextafter(halfway, 1e300)).bits, bits + 1);
+  }
+  EXPECT_TRUE(std::isinf(ToFloat(ToBFloat16(std::numeric_limits<float>::max()))));
+  EXPECT_TRUE(std::isnan(ToFloat(ToBFloat16(std::nan("")))));
 }
 
 TEST(Shapes, SizesThatOverflowAreRefused) {

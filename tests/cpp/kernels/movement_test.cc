@@ -176,7 +176,8 @@ TEST(ElementwiseVariants, CastsOfEveryHalfAndEveryTie) {
   std::vector<float> floats = {65519.9F, 65520, 1e30F, -INFINITY, NAN, 1e-30F};
   for (int bits = 0; bits < kHalves; ++bits) halves.values<uint16_t>()[bits] = bits;
   for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
-    const float tie = (ToFloat({bits}) + ToFloat({static_cast<uint16_t>(bits + 1)})) / 2;
+    const float tie =
+        (ToFloat(Float16{bits}) + ToFloat(Float16{static_cast<uint16_t>(bits + 1)})) / 2;
     floats.push_back(bits % 3 == 0 ? -tie : tie);
     if (bits % 16 == 0) floats.push_back(std::nextafter(tie, bits % 32 == 0 ? 0 : INFINITY));
   }

@@ -16,6 +16,7 @@ class Float16Promoter {
   explicit Float16Promoter(Model& model) : model_(model) {}
 
   bool Run() {
+    GiveFloatPorts();
     model_.ForEachGraph([this](Graph& graph) {
       widened_here_.clear();
       graph.ForEachNode([this](Node& node) { Promote(node); });
@@ -24,6 +25,40 @@ class Float16Promoter {
   }
 
  private:
+  // NumPy and its files have no bfloat16, so such inputs and outputs of the model become float32.
+  void GiveFloatPorts() {
+    Graph& graph = model_.main;
+    for (Value*& input : graph.inputs) {
+      if (input->dtype != DType::kBFloat16) continue;
+      Value* const narrow = input;
+      input = WideTwin(*narrow);
+      if (narrow->default_value.defined()) input->default_value = AsFloat32(narrow->default_value);
+      Node* const first = graph.nodes().empty() ? nullptr : &graph.nodes().front();
+      graph.Insert(first, "Cast", {input}, {narrow}, CastTo(narrow->dtype))->provenance = {
+          .name = narrow->name, .cause = kCause};
+      changed_ = true;
+    }
+    for (int index = 0; index < graph.sink().input_count(); ++index) {
+      Value* const narrow = graph.sink().input(index);
+      if (narrow->dtype != DType::kBFloat16) continue;
+      Value* const wide =
+          model_.NewValue(narrow->name + ":float32", DType::kFloat32, narrow->shape);
+      graph.Insert(nullptr, "Cast", {narrow}, {wide}, CastTo(wide->dtype))->provenance = {
+          .name = wide->name, .cause = kCause};
+      graph.sink().SetInput(index, wide);
+      changed_ = true;
+    }
+  }
+
+  // A float32 value that takes over the name of `narrow`.
+  Value* WideTwin(Value& narrow) {
+    Value* wide = model_.NewValue(narrow.name, ComputeType(narrow.dtype), narrow.shape);
+    wide->in_source = std::exchange(narrow.in_source, false);
+    narrow.name += fmt::format(":{}", DTypeName(narrow.dtype));
+    if (!model_.exact) wide_sources_[&narrow] = wide;
+    return wide;
+  }
+
   void Promote(Node& node) {
     if (node.def == nullptr || node.op == "BitCast") return;
     // It reads only a shape, and rounding its draws afterwards could give the upper end.
@@ -65,12 +100,7 @@ class Float16Promoter {
     const std::vector<Value*> halves = node.outputs();
     std::vector<Value*> outputs = halves;
     for (Value*& output : outputs) {
-      if (!IsStorageOnly(output->dtype)) continue;
-      Value* wide = model_.NewValue(output->name, ComputeType(output->dtype), output->shape);
-      wide->in_source = std::exchange(output->in_source, false);
-      output->name += fmt::format(":{}", DTypeName(output->dtype));
-      if (!model_.exact) wide_sources_[output] = wide;
-      output = wide;
+      if (IsStorageOnly(output->dtype)) output = WideTwin(*output);
     }
     node.SetOutputs(outputs);
     for (size_t index = 0; index < outputs.size(); ++index) {

@@ -12,7 +12,7 @@ Attributes TransformerEpsilon(const Expansion& e) {
 
 // What RMSNormalization multiplies by, before its scale.
 Value* AddInverseRms(Expansion& e, Value* x, int64_t axis, float epsilon) {
-  Value* wide = x->dtype == DType::kFloat16 ? e.Cast(x, DType::kFloat32) : x;
+  Value* wide = IsStorageOnly(x->dtype) ? e.Cast(x, DType::kFloat32) : x;
   Value* end = axis < 0 ? e.Scalar(DType::kInt64, 0) : e.Add("Size", {e.Add("Shape", {x})});
   Value* axes = e.Add("Range", {e.Scalar(DType::kInt64, static_cast<double>(axis)), end,
                                 e.Scalar(DType::kInt64, 1)});

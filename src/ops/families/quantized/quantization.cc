@@ -66,7 +66,8 @@ DType DeclaredType(const Operation& op, std::string_view attribute, DType fallba
 }
 
 void InferQuantize(const Operation& op) {
-  constexpr TypeSet kRealTypes = {DType::kFloat32, DType::kFloat16, DType::kInt32};
+  constexpr TypeSet kRealTypes = {DType::kFloat32, DType::kFloat16, DType::kBFloat16,
+                                  DType::kInt32};
   RequireType(op, 0, kRealTypes);
   RequireType(op, 1, kRealTypes);
   DeclaredType(op, "precision", DType::kFloat32);
@@ -90,7 +91,7 @@ void RunQuantize(const Operation& op, Workspace /*workspace*/) {
 
 void InferDequantize(const Operation& op) {
   RequireType(op, 0, kCodeTypes | TypeSet{DType::kInt32});
-  RequireType(op, 1, {DType::kFloat32, DType::kFloat16});
+  RequireType(op, 1, {DType::kFloat32, DType::kFloat16, DType::kBFloat16});
   RequireSameType(op, 2);
   CheckQuantizerShapes(op);
   const DType dtype = DeclaredType(op, "output_dtype", op.input(1).dtype);
