@@ -76,6 +76,8 @@ class Program {
   bool is_static() const;
   // Whether its memory is known before it runs: it is static, or all its sizes have bounds.
   bool has_plan() const;
+  // The most tokens that a decoder's cache holds, or 0 if it was not compiled as a decoder.
+  int64_t context() const;
 
   const Impl& impl() const { return *impl_; }
 

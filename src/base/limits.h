@@ -24,6 +24,8 @@ inline constexpr int64_t kUnrolledNodes = 10'000;        // That stand for readi
 // Of a tree ensemble's nodes, leaf weights, features and targets. Indices and flags share 32 bits.
 inline constexpr int64_t kMaxTreeIndex = 1 << 27;
 
+inline constexpr int64_t kMaxContext = 1 << 24;  // Of a decoder, in tokens.
+
 // What packed weights may take, and so may the constants that passes derive from weights.
 inline int64_t GrownWeightBytes(int64_t weight_bytes) {
   return CheckedAdd(256 << 20, CheckedMul(weight_bytes, 64));

@@ -10,6 +10,9 @@ namespace lamina {
 struct Layer {
   std::string id;  // Unique and stable: the ONNX name where that is unique.
   std::string op_type;
+  // Its module and operation, as in "/model/layers.0/q_proj/linear", where the exporter gave them
+  // apart from the name.
+  std::string scope;
 };
 
 // A layer that no kernel computes.

@@ -90,6 +90,7 @@ struct NodeFacts {
   int opset = kNewestOpset;
   Attributes attrs;
   Provenance provenance;
+  std::string scope;  // As an importer found it, for the node's Layer.
   CallNumerics numerics;
   DeviceKind device = DeviceKind::kCpu;
 };

@@ -78,6 +78,16 @@ struct Port {
   std::vector<DimRange> ranges;  // Of an input's dimensions. Empty if only its shape limits them.
 };
 
+// The ports through which a decoder is stepped, by position. program/decoder.h says more.
+struct DecoderDef {
+  int32_t tokens = 0;       // An input: [1, new tokens].
+  int32_t length = 0;       // An empty input: [tokens in the cache after the run, 0].
+  int32_t logits = 0;       // An output: [1, positions, vocabulary].
+  bool all_logits = false;  // Otherwise the only position is the last.
+  // The inputs of states that are no cache, such as a convolution's. A sequence starts from zeros.
+  std::vector<int32_t> recurrent_inputs;
+};
+
 // A compiled model, as plain data. Every program has bytecode for the VM; a static one also has a
 // plan for the graph executor, and one whose sizes have bounds a plan for the VM. Executors take it
 // only as a VerifiedProgram.
@@ -96,6 +106,7 @@ struct ProgramDef {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;
+  std::optional<DecoderDef> decoder;
   std::vector<TensorDef> tensors;
   std::vector<Call> calls;          // Each function's are in the order in which they run.
   std::vector<Function> functions;  // The first is "__main__".

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "program/decoder.h"
 #include "program/format/program_file.h"
 #include "session/program_impl.h"
 
@@ -101,6 +102,7 @@ std::string_view Program::target() const { return TargetName(impl_->def().proces
 std::string_view Program::device() const { return DeviceName(impl_->def().device); }
 std::string_view Program::executor() const { return ExecutorName(impl_->def().executor); }
 bool Program::has_plan() const { return is_static() || impl_->def().vm_plan.has_value(); }
+int64_t Program::context() const { return impl_->def().decoder ? DecoderContext(impl_->def()) : 0; }
 bool Program::is_static() const { return impl_->def().plan.has_value(); }
 
 }  // namespace lamina

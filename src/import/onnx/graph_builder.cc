@@ -7,6 +7,7 @@
 #include "import/onnx/microsoft/composites.h"
 #include "import/onnx/microsoft/spellings.h"
 #include "import/onnx/model_inputs.h"
+#include "import/onnx/naming.h"
 #include "import/onnx/node_order.h"
 #include "import/onnx/old_forms.h"
 
@@ -146,6 +147,7 @@ void GraphBuilder::BuildNode(const NodeProto& proto, Graph& graph, Scope& scope)
   Node& node = *graph.Insert(nullptr, op, {}, {});
   node.def = registry_.FindOp(op);
   node.provenance.name = proto.name;
+  node.scope = PathOfScopes(proto.name_scopes);
   const auto imported = FindOpset(proto_.opsets, proto.domain);
   const auto own =
       scope.function != nullptr ? FindOpset(scope.function->opsets, proto.domain) : imported;

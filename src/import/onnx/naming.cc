@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace lamina::onnx {
 namespace {
@@ -63,7 +64,7 @@ class Namer {
       id = Claim(taken_ids_, derived_counts_[derived] > 1 ? path + derived : derived);
     }
     node.provenance.layers = {id};
-    model_.layers.push_back({id, OpTypeOf(node)});
+    model_.layers.push_back({id, OpTypeOf(node), std::move(node.scope)});
     for (size_t index = 0; index < node.outputs().size(); ++index) {
       Value& output = *node.outputs()[index];
       if (output.name.empty()) output.name = fmt::format("{}:{}", id, index);
@@ -83,6 +84,24 @@ class Namer {
 };
 
 }  // namespace
+
+std::string PathOfScopes(std::string_view list) {
+  // The names are quoted, so every second piece is one. Each module's holds those around it.
+  std::string_view module;
+  std::string_view operation;
+  for (bool quoted = false; !list.empty(); quoted = !quoted) {
+    const std::string_view piece = list.substr(0, list.find('\''));
+    list.remove_prefix(std::min(piece.size() + 1, list.size()));
+    if (quoted) module = std::exchange(operation, piece);
+  }
+  if (operation.empty()) return "";
+  std::string path = module.empty() ? "" : "/" + std::string(module);
+  for (size_t at = 0; at + 1 < path.size(); ++at) {
+    const bool precedes_index = path[at + 1] >= '0' && path[at + 1] <= '9';
+    if (path[at] == '.' && !precedes_index) path[at] = '/';
+  }
+  return fmt::format("{}/{}", path, operation);
+}
 
 void AssignIds(Model& model) { Namer(model).NameGraph(model.main, ""); }
 

@@ -9,4 +9,8 @@ namespace lamina::onnx {
 // a subgraph is named after its role ("then", "body") or its function.
 void AssignIds(Model& model);
 
+// Layer::scope, from the list in which PyTorch's dynamo exporter gives a node's modules and then
+// its operation: "['', 'layers.0', 'layers.0.q_proj', 'linear']" is "/layers.0/q_proj/linear".
+std::string PathOfScopes(std::string_view list);
+
 }  // namespace lamina::onnx

@@ -297,6 +297,13 @@ NodeProto ParseNode(std::string_view bytes, int depth) {
       case 8:
         node.overload = fields.Bytes();
         break;
+      case 9: {
+        const std::string_view entry = fields.Bytes();
+        if (FindField(entry, 1) == "pkg.torch.onnx.name_scopes") {
+          node.name_scopes = FindField(entry, 2).value_or("");
+        }
+        break;
+      }
       default:
         fields.Skip();
     }

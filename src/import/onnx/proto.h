@@ -73,6 +73,7 @@ struct NodeProto {
   std::string_view op_type;
   std::string_view domain;
   std::string_view overload;
+  std::string_view name_scopes;  // From the metadata that PyTorch writes.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;

@@ -85,6 +85,7 @@ class ProgramReader {
     program.inputs = ReadAll(stored.inputs());
     program.outputs = ReadAll(stored.outputs());
     program.states = ReadAll(stored.states());
+    if (stored.decoder() != nullptr) program.decoder = Read(*stored.decoder());
     program.tensors = ReadAll(stored.tensors());
     program.calls = ReadAll(stored.calls());
     program.functions = ReadAll(stored.functions());
@@ -132,7 +133,13 @@ class ProgramReader {
   }
 
   Layer Read(const schema::Layer& layer) {
-    return {reader_.String(layer.id()), reader_.String(layer.op_type())};
+    return {reader_.String(layer.id()), reader_.String(layer.op_type()),
+            reader_.String(layer.scope())};
+  }
+
+  DecoderDef Read(const schema::Decoder& decoder) {
+    return {decoder.tokens(), decoder.length(), decoder.logits(), decoder.all_logits(),
+            reader_.Values(decoder.recurrent_inputs())};
   }
 
   DeclinedRewrite Read(const schema::DeclinedRewrite& declined) {

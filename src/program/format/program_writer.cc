@@ -46,6 +46,7 @@ class ProgramWriter {
     const auto inputs = DescribeAll(program.inputs);
     const auto outputs = DescribeAll(program.outputs);
     const auto states = program.states.empty() ? 0 : DescribeAll(program.states);
+    const auto decoder = program.decoder ? Describe(*program.decoder) : 0;
     const auto tensors = DescribeAll(program.tensors);
     const auto calls = DescribeAll(program.calls);
     const auto functions = DescribeAll(program.functions);
@@ -64,7 +65,7 @@ class ProgramWriter {
         inputs, outputs, tensors, calls, functions, plan, layers, removed_layers,
         builder_.CreateVectorOfStructs(segments_), program.half_textures, program.image_width_limit,
         program.image_height_limit, features, program.source_constant_bytes, declined,
-        program.exact, vm_plan, states, static_cast<uint8_t>(program.precision));
+        program.exact, vm_plan, states, static_cast<uint8_t>(program.precision), decoder);
   }
 
   Offset<schema::Port> Describe(const Port& port) {
@@ -84,7 +85,13 @@ class ProgramWriter {
 
   Offset<schema::Layer> Describe(const Layer& layer) {
     const auto id = builder_.CreateString(layer.id);
-    return schema::CreateLayer(builder_, id, builder_.CreateString(layer.op_type));
+    const auto scope = layer.scope.empty() ? 0 : builder_.CreateString(layer.scope);
+    return schema::CreateLayer(builder_, id, builder_.CreateString(layer.op_type), scope);
+  }
+
+  Offset<schema::Decoder> Describe(const DecoderDef& decoder) {
+    return schema::CreateDecoder(builder_, decoder.tokens, decoder.length, decoder.logits,
+                                 decoder.all_logits, Vector<int32_t>(decoder.recurrent_inputs));
   }
 
   Offset<schema::DeclinedRewrite> Describe(const DeclinedRewrite& declined) {

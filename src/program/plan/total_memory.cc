@@ -59,7 +59,10 @@ int64_t RuntimeBytes(const ProgramDef& program, const StaticPlan* plan) {
   for (const TensorDef& tensor : program.tensors)
     bytes += kBytesPerTensor + 2 * NameBytes(tensor.name);
   for (const Call& call : program.calls) bytes += CallTableBytes(call);
-  for (const Layer& layer : program.layers) bytes += NameBytes(layer.id) + NameBytes(layer.op_type);
+  for (const Layer& layer : program.layers) {
+    bytes += NameBytes(layer.id) + NameBytes(layer.op_type) +
+             (layer.scope.empty() ? 0 : NameBytes(layer.scope));
+  }
   for (const DeclinedRewrite& declined : program.declined) {
     bytes += NameBytes(declined.layer) + NameBytes(declined.rewrite) + NameBytes(declined.reason);
   }

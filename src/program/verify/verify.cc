@@ -6,6 +6,7 @@
 #include "base/tensor/ports.h"
 #include "program/bounded/verify_vm_plan.h"
 #include "program/bytecode/control.h"
+#include "program/decoder.h"
 #include "program/plan/textures.h"
 #include "program/state.h"
 #include "program/verify/verify_code.h"
@@ -58,6 +59,7 @@ class ProgramVerifier {
     VerifyPorts(program_.outputs, program_.functions[0].results(), "outputs");
     VerifyRanges(program_);
     VerifyStates(program_);
+    if (program_.decoder) VerifyDecoder(program_);
     if (program_.plan) VerifyPlan(program_);
     if (program_.vm_plan) VerifyVmPlan(program_, *program_.vm_plan);
     VerifyDevices(program_);
