@@ -68,6 +68,7 @@ measure compare --zoo "$zoo"
 measure profiler --zoo "$zoo"
 measure memory "$zoo"
 [ -z "${LAMINA_TEST_DATA-}" ] || measure totals "$zoo"
+measure narrow "$zoo"
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 measure sweep

@@ -122,6 +122,26 @@ def quantized() -> Any:
     )
 
 
+def narrow_weights() -> Any:
+    net = Net()
+    image = net.input("image", 1, 128, 28, 28)
+    vector, rows = net.input("vector", 1, 512), net.input("rows", 128, 512)
+    step = net.input("step", 1, 1, 256)
+    cells = [
+        net.add(op, step, *(net.half_weight(1, width, 256) for _ in "WR"), hidden_size=256)
+        for op, width in (("RNN", 256), ("GRU", 768), ("LSTM", 1024))
+    ]
+    return net.finish(
+        *cells,
+        net.add("Conv", image, net.half_weight(128, 128, 3, 3), pads=[1] * 4),
+        net.add("Conv", image, net.coded_weight(256, 128, 1, 1, axis=0)),
+        net.add("Conv", image, net.half_weight(128, 1, 5, 5), group=128),
+        net.add("MatMul", vector, net.coded_weight(512, 2048, axis=1)),
+        net.add("Gemm", vector, net.half_weight(2048, 512), transB=1),
+        net.add("MatMul", rows, net.half_weight(512, 1024)),
+    )
+
+
 def gpu_layers() -> Any:
     net = Net()
     x = net.conv(net.input("image", 1, 3, 56, 56), 32, 3, 3, 3)
@@ -133,7 +153,16 @@ def gpu_layers() -> Any:
     return net.finish(net.add("Softmax", scores))
 
 
-CPU_CASES = [windows, sequences, elementwise, movement, old_opset, reductions, quantized]
+CPU_CASES = [
+    windows,
+    sequences,
+    elementwise,
+    movement,
+    old_opset,
+    reductions,
+    quantized,
+    narrow_weights,
+]
 
 
 def main() -> int:

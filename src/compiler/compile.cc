@@ -18,6 +18,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place/place_on_gpu.h"
 #include "compiler/passes/state/carry_state.h"
+#include "ops/forms/narrow.h"
 #include "program/format/program_file.h"
 #include "program/plan/textures.h"
 
@@ -47,7 +48,8 @@ ShapeRanges BindInputs(Model& model, const CompileOptions& options) {
 // Leaves a graph of ONNX operators in which all that can be known before running is known.
 void Normalize(Model& model, const CompileOptions& options) {
   const SimplifyOptions simplify{.keep_dequantized_weights = options.fuse,
-                                 .keep_aliases = !options.fuse};
+                                 .keep_aliases = !options.fuse,
+                                 .keep_transposed_weights = options.fuse};
   CompileInputsIn(model, options.asked.constants);
   if (!options.asked.outputs.empty()) CutToOutputs(model, options.asked.outputs);
   RemoveDeadNodes(model, "dead");
@@ -85,6 +87,18 @@ void Optimize(Model& model) {
   DelayReshapes(model);
   FuseEpilogues(model);
   FuseElementwiseChains(model);
+}
+
+constexpr std::array kNarrowOps = {fused::kWiden,     fused::kNarrowConv, fused::kNarrowMatMul,
+                                   fused::kNarrowRnn, fused::kNarrowGru,  fused::kNarrowLstm};
+
+bool IsNarrowOp(std::string_view op) {
+  return std::find(kNarrowOps.begin(), kNarrowOps.end(), op) != kNarrowOps.end();
+}
+
+bool HasNarrowOperators(const Registry& registry) {
+  return std::all_of(kNarrowOps.begin(), kNarrowOps.end(),
+                     [&](std::string_view op) { return registry.FindOp(op) != nullptr; });
 }
 
 // Lists each node's layers in the model's order, and none as both its own and shared.
@@ -171,6 +185,7 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
   ChooseNumerics(*model);
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
   if (uses_gpu) PlaceOnGpu(*model, options);
+  if (options.fuse && HasNarrowOperators(*options.registry)) KeepWeightsNarrow(*model);
   SortLayers(*model);
 
   std::optional<std::string> why_dynamic = WhyDynamic(*model);
@@ -225,7 +240,25 @@ ProgramDef Finish(ProgramDef planned, const CompileOptions& options) {
 }
 
 ProgramDef Compile(std::unique_ptr<Model> model, const CompileOptions& options) {
-  return Finish(ChooseAndPlan(OptimizeAndLower(std::move(model), options), options), options);
+  // Widening takes room in the arena. Where only the arena has a budget, that comes first.
+  const bool may_widen = options.memory_budget_bytes && !options.total_memory_bytes;
+  std::unique_ptr<Model> spare = may_widen ? model->Clone() : nullptr;
+  LoweredProgram lowered = OptimizeAndLower(std::move(model), options);
+  const std::vector<Call>& calls = lowered.program.calls;
+  if (std::none_of(calls.begin(), calls.end(),
+                   [](const Call& call) { return IsNarrowOp(call.op); }))
+    spare.reset();
+  try {
+    return Finish(ChooseAndPlan(std::move(lowered), options), options);
+  } catch (const Error& error) {
+    if (spare == nullptr || error.kind() != ErrorKind::kOverLimit) throw;
+  }
+  CompileOptions widened = options;
+  widened.registry = std::make_shared<Registry>(options.registry->Filtered(
+      [](const OpDef& op) { return !IsNarrowOp(op.name); }, [](const Variant&) { return true; }));
+  ProgramDef program = Compile(std::move(spare), widened);
+  program.registry = options.registry;
+  return program;
 }
 
 }  // namespace lamina

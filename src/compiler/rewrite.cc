@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/passes/narrow/narrow_form.h"
+
 namespace lamina {
 
 Node* ProducerIf(const Value* value, std::string_view op) {
@@ -106,8 +108,11 @@ Value* Emit(Model& model, Node& before, std::string name, std::string_view op,
     if (input != nullptr && input->is_constant()) constants.push_back(input->constant);
   }
   if (constants.size() == inputs.size()) {
-    return model.NewConstant(std::move(name),
-                             Evaluate(GetOp(op), kNewestOpset, attributes, constants)[0]);
+    const OpDef& def = GetOp(op);
+    Value* result =
+        model.NewConstant(std::move(name), Evaluate(def, kNewestOpset, attributes, constants)[0]);
+    CarryNarrowForms(def, kNewestOpset, attributes, inputs, {&result, 1});
+    return result;
   }
   Value* output = model.NewValue(name);
   Node* node = before.graph().Insert(&before, op, inputs, {output}, std::move(attributes));

@@ -13,15 +13,17 @@ CpuFeatures DetectCpuFeatures() {
   CpuFeatures features;
 #if defined(__x86_64__)
   __builtin_cpu_init();  // A static initialiser may get here before the compiler's own has run.
+  unsigned basic = 0;
+  unsigned unused[3] = {};
+  __get_cpuid(1, &unused[0], &unused[1], &basic, &unused[2]);
   features.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                  __builtin_cpu_supports("bmi2");
+                  __builtin_cpu_supports("bmi2") && (basic & bit_F16C) != 0;
   features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                     __builtin_cpu_supports("avx512bw");
   features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
   // Not every compiler has names for the features of leaf 7, subleaf 1.
   unsigned newer = 0;
-  unsigned unused[3] = {};
   __get_cpuid_count(7, 1, &newer, &unused[0], &unused[1], &unused[2]);
   features.avx_vnni = features.avx2 && (newer & (1U << 4)) != 0;
   features.avx512_bf16 = features.avx512 && (newer & (1U << 5)) != 0;

@@ -312,7 +312,7 @@ def test_tied_weights_are_stored_once_whatever_their_biases(tmp_path):
 
 def test_tied_weights_cannot_be_copied_without_bound(tmp_path):
     scaled = save_tied_layers(tmp_path / "scaled.onnx", 500, 512, product_then("Mul"))
-    assert lamina_json("memory", scaled)["constant_bytes"] < 67 << 20
+    assert lamina_json("memory", scaled)["constant_bytes"] < 3 << 20
 
     def distinct(index, source, target):
         return [node("Gemm", f"{source} w", target, alpha=1.0 + index)]

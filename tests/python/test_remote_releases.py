@@ -84,6 +84,7 @@ def test_every_stored_model_runs_on_the_released_agent(
     client.agent_bin = released_bin.with_name("lamina-agent")
     models = sorted(repository.glob("tests/fixtures/format-1/*/model.onnx"))
     assert len(models) >= 10
+    models.append(repository / "tests/fixtures/format-2/narrow_weights/model.onnx")
     for model in models:
         inputs = [
             f"--input={path.name.removeprefix('input.').removesuffix('.npy')}={path}"

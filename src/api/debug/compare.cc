@@ -29,8 +29,9 @@ std::optional<double> FirstNonFiniteElement(const Tensor& tensor) {
 double DefaultTolerance(const ProgramDef& program) {
   const bool has_half =
       program.half_textures ||
-      std::any_of(program.tensors.begin(), program.tensors.end(),
-                  [](const TensorDef& tensor) { return IsStorageOnly(tensor.dtype); });
+      std::any_of(program.tensors.begin(), program.tensors.end(), [](const TensorDef& tensor) {
+        return IsStorageOnly(tensor.dtype) && !tensor.is_constant;
+      });
   return has_half ? 1e-2 : 1e-3;
 }
 

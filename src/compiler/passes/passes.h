@@ -24,6 +24,7 @@ ShapeRanges BindInputRanges(Model& model, const std::map<std::string, Shape>& sh
 struct SimplifyOptions {
   bool keep_dequantized_weights = false;  // Leave DequantizeLinear for FuseQuantized to find.
   bool keep_aliases = false;
+  bool keep_transposed_weights = true;  // Leave a Transpose that products can take in.
 };
 // Infers types and shapes, folds constants and decided branches, and removes aliases.
 void Simplify(Model& model, const SimplifyOptions& options);
@@ -39,7 +40,7 @@ bool UsesContainers(Model& model);
 // After Simplify, which must run again if this returns true.
 bool LowerContainers(Model& model);
 
-// Merges and cancels transposes and reshapes.
+// Merges and cancels transposes and reshapes, and leaves it to broadcasting to expand constants.
 void SimplifyMovement(Model& model);
 void FoldPads(Model& model);
 
@@ -63,5 +64,8 @@ void FuseElementwiseChains(Model& model);
 
 // Decides which nodes may flush denormals, and which shortcuts their kernels may take.
 void ChooseNumerics(Model& model);
+
+// Goes back to the narrow forms of the weights that run on the CPU. No pass may fold after it.
+void KeepWeightsNarrow(Model& model);
 
 }  // namespace lamina

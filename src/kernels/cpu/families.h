@@ -9,6 +9,7 @@ namespace lamina::cpu {
 // Each family of tuned CPU kernels has a folder here, and lists its variants in variants.cc.
 std::span<const Variant> ConvVariants();
 std::span<const Variant> MatMulVariants();
+std::span<const Variant> NarrowVariants();
 std::span<const Variant> PoolingVariants();
 std::span<const Variant> ElementwiseVariants();
 std::span<const Variant> MovementVariants();

@@ -40,6 +40,7 @@ std::span<const OpDef> DetectionOps();
 std::span<const OpDef> QuantizationOps();
 std::span<const OpDef> BlockQuantizedOps();
 std::span<const OpDef> FusedQuantizedOps();
+std::span<const OpDef> NarrowLayerOps();
 std::span<const OpDef> SoftmaxOps();
 std::span<const OpDef> EinsumOps();
 std::span<const OpDef> SamplingOps();

@@ -64,6 +64,17 @@ TEST(MatMulVariants, BroadcastBatches) {
   }
 }
 
+TEST(MatMulVariants, FewRowsOnWeightsAsTheyLie) {
+  CaseRandom random(4);
+  for (int round = 0; round < 16; ++round) {
+    CheckVariants(MatMulCase(random, {random.Int(1, 4),
+                                      random.Int(64, 150),
+                                      random.Int(64, 300),
+                                      {},
+                                      random.Pick({Shape{}, Shape{2}})}));
+  }
+}
+
 TEST(MatMulVariants, ProductsThatAreCutIntoBlocks) {
   const ProductSizes cases[] = {{1, 900, 300}, {280, 400, 130}, {700, 30, 40},       {9, 1200, 200},
                                 {5, 0, 20},    {60, 800, 17},   {3, 0, 70, {2}, {2}}};

@@ -4,6 +4,8 @@
 #include <cfloat>
 #include <cmath>
 
+#include "compiler/passes/narrow/narrow_form.h"
+#include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/numerics/constant_facts.h"
 #include "compiler/rewrite.h"
 #include "ops/forms/quantized.h"
@@ -84,6 +86,14 @@ ScaledTensor ScaledWeights(const Node& layer, std::span<const float> factors) {
     }
   }
   return scaled;
+}
+
+std::optional<NarrowForm> ScaledNarrowForm(const Node& layer, const Tensor& factors) {
+  const ChannelSplit split = SplitWeightsByChannel(layer);
+  const int64_t channels = factors.shape()[0] / split.groups;
+  return layer.input(kConvWeights)
+      ->narrow->Scaled({split.groups, split.outer, channels, split.inner},
+                       factors.Reshaped({split.groups, 1, channels, 1}));
 }
 
 // Whether the largest weight, before and after scaling, is normal and no more than moderate. With a
@@ -204,10 +214,17 @@ ChannelFolder::Obstacle ChannelFolder::ScaleWeights(Node& layer, const Tensor& f
   Value* weights = layer.input(kConvWeights);
   if (!weights->is_constant() || weights->shape.element_count() == 0)
     return "the weights are not constant";
+  std::optional<NarrowForm> narrow;
+  if (weights->narrow != nullptr) {
+    narrow = ScaledNarrowForm(layer, factors);
+    if (!narrow) return "the weights would not stay narrow";
+  }
   if (weights->uses().size() > 1) {
-    if (weights->constant.size_bytes() > copied_bytes_left_)
+    // Narrow copies share their codes, and differ only in their scales.
+    const int64_t bytes = weights->constant.size_bytes();
+    if (bytes > copied_bytes_left_ || (bytes > kSmallConstantBytes && !narrow))
       return "the weights are tied, and too large to copy";
-    copied_bytes_left_ -= weights->constant.size_bytes();
+    copied_bytes_left_ -= bytes;
   }
   ScaledTensor scaled = ScaledWeights(layer, values);
   if (!StaysInRange(MagnitudesOf(weights->constant).largest,
@@ -216,6 +233,7 @@ ChannelFolder::Obstacle ChannelFolder::ScaleWeights(Node& layer, const Tensor& f
     return kWeightsOutOfRange;
   }
   layer.SetInput(kConvWeights, model_.NewConstant(weights->name, std::move(scaled.weights)));
+  if (narrow) layer.input(kConvWeights)->narrow = std::make_shared<NarrowForm>(*std::move(narrow));
   if (weights->uses().empty()) weights->constant = {};
   return std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
+#include "ops/fused.h"
 
 namespace lamina {
 namespace {
@@ -73,10 +74,29 @@ void SimplifyView(Model& model, Node& node) {
   }
 }
 
+// An operand need not be expanded to a shape that the others already give the result.
+void BroadcastExpandedConstants(Model& model, Node& node) {
+  constexpr std::string_view kOps[] = {"Add", "Sub", "Mul", "Div",   "Pow", "Min",
+                                       "Max", "Sum", "And", "Where", "Or",  fused::kElementwise};
+  if (std::count(std::begin(kOps), std::end(kOps), node.op) == 0) return;
+  for (int index = 0; index < node.input_count(); ++index) {
+    Node* expand = ProducerIf(node.input(index), "Expand");
+    if (expand == nullptr || !expand->input(0)->is_constant()) continue;
+    Shape shape = expand->input(0)->shape;
+    for (int other = 0; other < node.input_count(); ++other) {
+      if (other != index) shape = Broadcast(shape, node.input(other)->shape);
+    }
+    if (!shape.is_static() || shape != node.output()->shape) continue;
+    node.SetInput(index, expand->input(0));
+    if (expand->output()->uses().empty()) model.Drop(expand, "folded");
+  }
+}
+
 }  // namespace
 
 void SimplifyMovement(Model& model) {
   model.ForEachNode([&](Node& node) {
+    BroadcastExpandedConstants(model, node);
     if (node.op == "Reshape") RecognizeMatrixTranspose(model, node);
     if (node.op == "Transpose") {
       SimplifyTranspose(model, node);

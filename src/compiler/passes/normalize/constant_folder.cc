@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/limits.h"
+#include "compiler/passes/narrow/narrow_form.h"
 
 namespace lamina {
 namespace {
@@ -57,6 +58,7 @@ bool ConstantFolder::TryFold(Node& node) {
     node.outputs()[index]->SetConstant(std::move(results[index]));
   }
   const std::vector<Value*> inputs = node.inputs();
+  CarryNarrowForms(*node.def, node.opset, node.attrs, inputs, node.outputs());
   model_.Drop(&node, "folded");
   for (Value* input : inputs) {
     if (input != nullptr && input->uses().empty()) input->constant = {};
@@ -73,8 +75,10 @@ bool ConstantFolder::Afford(const Node& node) {
     input_bytes = CheckedAdd(input_bytes, input.size_bytes());
   if (node.def->bound != nullptr) node.def->bound(op);
 
-  int64_t bytes = ReferenceWorkspaceBytes(op);
+  int64_t bytes = 0;
   for (const TensorView& output : op.outputs) bytes = CheckedAdd(bytes, output.size_bytes());
+  if (bytes > kSmallConstantBytes + 2 * input_bytes && !WidensBytes(node)) return false;
+  bytes = CheckedAdd(bytes, ReferenceWorkspaceBytes(op));
   const double flops = node.def->flops != nullptr ? node.def->flops(op) : 0;
   if (bytes > limits::kFoldedBytesPerNode + 4 * input_bytes || bytes > bytes_left_ ||
       flops > flops_left_) {

@@ -4,6 +4,9 @@
 
 namespace lamina {
 
+// Past this, a constant is not copied for one of its uses, nor made out of much smaller ones.
+inline constexpr int64_t kSmallConstantBytes = 64 << 10;
+
 int64_t WeightBytes(Model& model);  // Of the constants that nodes read, each once.
 
 // Evaluates nodes whose inputs are all constant, with their reference kernels, within the limits

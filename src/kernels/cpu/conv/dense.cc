@@ -3,17 +3,28 @@
 #include <cstring>
 
 #include "kernels/cpu/conv/staging.h"
+#include "kernels/cpu/narrow/operands.h"
+#include "kernels/cpu/narrow/routines.h"
 
 namespace lamina::cpu {
 namespace {
 
 bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
 bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
+bool IsNarrow(const Operation& op) {
+  return op.input(fused::kConvWeights).dtype != DType::kFloat32;
+}
 
 PackedLayout GroupLayout(const Operation& op) { return Stager::WeightLayout(ReadImageWindow(op)); }
 
-int64_t DenseWeightBytes(const Operation& op, int /*input*/) {
-  return CheckedMul(GroupLayout(op).bytes(), ReadImageWindow(op).groups);
+int64_t DenseWeightBytes(const Operation& op, int input) {
+  return CheckedMul(CheckedMul(GroupLayout(op).floats(), ElementSize(op.input(input).dtype)),
+                    ReadImageWindow(op).groups);
+}
+
+// What each thread needs to widen the weights in.
+int64_t WidenedFloats(const Operation& op) {
+  return IsNarrow(op) ? GroupLayout(op).widened_floats() : 0;
 }
 
 // Writes the rows of one panel to their slices. `panel` has them in ONNX's order, (channel, y, x).
@@ -58,18 +69,42 @@ void PackDense(const Operation& op, int input, std::span<std::byte> packed, Work
                    reinterpret_cast<float*>(packed.data()));
 }
 
+void PackDenseCodes(const Operation& op, int input, std::span<std::byte> packed,
+                    Workspace /*scratch*/) {
+  const ImageWindow window = ReadImageWindow(op);
+  const PackedLayout layout = GroupLayout(op);
+  const int64_t taps = window.height.kernel * window.width.kernel;
+  const int64_t channels = layout.rows() / taps;
+  const int64_t group_bytes = layout.floats() * ElementSize(op.input(input).dtype);
+  for (int64_t group = 0; group < window.groups; ++group) {
+    PackCodes(
+        CodesOf(op).From(group * layout.columns * layout.rows(), 0), layout,
+        [&](int64_t row) { return row % channels * taps + row / channels; }, layout.rows(),
+        packed.data() + group * group_bytes);
+  }
+}
+
 // Points everything but A at one group's results, from `first_pixel` on.
-Gemm GroupProduct(const ImageOperands& operands, const PackedLayout& layout,
+Gemm GroupProduct(const Operation& op, const ImageOperands& operands, const PackedLayout& layout,
                   const Activation& activation, int64_t group, int64_t first_pixel) {
   const int64_t channel = group * layout.columns;
-  return {.b = operands.weights + group * layout.floats(),
-          .layout = layout,
-          .c = operands.output.at(first_pixel) + channel,
-          .c_pitch = operands.output.pitch,
-          .bias = operands.bias != nullptr ? operands.bias + channel : nullptr,
-          .residual = operands.residual.at_or_null(first_pixel, channel),
-          .residual_pitch = operands.residual.pitch,
-          .activation = activation};
+  Gemm gemm = {.layout = layout,
+               .c = operands.output.at(first_pixel) + channel,
+               .c_pitch = operands.output.pitch,
+               .bias = operands.bias != nullptr ? operands.bias + channel : nullptr,
+               .residual = operands.residual.at_or_null(first_pixel, channel),
+               .residual_pitch = operands.residual.pitch,
+               .activation = activation};
+  if (IsNarrow(op)) {
+    gemm.narrow_b.codes = CodesOf(op).From(group * layout.floats(), channel);
+  } else {
+    gemm.b = operands.weights + group * layout.floats();
+  }
+  return gemm;
+}
+
+bool HasFewPixels(const ImageWindow& window) {
+  return window.batch * window.height.output * window.width.output <= kFewRows;
 }
 
 class PointwiseKernel final : public Kernel {
@@ -93,10 +128,13 @@ class PointwiseKernel final : public Kernel {
         ScaleWeights(operands, scaled);
         operands.weights = scaled;
       }
-      Gemm gemm = GroupProduct(operands, layout_, activation_, 0, first_pixel);
+      Gemm gemm = GroupProduct(op, operands, layout_, activation_, 0, first_pixel);
       gemm.rows = window_.batch / products * rows.size() * window_.width.output;
       gemm.a = operands.input.at(first_pixel);
       gemm.a_pitch = operands.input.pitch;
+      if (IsNarrow(op) && !HasFewPixels(window_)) {
+        gemm.widened = reinterpret_cast<float*>(context.workspace.data());
+      }
       MultiplyInParallel(routines_, gemm, context.pool);
     }
   }
@@ -130,7 +168,8 @@ Stager MakeStager(const Operation& op, const KernelSetup& setup) {
 }
 
 int64_t DirectWorkspace(const Operation& op, const KernelSetup& setup) {
-  return Workspace::BytesFor<float>(CheckedMul(MakeStager(op, setup).floats(), setup.threads));
+  const int64_t floats = CheckedAdd(MakeStager(op, setup).floats(), WidenedFloats(op));
+  return Workspace::BytesFor<float>(CheckedMul(floats, setup.threads));
 }
 
 class DirectKernel final : public Kernel {
@@ -141,6 +180,7 @@ class DirectKernel final : public Kernel {
         window_(ReadImageWindow(op)),
         layout_(GroupLayout(op)),
         stager_(MakeStager(op, options)),
+        floats_per_thread_(stager_.floats() + WidenedFloats(op)),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -158,8 +198,8 @@ class DirectKernel final : public Kernel {
                    ImageOperands::Of(op, window_, TakeDigit(task, window_.batch));
                const Span channels = EvenPart(layout_.columns, blocks.channels, task,
                                               ColumnGrain(layout_.columns, blocks.channels));
-               RunBlock(operands, group, rows, columns, channels,
-                        scratch + worker * stager_.floats());
+               RunBlock(op, operands, group, rows, columns, channels,
+                        scratch + worker * floats_per_thread_);
              });
   }
 
@@ -190,12 +230,13 @@ class DirectKernel final : public Kernel {
     return blocks;
   }
 
-  void RunBlock(const ImageOperands& operands, int64_t group, Span rows, Span columns,
-                Span channels, float* staged) const {
-    Gemm gemm = GroupProduct(operands, layout_, activation_, group,
+  void RunBlock(const Operation& op, const ImageOperands& operands, int64_t group, Span rows,
+                Span columns, Span channels, float* staged) const {
+    Gemm gemm = GroupProduct(op, operands, layout_, activation_, group,
                              rows.begin * window_.width.output + columns.begin);
     gemm.column_begin = channels.begin;
     gemm.column_end = channels.end;
+    gemm.widened = staged + stager_.floats();
     stager_.Stage(staging_, operands, group, rows, columns, staged, gemm);
     routines_.multiply(gemm);
   }
@@ -205,6 +246,7 @@ class DirectKernel final : public Kernel {
   ImageWindow window_;
   PackedLayout layout_;
   Stager stager_;
+  int64_t floats_per_thread_;
   Activation activation_;
 };
 
@@ -228,7 +270,7 @@ double DenseNs(const Operation& op, Processor processor, double overhead) {
   const double pixels =
       static_cast<double>(window.batch) * window.height.output * window.width.output;
   return std::max(MultiplyAddNs((weights + overhead * window.groups) * pixels, processor.target),
-                  StreamNs(weights * sizeof(float)));
+                  StreamNs(weights * ElementSize(op.input(fused::kConvWeights).dtype)));
 }
 
 double PointwiseNs(const Operation& op, Processor processor) { return DenseNs(op, processor, 0); }
@@ -243,7 +285,7 @@ bool PointwiseStages(const Operation& op) {
   constexpr int64_t kMostScaledWeights = 16 * 1024;
   const PackedLayout layout = GroupLayout(op);
   const ImageWindow window = ReadImageWindow(op);
-  const bool scales_weights = layout.SliceRows(0) == layout.depth &&
+  const bool scales_weights = !IsNarrow(op) && layout.SliceRows(0) == layout.depth &&
                               layout.floats() <= kMostScaledWeights &&
                               layout.columns < window.height.output * window.width.output;
   return ScalesInput(op) && !scales_weights;
@@ -251,12 +293,27 @@ bool PointwiseStages(const Operation& op) {
 
 int64_t PointwiseWorkspace(const Operation& op, const KernelSetup& setup) {
   if (PointwiseStages(op)) return DirectWorkspace(op, setup);
-  return ScalesInput(op) ? GroupLayout(op).bytes() : 0;
+  if (ScalesInput(op)) return GroupLayout(op).bytes();
+  if (HasFewPixels(ReadImageWindow(op))) return 0;
+  return Workspace::BytesFor<float>(WidenedFloats(op) * setup.threads);
 }
 
 std::unique_ptr<Kernel> PreparePointwise(const Operation& op, const PrepareOptions& options) {
   return PointwiseStages(op) ? Prepare<DirectKernel>(op, options)
                              : Prepare<PointwiseKernel>(op, options);
+}
+
+double NarrowConvNs(const Operation& op, Processor processor) {
+  return (IsPointwise(op) ? PointwiseNs : DirectNs)(op, processor) +
+         WidenNs(TypicalElements(op.input(fused::kConvWeights)), processor.target);
+}
+
+int64_t NarrowConvWorkspace(const Operation& op, const KernelSetup& setup) {
+  return (IsPointwise(op) ? PointwiseWorkspace : DirectWorkspace)(op, setup);
+}
+
+std::unique_ptr<Kernel> PrepareNarrowConv(const Operation& op, const PrepareOptions& options) {
+  return IsPointwise(op) ? PreparePointwise(op, options) : Prepare<DirectKernel>(op, options);
 }
 
 }  // namespace
@@ -279,5 +336,15 @@ constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
                                                          .pack = PackDense,
                                                          .pack_scratch_bytes = PanelBytes,
                                                          .prepare = Prepare<DirectKernel>});
+
+constinit const Variant kNarrowConv = PackedConvVariant({.id = "conv.narrow",
+                                                         .op = fused::kNarrowConv,
+                                                         .applies = HasPackableWeights,
+                                                         .estimate_ns = NarrowConvNs,
+                                                         .workspace_bytes = NarrowConvWorkspace,
+                                                         .parameters = {&kStagedFloats, 1},
+                                                         .packed_bytes = DenseWeightBytes,
+                                                         .pack = PackDenseCodes,
+                                                         .prepare = PrepareNarrowConv});
 
 }  // namespace lamina::cpu

@@ -7,5 +7,6 @@ namespace lamina::cpu {
 
 extern const Variant kPointwiseConv;  // 1x1 with no stride or padding: the input is A as it lies.
 extern const Variant kDirectConv;     // Any window, through staged blocks of the input.
+extern const Variant kNarrowConv;     // Either of those, for lamina.NarrowConv.
 
 }  // namespace lamina::cpu

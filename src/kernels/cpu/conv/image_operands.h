@@ -55,7 +55,7 @@ void ForEachPixelBlock(const Operation& op, const ImageWindow& window, const Run
 
 // Fills in what the variants of lamina.Conv with packed weights have in common.
 constexpr Variant PackedConvVariant(Variant variant) {
-  variant.op = fused::kConv;
+  if (variant.op.empty()) variant.op = fused::kConv;
   variant.packed_inputs = {fused::kConvWeights};
   variant.packing_attributes = "group";
   variant.in_place_inputs = {fused::kConvResidual};

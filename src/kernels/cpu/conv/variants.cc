@@ -17,6 +17,7 @@ std::span<const Variant> ConvVariants() {
                                       Unpacked<kDirectConv>("conv.unpacked"),
                                       kTransposedConv,
                                       kChannelsFirstConv,
+                                      kNarrowConv,
                                       Unpacked<kDepthwiseConv>("conv.depthwise_unpacked"),
                                       Unpacked<kTransposedConv>("conv.transposed_unpacked")};
   return kVariants;

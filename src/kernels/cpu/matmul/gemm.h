@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/checked.h"
+#include "kernels/cpu/narrow/matrix.h"
 #include "kernels/cpu/simd/dispatch.h"
 #include "ops/activation.h"
 
@@ -32,6 +33,8 @@ struct PackedLayout {
   int64_t padded_columns() const { return RoundUp(columns, kPanelColumns); }
   int64_t floats() const { return CheckedMul(rows(), padded_columns()); }
   int64_t bytes() const { return CheckedMul(floats(), sizeof(float)); }
+  // How much of a narrow B is widened at a time: all of it, or a slice of the widest strip.
+  int64_t widened_floats() const { return std::min(floats(), kMaxSliceRows * 4 * kPanelColumns); }
 
   // The length of the slice that starts at `row`: whole segments, or an even share of one.
   int64_t SliceRows(int64_t row) const {
@@ -78,6 +81,11 @@ struct Gemm {
   int64_t segment_pitch = 0;
   int64_t line_rows = INT64_MAX;
   int64_t line_pitch = 0;
+
+  // In place of `b`. It is widened into `widened`, which has room for layout.widened_floats() for
+  // each thread. Without that it is widened in registers: see NarrowRoutines::multiply_few_rows.
+  NarrowMatrix narrow_b;
+  float* widened = nullptr;
 };
 
 // All of them work on the calling thread alone, and need no workspace.

@@ -2,6 +2,8 @@
 
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/gemm_paired_tile.h"
+#include "kernels/cpu/narrow/routines.h"
+#include "kernels/cpu/narrow/widening_tile.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN
@@ -48,21 +50,21 @@ Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_
   }
   const int vectors =
       StripVectors(CeilDiv(std::min(column_end, first_paired) - column, kLanes), rows);
-  return {vectors, &kTileFamilies[vectors - 1]};
+  return {vectors, &kTileFamilies<FloatUnit>[vectors - 1]};
 }
 
-// Computes one strip, in tiles whose heights differ by at most one.
+// Computes one strip. Its tiles' heights differ by at most one, but for a first that widens.
 void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_bytes,
                    const Activation* activation) {
   const int vectors = strip.vectors;
+  const int widening_tiles = cursor.codes != nullptr ? 1 : 0;
+  rows -= widening_tiles * kWideningRows;
   const int tiles = (rows + strip.tiles->max_rows - 1) / strip.tiles->max_rows;
-  const auto steps = static_cast<int>(tiles * cursor.segments * cursor.depth);
+  const auto steps = static_cast<int>((tiles + widening_tiles) * cursor.segments * cursor.depth);
   cursor.prefetch_step = std::min<int64_t>((static_cast<int>(prefetch_bytes) + steps - 1) / steps,
                                            PrefetchesPerStep(vectors) * kAlignment);
 
-  const auto run = [&](int height, int count) {
-    if (count == 0) return;
-    const TileFunction multiply = strip.tiles->functions[height - 1];
+  const auto run = [&](TileFunction multiply, int height, int count) {
     if (activation == nullptr) return multiply(cursor, count);
     for (; count > 0; count -= kTilesPerActivation) {
       const int piece = std::min(count, kTilesPerActivation);
@@ -72,8 +74,17 @@ void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_b
                piece * height, cursor.c_pitch);
     }
   };
-  run(rows / tiles + 1, rows % tiles);
-  run(rows / tiles, tiles - rows % tiles);
+  if (widening_tiles > 0) run(MultiplyWideningTile, kWideningRows, widening_tiles);
+  const int height = rows / tiles;
+  if (rows % tiles > 0) run(strip.tiles->functions[height], height + 1, rows % tiles);
+  run(strip.tiles->functions[height - 1], height, tiles - rows % tiles);
+}
+
+// Where B holds the panel of `column`, in the slice that starts at `row`.
+uintptr_t PanelAddress(const Gemm& gemm, int64_t row, int64_t slice_rows, int64_t column) {
+  const int64_t index = row * gemm.layout.padded_columns() + column * slice_rows;
+  return reinterpret_cast<uintptr_t>(
+      gemm.narrow_b.present() ? gemm.narrow_b.codes.From(index, 0).data : gemm.b + index);
 }
 
 // Adds one slice of B's rows to a block of C's rows.
@@ -91,9 +102,17 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   const int64_t row_in_line = first_row - line * gemm.line_rows;
   const float* a = gemm.a + line * gemm.line_pitch + row_in_line * gemm.a_pitch;
   if (!first) a += slice_begin / layout.depth * gemm.segment_pitch + slice_begin % layout.depth;
-  const float* slice = gemm.b + slice_begin * layout.padded_columns();
+  const NarrowMatrix& narrow = gemm.narrow_b;
+  const int64_t weight_bytes =
+      narrow.present() ? TraitsOf(narrow.codes.dtype).block_bytes : int64_t{sizeof(float)};
+  const bool prefetches =
+      (first_row == 0 || rows > kShortBlockRows) && narrow.order == NarrowMatrix::Order::kPanels;
   const float* addend = first ? gemm.residual : gemm.c;
 
+  const bool has_widening_tiles =
+      narrow.present() && narrow.order == NarrowMatrix::Order::kPanels && rows > kWideningRows;
+
+  Codes strip_codes;
   TileCursor cursor;
   cursor.a_pitch = gemm.a_pitch;
   cursor.line_rows = gemm.line_rows;
@@ -120,22 +139,31 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
     const int64_t next_column = column + vectors * kLanes;
     cursor.a = a;
     cursor.rows_left_in_line = gemm.line_rows - row_in_line;
-    cursor.b = slice + column * slice_rows;
+    const int64_t first_weight = slice_begin * layout.padded_columns() + column * slice_rows;
+    cursor.b = narrow.present() ? gemm.widened : gemm.b + first_weight;
+    cursor.codes = nullptr;
+    if (has_widening_tiles && vectors == kWideningVectors) {
+      strip_codes = narrow.codes.From(first_weight, column);
+      cursor.codes = &strip_codes;
+    } else if (narrow.present()) {
+      kNarrowRoutines.widen_panels(narrow, layout, slice_begin, column, next_column, gemm.widened);
+    }
     cursor.last_lanes = kLanes - std::max<int64_t>(next_column - column_end, 0);
     cursor.bias = first && gemm.bias != nullptr ? gemm.bias + column : kNoBias;
     cursor.addend = addend != nullptr ? addend + first_row * cursor.addend_pitch + column : nullptr;
     cursor.c = gemm.c + first_row * gemm.c_pitch + column;
 
-    const float* upcoming = slice + RoundUp(next_column, kPanelColumns) * slice_rows;
     if (next_column >= column_end && !last) {
-      upcoming = gemm.b + slice_end * layout.padded_columns() +
-                 gemm.column_begin * layout.SliceRows(slice_end);
+      cursor.prefetch =
+          PanelAddress(gemm, slice_end, layout.SliceRows(slice_end), gemm.column_begin);
     } else if (next_column >= column_end && gemm.next_b != nullptr) {
-      upcoming = gemm.next_b;
+      cursor.prefetch = reinterpret_cast<uintptr_t>(gemm.next_b);
+    } else {
+      cursor.prefetch =
+          PanelAddress(gemm, slice_begin, slice_rows, RoundUp(next_column, kPanelColumns));
     }
-    cursor.prefetch = reinterpret_cast<uintptr_t>(upcoming);
-    const int64_t strip_bytes = vectors * kLanes * slice_rows * sizeof(float);
-    MultiplyStrip(cursor, rows, strip, first_row == 0 || rows > kShortBlockRows ? strip_bytes : 0,
+    const int64_t strip_bytes = vectors * kLanes * slice_rows * weight_bytes;
+    MultiplyStrip(cursor, rows, strip, prefetches ? strip_bytes : 0,
                   activates ? &gemm.activation : nullptr);
     column = next_column;
   }
@@ -155,15 +183,15 @@ void MultiplyWithoutDepth(const Gemm& gemm) {
   }
 }
 
-void MultiplyMatrices(const Gemm& gemm) {
+void MultiplyInBlocks(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   const int64_t depth = layout.rows();
-  if (depth == 0) return MultiplyWithoutDepth(gemm);
-
   int64_t block_rows = gemm.rows;
   if (gemm.rows > kShortBlockRows) {
     const int64_t columns = std::min(gemm.column_end, layout.columns) - gemm.column_begin;
-    const int64_t limit = depth * columns <= kCachedWeightFloats ? kShortBlockRows : kTallBlockRows;
+    // A narrow B is widened again for each block.
+    const bool is_cached = depth * columns <= kCachedWeightFloats && !gemm.narrow_b.present();
+    const int64_t limit = is_cached ? kShortBlockRows : kTallBlockRows;
     block_rows = RoundUp(CeilDiv(gemm.rows, CeilDiv(gemm.rows, limit)), 6);
   }
   for (int64_t row = 0; row < gemm.rows; row += block_rows) {
@@ -175,6 +203,29 @@ void MultiplyMatrices(const Gemm& gemm) {
       begin += slice_rows;
     }
   }
+}
+
+void MultiplyWidenedOnce(Gemm gemm) {
+  const PackedLayout& layout = gemm.layout;
+  for (int64_t row = 0; row < layout.rows(); row += layout.SliceRows(row)) {
+    kNarrowRoutines.widen_panels(
+        gemm.narrow_b, layout, row, gemm.column_begin, std::min(gemm.column_end, layout.columns),
+        gemm.widened + row * layout.padded_columns() + gemm.column_begin * layout.SliceRows(row));
+  }
+  gemm.b = gemm.widened;
+  gemm.narrow_b = {};
+  MultiplyInBlocks(gemm);
+}
+
+void MultiplyMatrices(const Gemm& gemm) {
+  if (gemm.layout.rows() == 0) return MultiplyWithoutDepth(gemm);
+  if (gemm.narrow_b.present()) {
+    if (gemm.widened == nullptr) return kNarrowRoutines.multiply_few_rows(gemm);
+    if (gemm.rows > kTallBlockRows && gemm.layout.floats() == gemm.layout.widened_floats()) {
+      return MultiplyWidenedOnce(gemm);
+    }
+  }
+  MultiplyInBlocks(gemm);
 }
 
 // Transposes a block of at most kLanes rows and columns. It writes `stored_lanes` floats to each

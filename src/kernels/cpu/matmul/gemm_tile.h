@@ -34,6 +34,7 @@ struct TileCursor {
   const float* b;
   int64_t panel_pitch;
   int64_t last_lanes;  // Of the last vector.
+  const Codes* codes;  // What a widening tile fills `b` from.
 
   const float* bias;
   const float* addend;
@@ -80,41 +81,53 @@ LAMINA_INLINE void TakeRowsOfA(TileCursor& cursor, const float* (&a)[kRows]) {
   cursor.rows_left_in_line = rows_left;
 }
 
-template <int kRows, int kVectors>
+// How a tile reads B and multiplies by it. Other units widen B, or take bfloat16.
+struct FloatUnit {
+  LAMINA_INLINE explicit FloatUnit(const TileCursor& /*cursor*/) {}
+
+  static LAMINA_INLINE Vec Weights(const float* at, int /*vector*/) { return Load(at); }
+  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights) {
+#if defined(LAMINA_SIMD_AVX2)
+    // With all 16 registers in use, GCC would otherwise reorder these and spill a sum.
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(value), "x"(weights));
+#else
+    sum = MulAdd(value, weights, sum);
+#endif
+  }
+};
+
+template <typename Unit = FloatUnit, int kRows, int kVectors>
 LAMINA_INLINE void AddProducts(int row, Vec value, const Vec (&weights)[kVectors],
                                Vec (&sums)[kRows][kVectors]) {
   LAMINA_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
-#if defined(LAMINA_SIMD_AVX2)
-    // With all 16 registers in use, GCC would otherwise reorder these and spill a sum.
-    asm volatile("vfmadd231ps %2, %1, %0"
-                 : "+x"(sums[row][vector])
-                 : "x"(value), "x"(weights[vector]));
-#else
-    sums[row][vector] = MulAdd(value, weights[vector], sums[row][vector]);
-#endif
+    Unit::Accumulate(sums[row][vector], value, weights[vector]);
   }
 }
 
 // The next kSteps steps of the depth, which start at index k of A's rows.
-template <int kSteps, int kRows, int kVectors>
-LAMINA_INLINE void AddSteps(const float* const (&a)[kRows], int64_t k, const float* b,
-                            int64_t panel_pitch, Vec (&sums)[kRows][kVectors]) {
+template <int kSteps, typename Unit, int kRows, int kVectors>
+LAMINA_INLINE void AddSteps(const Unit& unit, const float* const (&a)[kRows], int64_t k,
+                            const float* b, int64_t panel_pitch, Vec (&sums)[kRows][kVectors]) {
   LAMINA_UNROLL
   for (int step = 0; step < kSteps; ++step, b += kPanelColumns) {
     Vec weights[kVectors];
     LAMINA_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {
       const int column = vector * kLanes;
-      weights[vector] = Load(b + column / kPanelColumns * panel_pitch + column % kPanelColumns);
+      weights[vector] =
+          unit.Weights(b + column / kPanelColumns * panel_pitch + column % kPanelColumns, vector);
     }
     LAMINA_UNROLL
-    for (int row = 0; row < kRows; ++row) AddProducts(row, Splat(a[row][k + step]), weights, sums);
+    for (int row = 0; row < kRows; ++row) {
+      AddProducts<Unit>(row, Splat(a[row][k + step]), weights, sums);
+    }
   }
 }
 
-template <int kRows, int kVectors>
-LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) {
+template <typename Unit, int kRows, int kVectors>
+LAMINA_INLINE void AccumulateTile(const Unit& unit, TileCursor& cursor,
+                                  Vec (&sums)[kRows][kVectors]) {
   // AVX2's tiles are so small that a loop's own instructions show.
   constexpr int kPassSteps = kRegisters == 16 && kRows * kVectors >= 10 ? 4 : 1;
   const float* a[kRows];
@@ -131,7 +144,7 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
         PrefetchToL2(reinterpret_cast<const std::byte*>(prefetch));
         PrefetchToL2(reinterpret_cast<const std::byte*>(prefetch + kAlignment));
         prefetch += kPassSteps * prefetch_step;
-        AddSteps<kPassSteps>(a, k, b, panel_pitch, sums);
+        AddSteps<kPassSteps>(unit, a, k, b, panel_pitch, sums);
       }
       if (k == end) continue;
     }
@@ -140,7 +153,7 @@ LAMINA_INLINE void AccumulateTile(TileCursor& cursor, Vec (&sums)[kRows][kVector
       if constexpr (PrefetchesPerStep(kVectors) > 0) PrefetchToL2(upcoming);
       if constexpr (PrefetchesPerStep(kVectors) > 1) PrefetchToL2(upcoming + kAlignment);
       if constexpr (PrefetchesPerStep(kVectors) > 0) prefetch += prefetch_step;
-      AddSteps<1>(a, k, b, panel_pitch, sums);
+      AddSteps<1>(unit, a, k, b, panel_pitch, sums);
       b += kPanelColumns;
     } while (++k != end);
   }
@@ -188,8 +201,9 @@ LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) 
 }
 
 // Computes the next `tiles` tiles of the strip.
-template <int kRows, int kVectors>
+template <typename Unit, int kRows, int kVectors>
 void MultiplyTiles(TileCursor& cursor, int64_t tiles) {
+  const Unit unit(cursor);
   for (; tiles > 0; --tiles) {
     Vec sums[kRows][kVectors];
     LAMINA_UNROLL
@@ -198,7 +212,7 @@ void MultiplyTiles(TileCursor& cursor, int64_t tiles) {
       LAMINA_UNROLL
       for (int row = 0; row < kRows; ++row) sums[row][vector] = bias;
     }
-    AccumulateTile(cursor, sums);
+    AccumulateTile(unit, cursor, sums);
     FinishTile(cursor, sums);
   }
 }
@@ -211,17 +225,21 @@ struct TileFamily {
   std::array<TileFunction, kMaxTileRows> functions;
 };
 
-template <int kVectors, int... kIndex>
+template <typename Unit, int kVectors, int... kIndex>
 constexpr TileFamily TilesOfWidth(std::integer_sequence<int, kIndex...>) {
-  return {sizeof...(kIndex), {MultiplyTiles<kIndex + 1, kVectors>...}};
+  return {sizeof...(kIndex), {MultiplyTiles<Unit, kIndex + 1, kVectors>...}};
 }
 
+template <int kVectors, int kMostRows>
+using TileHeights = std::make_integer_sequence<int, std::min(MaxTileRows(kVectors), kMostRows)>;
+
 // By vectors - 1.
+template <typename Unit, int kMostRows = kMaxTileRows>
 inline constexpr TileFamily kTileFamilies[kMaxTileVectors] = {
-    TilesOfWidth<1>(std::make_integer_sequence<int, MaxTileRows(1)>()),
-    TilesOfWidth<2>(std::make_integer_sequence<int, MaxTileRows(2)>()),
-    TilesOfWidth<3>(std::make_integer_sequence<int, MaxTileRows(3)>()),
-    TilesOfWidth<4>(std::make_integer_sequence<int, MaxTileRows(4)>()),
+    TilesOfWidth<Unit, 1>(TileHeights<1, kMostRows>()),
+    TilesOfWidth<Unit, 2>(TileHeights<2, kMostRows>()),
+    TilesOfWidth<Unit, 3>(TileHeights<3, kMostRows>()),
+    TilesOfWidth<Unit, 4>(TileHeights<4, kMostRows>()),
 };
 
 LAMINA_SIMD_END

@@ -32,9 +32,9 @@ void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPo
   if (threads == 1) return routines.multiply(gemm);
 
   if (SplitsColumns(gemm.rows, columns, threads)) {
-    pool.ParallelFor(threads, [&](int64_t task, int) {
+    pool.ParallelFor(threads, [&](int64_t task, int worker) {
       const Span span = EvenPart(columns, threads, task, ColumnGrain(columns, threads));
-      Gemm part = gemm;
+      Gemm part = ForWorker(gemm, worker);
       part.column_begin = span.begin;
       part.column_end = span.end;
       routines.multiply(part);
@@ -43,10 +43,10 @@ void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPo
   }
   // Long products are cut finer, so that a thread that is held up can be helped.
   const int64_t tasks = threads * std::clamp<int64_t>(gemm.rows / (threads * 192), 1, 8);
-  pool.ParallelFor(tasks, [&](int64_t task, int) {
+  pool.ParallelFor(tasks, [&](int64_t task, int worker) {
     const Span span = EvenPart(gemm.rows, tasks, task);
     if (span.size() == 0) return;
-    Gemm part = gemm;
+    Gemm part = ForWorker(gemm, worker);
     part.rows = span.size();
     part.a += span.begin * gemm.a_pitch;
     part.c += span.begin * gemm.c_pitch;

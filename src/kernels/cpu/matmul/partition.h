@@ -58,6 +58,12 @@ bool SplitsColumns(int64_t rows, int64_t columns, int threads);
 // Columns are divided in multiples of this, so that the widest tile stays full where it can.
 int64_t ColumnGrain(int64_t columns, int64_t parts);
 
+// The same product, with that worker's own room to widen weights in.
+inline Gemm ForWorker(Gemm gemm, int worker) {
+  if (gemm.widened != nullptr) gemm.widened += worker * gemm.layout.widened_floats();
+  return gemm;
+}
+
 // Runs a product whose rows are all in one line, on as many threads as it can keep busy.
 void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPool& pool);
 

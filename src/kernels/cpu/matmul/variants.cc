@@ -3,6 +3,7 @@
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/partition.h"
+#include "kernels/cpu/narrow/routines.h"
 #include "ops/forms/matrix_product.h"
 #include "ops/forms/rows.h"
 #include "ops/fused.h"
@@ -76,6 +77,12 @@ struct MatMulPlan {
     } else {
       row_blocks = std::min<int64_t>(rows, threads);
     }
+  }
+
+  // Packing B would take longer than the products. Small ones are better served by whole tiles.
+  bool reads_b_in_place() const {
+    constexpr int64_t kLeastSide = 64;
+    return packs_b && rows <= kFewRows && std::min(product.depth, product.columns) >= kLeastSide;
   }
 
   Span Rows(int64_t block) const { return EvenPart(rows, row_blocks, block); }
@@ -180,7 +187,12 @@ class MatMulKernel final : public Kernel {
       routines_.transpose(gemm.a, plan_.product.rows, depth, rows.size(), scratch, depth);
       gemm.a = scratch;
     }
-    if (kBIsPacked) {
+    if (plan_.reads_b_in_place()) {
+      gemm.narrow_b = {
+          {gemm.b, DType::kFloat32, &source_.scale},
+          source_.column_pitch == 1 ? NarrowMatrix::Order::kRows : NarrowMatrix::Order::kColumns};
+    }
+    if (kBIsPacked || plan_.reads_b_in_place()) {
       gemm.column_begin = columns.begin;
       gemm.column_end = columns.end;
     } else {

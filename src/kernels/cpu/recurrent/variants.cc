@@ -1,10 +1,10 @@
 // RNN, GRU and LSTM. The input's part of the gates is one matrix product for many steps, which
 // leaves each step a product with the state, and the cell.
 
-#include <cmath>
-
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/partition.h"
+#include "kernels/cpu/narrow/operands.h"
+#include "kernels/cpu/narrow/routines.h"
 #include "kernels/cpu/recurrent/cells.h"
 #include "kernels/estimates.h"
 #include "kernels/unpacked.h"
@@ -29,6 +29,23 @@ void PackRecurrentWeights(const Operation& op, int input, std::span<std::byte> p
     SelectGemmRoutines(NativeTarget())
         .pack({.data = weights, .row_pitch = 1, .column_pitch = layout.depth}, layout,
               reinterpret_cast<float*>(packed.data()) + direction * layout.floats());
+  }
+}
+
+bool HasNarrowCell(const Operation& op) { return op.input(kRnnWeights).dtype != DType::kFloat32; }
+
+Codes CellCodes(const Operation& op, int input) {
+  return CodesOf(op, input, fused::RecurrentScalesInput(input));
+}
+
+void PackRecurrentCodes(const Operation& op, int input, std::span<std::byte> packed,
+                        Workspace /*scratch*/) {
+  const PackedLayout layout = RecurrentLayout(op, input);
+  const int64_t direction_bytes = layout.floats() * ElementSize(op.input(input).dtype);
+  for (int64_t direction = 0; direction < op.input(input).shape[0]; ++direction) {
+    PackCodes(
+        CellCodes(op, input).From(direction * layout.depth * layout.columns, 0), layout,
+        [](int64_t row) { return row; }, layout.depth, packed.data() + direction * direction_bytes);
   }
 }
 
@@ -58,8 +75,17 @@ struct RecurrentBufferSizes {
   int64_t second_product;
 };
 
+// For all threads to widen weights in.
+int64_t WidenedCellFloats(const Operation& op, int threads) {
+  const Recurrence cell = Recurrence::Read(op);
+  if (!HasNarrowCell(op) || CheckedMul(cell.batch, StepsPerProjection(cell)) <= kFewRows) return 0;
+  return threads * std::max(RecurrentLayout(op, kRnnWeights).widened_floats(),
+                            RecurrentLayout(op, kRnnRecurrentWeights).widened_floats());
+}
+
 struct RecurrentSetup {
   Recurrence cell;
+  int64_t widened_floats;
   const GemmRoutines& products;
   const CellRoutines& cells;
 };
@@ -82,6 +108,7 @@ class DirectionPass {
     from_state_ = workspace.Take<float>(sizes.gates).data();
     from_input_ = workspace.Take<float>(sizes.projected).data();
     second_product_ = workspace.Take<float>(sizes.second_product).data();
+    widened_ = workspace.Take<float>(setup.widened_floats).data();
   }
 
   void Run() {
@@ -106,13 +133,15 @@ class DirectionPass {
   // Rows of `a` times W or R, plus its bias.
   Gemm Product(int weights, const float* a, int64_t rows, float* c) const {
     const PackedLayout layout = RecurrentLayout(op_, weights);
-    Gemm product = {.rows = rows,
-                    .a = a,
-                    .a_pitch = layout.depth,
-                    .b = op_.input(weights).as<float>() + direction_ * layout.floats(),
-                    .layout = layout,
-                    .c = c,
-                    .c_pitch = width_};
+    Gemm product = {
+        .rows = rows, .a = a, .a_pitch = layout.depth, .layout = layout, .c = c, .c_pitch = width_};
+    if (HasNarrowCell(op_)) {
+      product.narrow_b.codes =
+          CellCodes(op_, weights).From(direction_ * layout.floats(), direction_ * width_);
+      if (rows > kFewRows) product.widened = widened_;
+    } else {
+      product.b = op_.input(weights).as<float>() + direction_ * layout.floats();
+    }
     if (op_.has_input(kRnnBias)) {
       product.bias =
           op_.input(kRnnBias).as<float>() + (2 * direction_ + weights - kRnnWeights) * width_;
@@ -149,10 +178,10 @@ class DirectionPass {
     // Loading a weight takes as long as about six multiply-adds.
     const double work = std::max<double>(cell_.batch, 6) * cell_.hidden * columns.size();
     const int threads = UsefulThreads(work, pool_.threads());
-    RunTasks(pool_, threads, threads, [&](int64_t task, int) {
+    RunTasks(pool_, threads, threads, [&](int64_t task, int worker) {
       const Span share = EvenPart(columns.size(), threads, task, kPanelColumns);
       const int64_t blocks = CeilDiv(share.size(), kBlockColumns);
-      Gemm part = product;
+      Gemm part = ForWorker(product, worker);
       for (int64_t block = 0; block < blocks; ++block) {
         const int64_t first = share.begin + (reversed ? blocks - 1 - block : block) * kBlockColumns;
         part.column_begin = columns.begin + first;
@@ -237,13 +266,14 @@ class DirectionPass {
   float* from_state_;
   float* from_input_;
   float* second_product_;
+  float* widened_;
 };
 
 class RecurrentKernel final : public Kernel {
  public:
   RecurrentKernel(const Operation& op, const PrepareOptions& options)
-      : setup_{Recurrence::Read(op), SelectGemmRoutines(options.isa),
-               SelectCellRoutines(options.isa)} {}
+      : setup_{Recurrence::Read(op), WidenedCellFloats(op, options.threads),
+               SelectGemmRoutines(options.isa), SelectCellRoutines(options.isa)} {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     for (int direction = 0; direction < setup_.cell.directions; ++direction) {
@@ -259,25 +289,29 @@ bool IsOrdinaryCell(const Operation& op) {
   const Recurrence cell = Recurrence::Read(op);
   return op.input(kRnnX).dtype == DType::kFloat32 && op.constant_inputs.Has(kRnnWeights) &&
          op.constant_inputs.Has(kRnnRecurrentWeights) && cell.input_size > 0 && cell.hidden > 0 &&
-         cell.default_functions && std::isinf(cell.clip) && !cell.input_forget &&
-         !op.has_input(kRnnPeepholes);
+         cell.IsOrdinary(op);
 }
 
-constexpr Variant RecurrentVariant(std::string_view id, std::string_view op) {
+constexpr Variant RecurrentVariant(std::string_view id, std::string_view op,
+                                   decltype(Variant::pack) pack = PackRecurrentWeights) {
   return {.id = id,
           .op = op,
           .applies = IsOrdinaryCell,
           .estimate_ns = PerProductNs<4>,
           .workspace_bytes =
-              [](const Operation& cell, const KernelSetup&) {
-                return RecurrentBufferSizes(Recurrence::Read(cell)).Bytes();
+              [](const Operation& cell, const KernelSetup& setup) {
+                return CheckedAdd(
+                    RecurrentBufferSizes(Recurrence::Read(cell)).Bytes(),
+                    Workspace::BytesFor<float>(WidenedCellFloats(cell, setup.threads)));
               },
           .packed_inputs = {kRnnWeights, kRnnRecurrentWeights},
           .packed_bytes =
               [](const Operation& cell, int input) {
-                return CheckedMul(RecurrentLayout(cell, input).bytes(), cell.input(input).shape[0]);
+                const TensorView& weights = cell.input(input);
+                return CheckedMul(RecurrentLayout(cell, input).floats(),
+                                  weights.shape[0] * ElementSize(weights.dtype));
               },
-          .pack = PackRecurrentWeights,
+          .pack = pack,
           .packing_attributes = "",
           .prepare = Prepare<RecurrentKernel>};
 }
@@ -289,12 +323,16 @@ constexpr Variant kLstmVariant = RecurrentVariant("recurrent.lstm", "LSTM");
 }  // namespace
 
 std::span<const Variant> RecurrentVariants() {
-  static const Variant kVariants[] = {kRnnVariant,
-                                      kGruVariant,
-                                      kLstmVariant,
-                                      Unpacked<kRnnVariant>("recurrent.rnn_unpacked"),
-                                      Unpacked<kGruVariant>("recurrent.gru_unpacked"),
-                                      Unpacked<kLstmVariant>("recurrent.lstm_unpacked")};
+  static const Variant kVariants[] = {
+      kRnnVariant,
+      kGruVariant,
+      kLstmVariant,
+      RecurrentVariant("recurrent.rnn_narrow", fused::kNarrowRnn, PackRecurrentCodes),
+      RecurrentVariant("recurrent.gru_narrow", fused::kNarrowGru, PackRecurrentCodes),
+      RecurrentVariant("recurrent.lstm_narrow", fused::kNarrowLstm, PackRecurrentCodes),
+      Unpacked<kRnnVariant>("recurrent.rnn_unpacked"),
+      Unpacked<kGruVariant>("recurrent.gru_unpacked"),
+      Unpacked<kLstmVariant>("recurrent.lstm_unpacked")};
   return kVariants;
 }
 

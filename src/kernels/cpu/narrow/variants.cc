@@ -1,0 +1,184 @@
+#include "kernels/cpu/families.h"
+#include "kernels/cpu/matmul/partition.h"
+#include "kernels/cpu/narrow/operands.h"
+#include "kernels/cpu/narrow/routines.h"
+#include "kernels/cpu/shares.h"
+
+namespace lamina::cpu {
+namespace {
+
+using fused::kNarrowCodes;
+
+PackedLayout LayoutOfCodes(const Operation& op) {
+  const Shape& shape = op.input(kNarrowCodes).shape;
+  if (op.attrs->Flag("transpose_b")) return {.depth = shape[1], .columns = shape[0]};
+  return {.depth = shape[0], .columns = shape[1]};
+}
+
+int64_t RowsOfProduct(const Operation& op) {
+  const Shape& shape = op.output(0).shape;
+  return DimProduct(shape, 0, shape.rank() - 1);
+}
+
+int64_t PackedCodeBytes(const Operation& op, int input) {
+  return CheckedMul(LayoutOfCodes(op).floats(), ElementSize(op.input(input).dtype));
+}
+
+void PackProductCodes(const Operation& op, int /*input*/, std::span<std::byte> packed,
+                      Workspace /*scratch*/) {
+  const PackedLayout layout = LayoutOfCodes(op);
+  const bool transposed = op.attrs->Flag("transpose_b");
+  const int64_t row_pitch = transposed ? 1 : layout.columns;
+  PackCodes(
+      CodesOf(op), layout, [row_pitch](int64_t row) { return row * row_pitch; },
+      transposed ? layout.depth : 1, packed.data());
+}
+
+int64_t NarrowProductWorkspace(const Operation& op, const KernelSetup& setup) {
+  if (RowsOfProduct(op) <= kFewRows) return 0;
+  return Workspace::BytesFor<float>(LayoutOfCodes(op).widened_floats() * setup.threads);
+}
+
+template <bool kIsPacked>
+class NarrowProductKernel final : public Kernel {
+ public:
+  NarrowProductKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectGemmRoutines(options.isa)),
+        product_{.rows = RowsOfProduct(op),
+                 .a_pitch = LayoutOfCodes(op).depth,
+                 .layout = LayoutOfCodes(op),
+                 .c_pitch = op.output(0).last_axis_pitch(),
+                 .activation = Activation::Read(*op.attrs)} {
+    if (kIsPacked) return;
+    product_.narrow_b.order =
+        op.attrs->Flag("transpose_b") ? NarrowMatrix::Order::kColumns : NarrowMatrix::Order::kRows;
+  }
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    Gemm gemm = product_;
+    gemm.a = op.input(fused::kMatMulA).as<float>();
+    gemm.c = op.output(0).as<float>();
+    gemm.narrow_b.codes = CodesOf(op);
+    if (gemm.rows > kFewRows) gemm.widened = reinterpret_cast<float*>(context.workspace.data());
+    if (op.has_input(fused::kMatMulBias)) gemm.bias = op.input(fused::kMatMulBias).as<float>();
+    if (op.has_input(fused::kMatMulResidual)) {
+      gemm.residual = op.input(fused::kMatMulResidual).as<float>();
+      gemm.residual_pitch = op.input(fused::kMatMulResidual).last_axis_pitch();
+    }
+    MultiplyInParallel(routines_, gemm, context.pool);
+  }
+
+ private:
+  const GemmRoutines& routines_;
+  Gemm product_;
+};
+
+double PackedNarrowProductNs(const Operation& op, Processor processor) {
+  const TensorView& codes = op.input(kNarrowCodes);
+  return std::max(
+      PerProductNs<1>(op, processor) + WidenNs(TypicalElements(codes), processor.target),
+      StreamNs(static_cast<double>(codes.size_bytes())));
+}
+
+double PlainNarrowProductNs(const Operation& op, Processor processor) {
+  return PackedNarrowProductNs(op, processor) +
+         WidenNs(TypicalElements(op.input(kNarrowCodes)), processor.target);
+}
+
+// The codes are runs, along each of which the scales either advance or stay the same.
+class WidenKernel final : public Kernel {
+ public:
+  WidenKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectNarrowRoutines(options.isa)), count_(op.output(0).count()) {
+    Shape scales;
+    for (const int input : {fused::kWidenScales, fused::kWidenZeroPoints}) {
+      if (op.has_input(input)) scales = op.input(input).shape;
+    }
+    const Shape& shape = op.output(0).shape;
+    int64_t stride = 1;
+    for (int back = 1; back <= shape.rank(); ++back) {
+      const int64_t size = shape[shape.rank() - back];
+      if (size == 1) continue;
+      const bool varies = back <= scales.rank() && scales[scales.rank() - back] != 1;
+      if (axes_.empty() || varies != (axes_.back().scale_stride != 0)) {
+        axes_.push_back({1, varies ? stride : 0});
+      }
+      axes_.back().size *= size;
+      if (varies) stride *= size;
+    }
+    if (axes_.empty()) axes_.emplace_back();
+  }
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const Codes codes = CodesOf(op, fused::kWidenCodes, fused::kWidenScales);
+    float* weights = op.output(0).as<float>();
+    const Axis run = axes_.front();
+    ForEachShare(
+        context.pool, count_, kMinShareElements, kAlignment, [&](int64_t begin, int64_t end, int) {
+          int64_t skipped = begin % run.size;
+          for (int64_t index = begin / run.size; begin < end; ++index, skipped = 0) {
+            const int64_t length = std::min(run.size - skipped, end - begin);
+            Codes part = codes.From(begin, FirstScaleOf(index) + skipped * run.scale_stride);
+            part.scales_vary = run.scale_stride != 0;
+            routines_.widen_run(part, length, count_ - begin, weights + begin);
+            begin += length;
+          }
+        });
+  }
+
+ private:
+  struct Axis {
+    int64_t size = 1;
+    int64_t scale_stride = 0;
+  };
+
+  int64_t FirstScaleOf(int64_t run) const {
+    if (axes_.size() == 2) return run * axes_[1].scale_stride;
+    int64_t scale = 0;
+    for (const Axis& axis : std::span(axes_).subspan(1)) {
+      scale += TakeDigit(run, axis.size) * axis.scale_stride;
+    }
+    return scale;
+  }
+
+  const NarrowRoutines& routines_;
+  int64_t count_;
+  std::vector<Axis> axes_;  // Merged where they can be, from the innermost outwards.
+};
+
+constexpr Variant kNarrowVariants[] = {
+    {.id = "matmul.narrow",
+     .op = fused::kNarrowMatMul,
+     .applies = [](const Operation& op) { return op.constant_inputs.Has(kNarrowCodes); },
+     .estimate_ns = PackedNarrowProductNs,
+     .workspace_bytes = NarrowProductWorkspace,
+     .packed_inputs = {kNarrowCodes},
+     .packed_bytes = PackedCodeBytes,
+     .pack = PackProductCodes,
+     .packing_attributes = "transpose_b",
+     .in_place_inputs = {fused::kMatMulResidual},
+     .pitched_inputs = {fused::kMatMulResidual},
+     .pitched_output = true,
+     .prepare = Prepare<NarrowProductKernel<true>>},
+    {.id = "matmul.narrow_unpacked",
+     .op = fused::kNarrowMatMul,
+     .applies = [](const Operation&) { return true; },
+     .estimate_ns = PlainNarrowProductNs,
+     .workspace_bytes = NarrowProductWorkspace,
+     .in_place_inputs = {fused::kMatMulResidual},
+     .pitched_inputs = {fused::kMatMulResidual},
+     .pitched_output = true,
+     .prepare = Prepare<NarrowProductKernel<false>>},
+    {.id = "copy.widen",
+     .op = fused::kWiden,
+     .compute_dtype = DType::kFloat32,
+     .applies = [](const Operation&) { return true; },
+     .estimate_ns = CopyNs,
+     .prepare = Prepare<WidenKernel>},
+};
+
+}  // namespace
+
+std::span<const Variant> NarrowVariants() { return kNarrowVariants; }
+
+}  // namespace lamina::cpu
