@@ -142,6 +142,21 @@ def narrow_weights() -> Any:
     )
 
 
+def block_weights() -> Any:
+    net = Net()
+    vector, rows = net.input("vector", 1, 512), net.input("rows", 128, 512)
+    table = net.blocks(2048, 512, 4, 32)
+    return net.finish(
+        net.block_gather(net.add("ArgMax", rows, axis=1, keepdims=0), table),
+        net.block_product(rows, net.blocks(2048, 512, 8, 512), accuracy_level=4),
+        *(
+            net.block_product(x, table, accuracy_level=level)
+            for x in (vector, rows)
+            for level in (0, 4)
+        ),
+    )
+
+
 def gpu_layers() -> Any:
     net = Net()
     x = net.conv(net.input("image", 1, 3, 56, 56), 32, 3, 3, 3)
@@ -162,6 +177,7 @@ CPU_CASES = [
     reductions,
     quantized,
     narrow_weights,
+    block_weights,
 ]
 
 

@@ -18,6 +18,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place/place_on_gpu.h"
 #include "compiler/passes/state/carry_state.h"
+#include "ops/forms/blocks.h"
 #include "ops/forms/narrow.h"
 #include "program/format/program_file.h"
 #include "program/plan/textures.h"
@@ -63,10 +64,12 @@ void Normalize(Model& model, const CompileOptions& options) {
   if (PromoteFloat16(model)) Simplify(model, simplify);
 }
 
-void Optimize(Model& model) {
+void Optimize(Model& model, const Registry& registry) {
   model.LimitNewConstants(limits::GrownWeightBytes(WeightBytes(model)));
   MergeDuplicates(model);
   SimplifyMovement(model);
+  FuseBlockWeights(model, registry.FindOp(fused::kBlockMatMul) != nullptr &&
+                              registry.FindOp(fused::kBlockGather) != nullptr);
   if (!model.exact) {
     FoldPads(model);
     FuseQuantized(model);
@@ -181,7 +184,7 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
   ShapeRanges ranges = BindInputs(*model, options);
   Normalize(*model, options);
   std::vector<State> states = FindStates(*model, declared_inputs, options.asked);
-  if (options.fuse) Optimize(*model);
+  if (options.fuse) Optimize(*model, *options.registry);
   ChooseNumerics(*model);
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
   if (uses_gpu) PlaceOnGpu(*model, options);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/forms/blocks.h"
+
 namespace lamina {
 namespace {
 
@@ -13,6 +15,9 @@ class IndexLimitFinder {
     for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
       for (const auto& subgraph : node->subgraphs) Visit(*subgraph);
       if (node->op == "Gather" || node->op == "GatherElements") NoteTable(*node);
+      if (node->op == fused::kBlockGather) {
+        Tighten(node->input(0), node->input(fused::kBlockCodes)->shape[0]);
+      }
       if (node->op == kCallOp || node->op == kScanOp) {
         const std::vector<Value*>& parameters = node->subgraphs[0]->inputs;
         for (int index = 0; index < std::ssize(parameters); ++index) {

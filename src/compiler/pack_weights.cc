@@ -10,6 +10,7 @@
 #include "base/options/parse.h"
 #include "base/stop_signal.h"
 #include "compiler/keys.h"
+#include "ops/forms/blocks.h"
 #include "platform/denormals.h"
 
 namespace lamina {
@@ -54,6 +55,15 @@ PackingJob PlanPacking(ProgramDef& program, const Call& call, int input) {
   return job;
 }
 
+// An input's place among those that the variant packs.
+int PackedPosition(const Variant& variant, int input) {
+  int position = 0;
+  for (int earlier = 0; earlier < input; ++earlier) {
+    if (variant.packed_inputs.Has(earlier)) ++position;
+  }
+  return position;
+}
+
 // Points the calls at new tensors, which the jobs are to fill.
 std::vector<PackingJob> PlanPackings(ProgramDef& program) {
   std::vector<PackingJob> jobs;
@@ -64,7 +74,8 @@ std::vector<PackingJob> PlanPackings(ProgramDef& program) {
     std::vector<TensorId> inputs = call.inputs;
     for (int input = 0; input < std::ssize(inputs); ++input) {
       if (inputs[input] == kNoTensor || !call.variant->packed_inputs.Has(input)) continue;
-      const auto [entry, is_new] = packed_ids.try_emplace({key, input});
+      const auto [entry, is_new] =
+          packed_ids.try_emplace({key, PackedPosition(*call.variant, input)});
       if (is_new) entry->second = jobs.emplace_back(PlanPacking(program, call, input)).packed;
       inputs[input] = entry->second;
     }
@@ -88,12 +99,15 @@ void RunPacking(PackingJob& job, std::span<std::byte> packed) {
 }  // namespace
 
 std::string PackingKey(const Call& call, const Variant& variant) {
-  std::string key = fmt::format("{} {} {} {}", variant.id, variant.op, variant.packing_version,
-                                call.numerics.flushes());
+  // Packing weights in blocks only moves bytes, and is the same for the gather and the products.
+  const bool is_in_blocks = variant.op == fused::kBlockMatMul || variant.op == fused::kBlockGather;
+  std::string key = is_in_blocks ? fmt::format("blocks {}", variant.packing_version)
+                                 : fmt::format("{} {} {} {}", variant.id, variant.op,
+                                               variant.packing_version, call.numerics.flushes());
   for (int input = 0; input < std::ssize(call.inputs); ++input) {
     if (call.inputs[input] == kNoTensor) continue;
     if (variant.packed_inputs.Has(input)) {
-      key += fmt::format(" {}={}", input, call.inputs[input]);
+      key += fmt::format(" {}={}", PackedPosition(variant, input), call.inputs[input]);
     } else if (!variant.packing_attributes) {
       key += fmt::format(" {}", input);
     }

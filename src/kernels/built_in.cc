@@ -12,9 +12,9 @@ std::shared_ptr<const Registry> CollectBuiltIns() {
        {cpu::ConvVariants(), cpu::MatMulVariants(), cpu::PoolingVariants(),
         cpu::ElementwiseVariants(), cpu::MovementVariants(), cpu::ReductionVariants(),
         cpu::AttentionVariants(), cpu::ResizeVariants(), cpu::RecurrentVariants(),
-        cpu::QuantizedVariants(), cpu::ForestVariants(), cpu::NarrowVariants(),
-        opencl::WindowVariants(), opencl::MatMulVariants(), opencl::ElementwiseVariants(),
-        opencl::PixelVariants(), opencl::TransferVariants()}) {
+        cpu::QuantizedVariants(), cpu::ForestVariants(), cpu::BlockVariants(),
+        cpu::NarrowVariants(), opencl::WindowVariants(), opencl::MatMulVariants(),
+        opencl::ElementwiseVariants(), opencl::PixelVariants(), opencl::TransferVariants()}) {
     registry->Add(family);
   }
   return registry;

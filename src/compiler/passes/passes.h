@@ -45,6 +45,7 @@ void SimplifyMovement(Model& model);
 void FoldPads(Model& model);
 
 // Subgraphs of ONNX operators become single fused ones.
+void FuseBlockWeights(Model& model, bool has_kernels);
 void FuseQuantized(Model& model);
 void RecognizeAttention(Model& model);
 void RecognizeLayerNorms(Model& model);

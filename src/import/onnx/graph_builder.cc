@@ -101,6 +101,7 @@ UnsupportedNodes GraphBuilder::Build() {
   for (const ValueInfoProto& input : graph.inputs) {
     if (!scope.initializers.contains(input.name)) continue;
     const auto weight = scope.values.find(input.name);
+    if (weight != scope.values.end() && nibble_weights_.contains(weight->second)) continue;
     DeclareInputWithDefault(input, weight != scope.values.end() ? weight->second : nullptr, model_);
   }
   for (const ValueInfoProto& output : graph.outputs) model_.output_names.emplace_back(output.name);
@@ -132,6 +133,7 @@ void GraphBuilder::BuildBody(const GraphProto& proto, Graph& graph, Scope& scope
     if (output == nullptr) ThrowInvalid("the graph output '{}' has no value", info.name);
     graph.sink().SetInput(graph.sink().input_count(), output);
   }
+  CheckNibbleInputs(graph.sink(), nibble_weights_);
 }
 
 void GraphBuilder::BuildNode(const NodeProto& proto, Graph& graph, Scope& scope) {
@@ -161,6 +163,7 @@ void GraphBuilder::BuildNode(const NodeProto& proto, Graph& graph, Scope& scope)
     const size_t fixed_inputs = op == kLoopOp ? 2 : 0;
     while (inputs.size() > fixed_inputs && inputs.back() == nullptr) inputs.pop_back();
     node.SetInputs(inputs);
+    CheckNibbleInputs(node, nibble_weights_);
     if (is_call) {
       BuildCall(proto, *function->second, node, scope);
     } else {
@@ -325,9 +328,12 @@ Value* GraphBuilder::Resolve(std::string_view name, Scope& scope) {
     if (initializer == level->initializers.end()) continue;
     try {
       if (initializer->second->is_sparse) ThrowUnsupported("sparse tensors are not supported");
+      const TensorProto tensor = ParseTensor(initializer->second->tensor);
+      const auto nibbles = tensors_.ReadNibbles(tensor);
       Value* weight =
-          model_.NewConstant(std::string(name), tensors_.Read(initializer->second->tensor));
-      weight->in_source = true;
+          model_.NewConstant(std::string(name), nibbles ? nibbles->second : tensors_.Read(tensor));
+      if (nibbles) nibble_weights_[weight] = nibbles->first;
+      weight->in_source = !nibbles;
       return level->values[name] = weight;
     } catch (const Error& error) {
       RethrowWithContext(error, fmt::format("weight '{}'", name));

@@ -23,6 +23,7 @@ class GraphBuilder {
                Model& model);
 
   UnsupportedNodes Build();
+  const NibbleWeights& nibble_weights() const { return nibble_weights_; }
 
  private:
   struct Scope;
@@ -45,6 +46,7 @@ class GraphBuilder {
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
   std::map<FunctionKey, const FunctionProto*> functions_;
   UnsupportedNodes unsupported_;
+  NibbleWeights nibble_weights_;
   int64_t node_count_ = 0;
   int64_t function_node_count_ = 0;
 };

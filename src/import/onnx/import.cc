@@ -126,8 +126,8 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
   model->name = ModelNameFrom(path, proto.graph->name);
   model->image_size = ImageSizeInMetadata(proto);
   onnx::TensorReader tensors(file, path, open);
-  const onnx::UnsupportedNodes unsupported =
-      onnx::GraphBuilder(proto, tensors, registry, *model).Build();
+  onnx::GraphBuilder builder(proto, tensors, registry, *model);
+  const onnx::UnsupportedNodes unsupported = builder.Build();
   onnx::AssignIds(*model);
   onnx::SplitContainerInputs(*proto.graph, *model);
   if (!unsupported.empty()) {
@@ -136,6 +136,7 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
     return model;
   }
   onnx::NestBatchedScans(*model);
+  onnx::UnpackNibbleInputs(*model, builder.nibble_weights());
   FoldConstantNodes(*model);
   return model;
 }

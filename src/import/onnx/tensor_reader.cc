@@ -106,8 +106,20 @@ Tensor FromTypedFields(DType dtype, const Shape& shape, const TensorProto& proto
 
 }  // namespace
 
-Tensor TensorReader::Read(std::string_view encoded) {
-  const TensorProto proto = ParseTensor(encoded);
+std::optional<std::pair<NibbleType, Tensor>> TensorReader::ReadNibbles(const TensorProto& proto) {
+  if (proto.data_type != static_cast<int>(kInt4) && proto.data_type != static_cast<int>(kUint4)) {
+    return std::nullopt;
+  }
+  const NibbleType type{static_cast<DType>(proto.data_type), Shape(proto.dims)};
+  if (!type.shape.is_static()) ThrowInvalid("it has a negative dimension");
+  // Every way of storing them has two in a byte, or in a number.
+  TensorProto bytes = proto;
+  bytes.data_type = static_cast<int>(DType::kUint8);
+  bytes.dims = {ByteSize(type.dtype, type.shape)};
+  return std::pair(type, Read(bytes));
+}
+
+Tensor TensorReader::Read(const TensorProto& proto) {
   const DType dtype = DTypeFromOnnx(proto.data_type);
   const Shape shape(proto.dims);
   if (!shape.is_static()) ThrowInvalid("it has a negative dimension");

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "base/file.h"
 #include "import/onnx/import.h"
+#include "import/onnx/nibbles.h"
 #include "import/onnx/proto.h"
 #include "lamina/tensor.h"
 
@@ -17,7 +19,10 @@ class TensorReader {
   TensorReader(SharedBytes file, std::string path, FileOpener open = MapFile)
       : file_(std::move(file)), path_(std::move(path)), open_(std::move(open)) {}
 
-  Tensor Read(std::string_view encoded);
+  Tensor Read(std::string_view encoded) { return Read(ParseTensor(encoded)); }
+  Tensor Read(const TensorProto& proto);
+  // The type of an int4 or uint4 tensor, and its bytes. Nothing for any other.
+  std::optional<std::pair<NibbleType, Tensor>> ReadNibbles(const TensorProto& proto);
   // The file that external data names. Throws if it is missing, or outside the model's folder.
   std::string ResolveLocation(std::string_view location) const;
 

@@ -18,6 +18,7 @@ std::span<const Variant> AttentionVariants();
 std::span<const Variant> ResizeVariants();
 std::span<const Variant> RecurrentVariants();
 std::span<const Variant> QuantizedVariants();
+std::span<const Variant> BlockVariants();
 std::span<const Variant> ForestVariants();
 
 }  // namespace lamina::cpu

@@ -8,6 +8,7 @@
 #include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/numerics/constant_facts.h"
 #include "compiler/rewrite.h"
+#include "ops/forms/blocks.h"
 #include "ops/forms/quantized.h"
 #include "ops/fused.h"
 
@@ -204,6 +205,7 @@ ChannelFolder::Obstacle ChannelFolder::ScaleWeights(Node& layer, const Tensor& f
       std::count(values.begin(), values.end(), values[0]) == std::ssize(values)) {
     return ScaleAlpha(layer, values[0]);
   }
+  if (layer.op == fused::kBlockMatMul) return "the weights are in blocks";
   if (IsQuantizedLayer(layer)) {
     Value* by = model_.NewConstant(layer.provenance.name + ":factors", factors);
     Value* scales = layer.input(fused::kQuantWeightScales);

@@ -2,6 +2,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
+#include "ops/forms/blocks.h"
 #include "ops/fused.h"
 
 // Several exporters flatten a linear layer's input to a matrix, and restore its shape straight
@@ -53,7 +54,8 @@ bool SwapWithUser(Model& model, Node& view) {
 
 void DelayReshapes(Model& model) {
   model.ForEachNode([&](Node& product) {
-    Node* view = product.op == fused::kMatMul ? SoleUserIf(product.output(), "Reshape") : nullptr;
+    const bool multiplies = product.op == fused::kMatMul || product.op == fused::kBlockMatMul;
+    Node* view = multiplies ? SoleUserIf(product.output(), "Reshape") : nullptr;
     if (view == nullptr || view->output()->shape.rank() < 2 ||
         !ProvablyEqual(view->output()->shape.back(), product.output()->shape.back())) {
       return;

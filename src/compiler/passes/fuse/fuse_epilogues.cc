@@ -5,6 +5,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
+#include "ops/forms/blocks.h"
 #include "ops/fused.h"
 
 namespace lamina {
@@ -12,7 +13,7 @@ namespace {
 
 // Convolutions and products number it alike.
 constexpr int kResidualInput = fused::kConvResidual;
-static_assert(kResidualInput == fused::kMatMulResidual);
+static_assert(kResidualInput == fused::kMatMulResidual && kResidualInput == fused::kBlockResidual);
 
 std::optional<ElementwiseStep> OnlyStep(const Node* node) {
   if (node == nullptr || node->op != fused::kElementwise) return std::nullopt;
@@ -25,13 +26,17 @@ bool IsStepOnTwoTensors(const Node* node, StepKind kind) {
   return step && step->kind == kind && node->input_count() == 2 && node->input(0) != node->input(1);
 }
 
+bool IsUngatedBlockProduct(const Node& node) {
+  return node.op == fused::kBlockMatMul && node.input(fused::kBlockGate) == nullptr;
+}
+
 // The convolution or product behind `value`, if it can take on more work from `user`.
 Node* OpenAnchor(const Value* value, const Node& user) {
   Node* anchor = value->producer();
   if (anchor == nullptr || value->sole_user() != &user || &anchor->graph() != &user.graph())
     return nullptr;
   const bool has_epilogue = anchor->op == fused::kConv || anchor->op == fused::kConvTranspose ||
-                            anchor->op == fused::kMatMul ||
+                            anchor->op == fused::kMatMul || IsUngatedBlockProduct(*anchor) ||
                             (IsQuantizedLayer(*anchor) && value->dtype == DType::kFloat32);
   const bool open = has_epilogue && Activation::Read(anchor->attrs).kind == ActivationKind::kNone;
   return open ? anchor : nullptr;
@@ -72,7 +77,7 @@ class EpilogueFuser {
         Absorb(*anchor, node);
       }
     } else if (node.input_count() == 2) {
-      FuseBinaryStep(node, step->kind);
+      if (step->kind != StepKind::kMul || !FuseGate(node)) FuseBinaryStep(node, step->kind);
     }
   }
 
@@ -80,6 +85,26 @@ class EpilogueFuser {
   void Absorb(Node& anchor, Node& step) {
     positions_[&anchor] = positions_[&step];
     AbsorbConsumer(model_, anchor, step);
+  }
+
+  // As in a gated feed-forward layer. Of two products the later one takes it, so neither moves.
+  bool FuseGate(Node& step) {
+    if (!IsStepOnTwoTensors(&step, StepKind::kMul) ||
+        !ProvablyEqual(step.input(0)->shape, step.input(1)->shape)) {
+      return false;
+    }
+    Node* anchor = nullptr;
+    for (const Value* factor : step.inputs()) {
+      Node* product = ExclusiveProducerIf(factor, fused::kBlockMatMul, step);
+      if (product != nullptr && IsUngatedBlockProduct(*product) &&
+          (anchor == nullptr || positions_[product] > positions_[anchor])) {
+        anchor = product;
+      }
+    }
+    if (anchor == nullptr) return false;
+    anchor->SetInput(fused::kBlockGate, OtherInput(step, anchor->output()));
+    Absorb(*anchor, step);
+    return true;
   }
 
   void FuseBinaryStep(Node& step, StepKind kind) {

@@ -8,6 +8,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "graph/composite.h"
+#include "ops/forms/blocks.h"
 
 namespace lamina {
 namespace {
@@ -104,7 +105,8 @@ class Simplifier {
       node.SetOp("Cast", {{"to", static_cast<int64_t>(node.output()->dtype)}});
       node.SetInputs({node.input(0)});
     }
-    const bool kept = (options_.keep_dequantized_weights && node.op == "DequantizeLinear") ||
+    const bool dequantizes = node.op == "DequantizeLinear" || node.op == fused::kUnpackNibbles;
+    const bool kept = (options_.keep_dequantized_weights && dequantizes) ||
                       (options_.keep_transposed_weights && IsBetterLeftUnfolded(node));
     if (!kept && folder_.TryFold(node)) return;
     if (std::optional<Tensor> contents = shape_values_.KnownContents(*node.output())) {

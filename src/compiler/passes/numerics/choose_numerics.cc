@@ -8,6 +8,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
+#include "ops/forms/blocks.h"
 #include "ops/forms/quantized.h"
 #include "ops/fused.h"
 
@@ -36,6 +37,7 @@ bool MultipliesHeavily(const Node& node) {
                                        "GRU",
                                        "LSTM",
                                        fused::kAttention,
+                                       fused::kBlockMatMul,
                                        fused::kQuantizedConv,
                                        fused::kQuantizedMatMul};
   return (IsFloatLayer(node) || std::count(std::begin(kOps), std::end(kOps), node.op) > 0) &&

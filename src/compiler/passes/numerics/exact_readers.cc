@@ -5,6 +5,7 @@
 #include "compiler/passes/numerics/constant_facts.h"
 #include "compiler/passes/numerics/float_flow.h"
 #include "compiler/rewrite.h"
+#include "ops/forms/blocks.h"
 #include "ops/fused.h"
 
 namespace lamina {
@@ -28,7 +29,8 @@ constexpr std::string_view kSmoothingOps =
 constexpr double kHugeFactor = 0x1p10;
 
 bool HasIrregularWeights(const Node& layer) {
-  return !MaySumIntegers(layer) && HasBothSigns(layer.input(fused::kConvWeights)->constant);
+  return !MaySumIntegers(layer) && (layer.op == fused::kBlockMatMul ||
+                                    HasBothSigns(layer.input(fused::kConvWeights)->constant));
 }
 
 class ExactReaderSearch {
@@ -193,6 +195,10 @@ const ExactReader& ExactReaders::Of(const Value& value) const {
 }
 
 bool MaySumIntegers(const Node& layer) {
+  if (layer.op == fused::kBlockMatMul) {
+    return !layer.attrs.Flag("rounds_input") &&
+           HoldsSmallIntegers(layer.input(fused::kBlockScales)->constant);
+  }
   const Value& weights = *layer.input(fused::kConvWeights);
   return !weights.is_constant() || IsInteger(weights.dtype) || HoldsSmallIntegers(weights.constant);
 }

@@ -5,6 +5,7 @@
 
 #include "compiler/rewrite.h"
 #include "ops/elementwise_program.h"
+#include "ops/forms/blocks.h"
 #include "ops/fused.h"
 
 namespace lamina {
@@ -37,7 +38,7 @@ bool FloatFlow::Step::IsAmong(std::string_view names) const {
 }
 
 bool FloatFlow::Step::is_weighted_sum() const {
-  return IsAmong(" Conv ConvTranspose MatMul Gemm QuantizedConv QuantizedMatMul ");
+  return IsAmong(" Conv ConvTranspose MatMul Gemm QuantizedConv QuantizedMatMul BlockMatMul ");
 }
 
 bool FloatFlow::Step::squares() const {
@@ -113,6 +114,18 @@ void FloatFlow::AddNode(const Node& node) {
   if (node.op == "Clip" && node.attrs.Has("min")) {
     step.inputs.push_back(AddScalar(node.attrs.Float("min")));
   }
+  if (node.op == fused::kBlockMatMul && node.input(fused::kBlockGate) != nullptr) {
+    const int gate = std::exchange(step.inputs[fused::kBlockGate], kNoSlot);
+    const int ungated = AddSlot({});
+    const int result = std::exchange(step.outputs[0], ungated);
+    AddActivatedStep(std::move(step));
+    return AddStep({"Mul", &node, {ungated, gate}, {result}});
+  }
+  AddActivatedStep(std::move(step));
+}
+
+void FloatFlow::AddActivatedStep(Step step) {
+  const Node& node = *step.node;
   const Activation activation =
       step.is_weighted_sum() ? Activation::Read(node.attrs) : Activation();
   if (activation.kind == ActivationKind::kNone) return AddStep(std::move(step));

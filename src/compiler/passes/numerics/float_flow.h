@@ -60,6 +60,7 @@ class FloatFlow {
   void AddStep(Step step);
   void AddGraph(const Graph& graph);
   void AddNode(const Node& node);
+  void AddActivatedStep(Step step);  // With the activation that its node may have.
   void AddChain(const Node& node);
   void AddActivation(const Node& node, const Activation& activation, int input, int output);
   void AddControlFlow(const Node& node);

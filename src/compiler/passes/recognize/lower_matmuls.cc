@@ -1,4 +1,5 @@
 #include "compiler/passes/passes.h"
+#include "compiler/passes/recognize/lower_gemm.h"
 #include "compiler/rewrite.h"
 #include "ops/fused.h"
 
@@ -14,26 +15,6 @@ void AbsorbOperandTranspose(Model& model, Node& product, int input, std::string_
   product.attrs.Set(attribute, int64_t{product.attrs.Flag(attribute) ? 0 : 1});
   product.SetInput(input, transpose->input(0));
   if (transpose->output()->uses().empty()) model.Absorb(&product, transpose);
-}
-
-// Alpha and the bias become a Mul and an Add, which FuseEpilogues takes back in wherever it may.
-void LowerGemm(Model& model, Node& gemm) {
-  Value* bias = gemm.input(2);
-  const float beta = gemm.attrs.Float("beta", 1);
-  if (bias != nullptr && beta != 1) {
-    Value* factor = FloatConstant(model, gemm.output()->name + ":beta", {}, beta);
-    bias = beta == 0 ? nullptr
-                     : Emit(model, gemm, gemm.output()->name + ":bias", "Mul", {bias, factor});
-  }
-  const float alpha = gemm.attrs.Float("alpha", 1);
-  gemm.SetOp(fused::kMatMul, {{"transpose_a", gemm.attrs.Int("transA", 0)},
-                              {"transpose_b", gemm.attrs.Int("transB", 0)}});
-  gemm.SetInputs({gemm.input(0), gemm.input(1)});
-  if (bias != nullptr) AppendStage(model, gemm, "Add", {bias});
-  if (alpha != 1) {
-    AppendStage(model, gemm, "Mul",
-                {FloatConstant(model, gemm.output()->name + ":alpha", {}, alpha)});
-  }
 }
 
 // A vector is multiplied as a matrix of one row or column.
@@ -56,6 +37,25 @@ bool LowerMatMul(Model& model, Node& product) {
 }
 
 }  // namespace
+
+void LowerGemm(Model& model, Node& gemm) {
+  Value* bias = gemm.input(2);
+  const float beta = gemm.attrs.Float("beta", 1);
+  if (bias != nullptr && beta != 1) {
+    Value* factor = FloatConstant(model, gemm.output()->name + ":beta", {}, beta);
+    bias = beta == 0 ? nullptr
+                     : Emit(model, gemm, gemm.output()->name + ":bias", "Mul", {bias, factor});
+  }
+  const float alpha = gemm.attrs.Float("alpha", 1);
+  gemm.SetOp(fused::kMatMul, {{"transpose_a", gemm.attrs.Int("transA", 0)},
+                              {"transpose_b", gemm.attrs.Int("transB", 0)}});
+  gemm.SetInputs({gemm.input(0), gemm.input(1)});
+  if (bias != nullptr) AppendStage(model, gemm, "Add", {bias});
+  if (alpha != 1) {
+    AppendStage(model, gemm, "Mul",
+                {FloatConstant(model, gemm.output()->name + ":alpha", {}, alpha)});
+  }
+}
 
 void LowerMatMuls(Model& model) {
   model.ForEachNode([&](Node& node) {

@@ -10,10 +10,13 @@ bool HasAvx512Vnni() { return platform::HostCpuFeatures().avx512_vnni; }
 bool HasAvxVnni() { return platform::HostCpuFeatures().avx_vnni; }
 bool HasArmDotProduct() { return platform::HostCpuFeatures().neon_dot; }
 
+bool MayUseEngine(bool (*usable)()) {
+  return usable == nullptr || (std::getenv("LAMINA_NO_DOT_PRODUCT") == nullptr && usable());
+}
+
 const DotEngine& ChooseDotEngine(Target isa) {
-  const bool optional_allowed = std::getenv("LAMINA_NO_DOT_PRODUCT") == nullptr;
   for (const DotEngine& engine : SelectDotRoutines(isa).engines) {
-    if (engine.usable == nullptr || (optional_allowed && engine.usable())) return engine;
+    if (MayUseEngine(engine.usable)) return engine;
   }
   return ChooseDotEngine(Target::kX86V3);  // Only AVX-512 has no engine that always works.
 }

@@ -63,8 +63,10 @@ struct DotRoutines {
 };
 LAMINA_DECLARE_SIMD(DotRoutines)
 
-// The best engine that this machine can run with `isa` or less. Setting the environment variable
-// LAMINA_NO_DOT_PRODUCT leaves out those that need an optional dot-product instruction.
+// Setting the environment variable LAMINA_NO_DOT_PRODUCT leaves out the engines that need an
+// optional dot-product instruction.
+bool MayUseEngine(bool (*usable)());
+// The best engine that this machine can run with `isa` or less.
 const DotEngine& ChooseDotEngine(Target isa);
 
 // What DotEngine::usable asks.

@@ -1,148 +1,91 @@
-// ONNX Runtime's weights of 2, 4 or 8 bits, with a scale and a zero point for each block of a row.
-// They stay packed, and are widened one row at a time.
+// Weights of 2, 4 or 8 bits in blocks: ONNX Runtime's operators, and those that the compiler makes
+// of them. ops/forms/blocks.h has the layout. The reference kernels widen one row at a time.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/stop_signal.h"
+#include "ops/activation.h"
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
+#include "ops/forms/blocks.h"
+#include "ops/forms/rows.h"
 
 namespace lamina {
 namespace {
 
-// How rows of codes are stored. Codes fill a byte from its low bits up, and so do zero points that
-// are not floats. Both start each row on a new byte.
-struct BlockedRows {
-  int64_t bits = 4;
-  int64_t block_size = 0;
-  int64_t columns = 0;  // It may be unknown.
-
-  static BlockedRows Read(const Operation& op, int64_t default_block_size) {
-    const int64_t bits = op.attrs->Int("bits", 4);
-    if (bits != 2 && bits != 4 && bits != 8) ThrowUnsupported("{} bits are not supported", bits);
-    const int64_t block_size = CountAttribute(op, "block_size", default_block_size);
-    if (block_size % 8 != 0) ThrowInvalid("block_size is {}, and not a multiple of 8", block_size);
-    return {bits, block_size};
-  }
-
-  int64_t per_byte() const { return 8 / bits; }
-  int64_t blocks() const { return IsKnown(columns) ? CeilDiv(columns, block_size) : kUnknownDim; }
-  int64_t BytesFor(int64_t count) const {
-    return IsKnown(count) ? CeilDiv(count, per_byte()) : kUnknownDim;
-  }
-
-  int Code(const uint8_t* row, int64_t index) const {
-    const int64_t bit = index * bits;
-    return (row[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1);
-  }
-};
-
-void RequireElementCount(const Operation& op, int input, int64_t count) {
-  if (!op.has_input(input) || !op.input(input).shape.is_static() || !IsKnown(count)) return;
-  if (op.input(input).count() == count) return;
-  ThrowInvalid("input {} has the shape {}, and needs {} elements", input,
-               op.input(input).shape.ToString(), count);
-}
-
-// In both operators the scales and zero points are these inputs.
-constexpr int kBlockScales = 2;
-constexpr int kBlockZeroPoints = 3;
-
-void RequireBlockQuantizers(const Operation& op, const BlockedRows& form, int64_t rows) {
-  RequireType(op, kBlockScales, kFloatTypes);
-  RequireType(op, kBlockZeroPoints, kFloatTypes | TypeSet{DType::kUint8});
-  RequireElementCount(op, kBlockScales, MulDims(rows, form.blocks()));
-  const bool packed = op.has_input(kBlockZeroPoints) && !IsFloat(op.input(kBlockZeroPoints).dtype);
-  RequireElementCount(op, kBlockZeroPoints,
-                      MulDims(rows, packed ? form.BytesFor(form.blocks()) : form.blocks()));
-}
-
-double BlockZeroPoint(const Operation& op, const BlockedRows& form, int64_t row, int64_t block) {
-  if (!op.has_input(kBlockZeroPoints)) return 1 << (form.bits - 1);
-  const TensorView& points = op.input(kBlockZeroPoints);
-  if (IsFloat(points.dtype)) return points.DoubleAt(row * form.blocks() + block);
-  return form.Code(points.as<uint8_t>() + row * form.BytesFor(form.blocks()), block);
-}
-
-void WidenRow(const Operation& op, const BlockedRows& form, int64_t row, const uint8_t* codes,
-              float* values) {
-  for (int64_t block = 0; block < form.blocks(); ++block) {
-    const double scale = op.input(kBlockScales).DoubleAt(row * form.blocks() + block);
-    const double zero_point = BlockZeroPoint(op, form, row, block);
-    const int64_t begin = block * form.block_size;
-    const int64_t end = begin + std::min(form.block_size, form.columns - begin);
-    for (int64_t column = begin; column < end; ++column) {
-      values[column] = static_cast<float>((form.Code(codes, column) - zero_point) * scale);
+// Calls finish(element of the output, sum) for each element of x @ transpose(matrix).
+template <typename Finish>
+void MultiplyByBlocks(std::span<const float> x, const BlockMatrix& matrix, Workspace& workspace,
+                      const Finish& finish) {
+  const std::span<float> weights = workspace.Take<float>(matrix.depth);
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    matrix.WidenRow(row, weights.data());
+    PollStop(std::ssize(x));
+    for (int64_t vector = 0; vector < std::ssize(x) / matrix.depth; ++vector) {
+      finish(vector * matrix.rows + row,
+             std::inner_product(weights.begin(), weights.end(), &x[vector * matrix.depth], 0.0));
     }
   }
 }
 
-constexpr int kNBitsBlockOrder = 4;
-constexpr int kNBitsBias = 5;
-
-BlockedRows NBitsForm(const Operation& op) {
-  BlockedRows form = BlockedRows::Read(op, 0);
-  form.columns = CountAttribute(op, "K", 0);
-  return form;
+Shape BlockProductShape(const Operation& op, const BlockMatrix& matrix) {
+  RequireRank(op, 0, 1, Shape::kMaxRank);
+  Shape shape = op.input(0).shape;
+  if (shape.has_rank()) {
+    MergeDims(shape.back(), matrix.depth, "K");
+    shape[shape.rank() - 1] = matrix.rows;
+  }
+  return shape;
 }
 
-// The last block is padded.
-int64_t NBitsRowBytes(const BlockedRows& form) {
-  return CheckedMul(form.blocks(), form.BytesFor(form.block_size));
+void GatherBlockRows(const BlockMatrix& table, int64_t entries, const TensorView& indices,
+                     const TensorView& output) {
+  if (output.dtype != DType::kFloat32) ThrowUnsupportedType(output.dtype);
+  float* values = output.as<float>();
+  for (int64_t position = 0; position < indices.count(); ++position) {
+    const int64_t entry = TableRow(indices.IntAt(position), entries);
+    const int64_t rows_per_entry = table.rows / entries;
+    for (int64_t row = 0; row < rows_per_entry; ++row, values += table.depth) {
+      table.WidenRow(entry * rows_per_entry + row, values);
+    }
+  }
 }
 
 void InferMatMulNBits(const Operation& op) {
-  const BlockedRows form = NBitsForm(op);
-  const int64_t rows = CountAttribute(op, "N", 0);
+  const BlockMatrix matrix = BlockMatrix::OfMatMulNBits(op);
   if (op.has_input(kNBitsBlockOrder)) ThrowUnsupported("g_idx is not supported");
   RequireType(op, 0, {DType::kFloat32, DType::kFloat16});
-  RequireRank(op, 0, 1, Shape::kMaxRank);
   RequireType(op, 1, {DType::kUint8});
-  RequireElementCount(op, 1, CheckedMul(rows, NBitsRowBytes(form)));
-  RequireBlockQuantizers(op, form, rows);
-  RequireShape(op, kNBitsBias, {rows});
-  Shape shape = op.input(0).shape;
-  if (shape.has_rank()) {
-    MergeDims(shape.back(), form.columns, "K");
-    shape[shape.rank() - 1] = rows;
+  const int64_t bytes = CheckedMul(matrix.rows, matrix.row_bytes);
+  if (matrix.codes.shape.is_static() && matrix.codes.count() != bytes) {
+    ThrowInvalid("input 1 has the shape {}, and needs {} elements", matrix.codes.shape.ToString(),
+                 bytes);
   }
-  SetOutput(op, 0, RequireFloats(op, {kBlockScales, kNBitsBias}), shape);
+  matrix.CheckQuantizers();
+  RequireShape(op, kNBitsBias, {matrix.rows});
+  SetOutput(op, 0, RequireFloats(op, {kNBitsScales, kNBitsBias}), BlockProductShape(op, matrix));
 }
 
 // accuracy_level allows less precision than this, but never asks for it.
 void RunMatMulNBits(const Operation& op, Workspace workspace) {
   if (op.input(0).dtype != DType::kFloat32) ThrowUnsupportedType(op.input(0).dtype);
-  const BlockedRows form = NBitsForm(op);
-  const std::span<float> weights = workspace.Take<float>(form.columns);
-  const int64_t outputs = op.output(0).shape.back();
-  const int64_t vectors = op.output(0).count() / outputs;
-  for (int64_t row = 0; row < outputs; ++row) {
-    WidenRow(op, form, row, op.input(1).as<uint8_t>() + row * NBitsRowBytes(form), weights.data());
-    PollStop(vectors * form.columns);
-    const double bias = op.has_input(kNBitsBias) ? op.input(kNBitsBias).DoubleAt(row) : 0;
-    for (int64_t vector = 0; vector < vectors; ++vector) {
-      const float* x = op.input(0).as<float>() + vector * form.columns;
-      op.output(0).as<float>()[vector * outputs + row] =
-          static_cast<float>(std::inner_product(weights.begin(), weights.end(), x, bias));
-    }
-  }
-}
-
-BlockedRows TableForm(const Operation& op) {
-  BlockedRows form = BlockedRows::Read(op, 128);
-  form.columns = MulDims(DimOf(op.input(0).shape, -1), form.per_byte());
-  return form;
+  const BlockMatrix matrix = BlockMatrix::OfMatMulNBits(op);
+  const std::span<const float> x(op.input(0).as<float>(), op.input(0).count());
+  MultiplyByBlocks(x, matrix, workspace, [&](int64_t index, double sum) {
+    if (op.has_input(kNBitsBias)) sum += op.input(kNBitsBias).DoubleAt(index % matrix.rows);
+    op.output(0).as<float>()[index] = static_cast<float>(sum);
+  });
 }
 
 void InferGatherBlocks(const Operation& op) {
   RequireType(op, 0, {DType::kUint8});
   RequireRank(op, 0, 2, Shape::kMaxRank);
   RequireType(op, 1, kIndexTypes);
-  const BlockedRows form = TableForm(op);
+  const BlockMatrix matrix = BlockMatrix::OfGatherBlockQuantized(op);
+  matrix.CheckQuantizers();
   const Shape& table = op.input(0).shape;
-  op.output(0).dtype = op.input(kBlockScales).dtype;
-  RequireBlockQuantizers(op, form,
-                         table.has_rank() ? DimProduct(table, 0, table.rank() - 1) : kUnknownDim);
+  op.output(0).dtype = matrix.scales.dtype;
   if (!table.has_rank() || !op.input(1).shape.has_rank()) return;
   if (NormalizeAxis(op.attrs->Int("gather_axis", 0), table.rank()) != 0 ||
       NormalizeAxis(op.attrs->Int("quantize_axis", 1), table.rank()) != table.rank() - 1) {
@@ -150,47 +93,171 @@ void InferGatherBlocks(const Operation& op) {
   }
   Shape shape = op.input(1).shape;
   for (int axis = 1; axis < table.rank() - 1; ++axis) shape.push_back(table[axis]);
-  shape.push_back(form.columns);
+  shape.push_back(matrix.depth);
   op.output(0).shape = shape;
 }
 
 void RunGatherBlocks(const Operation& op, Workspace /*workspace*/) {
-  if (op.output(0).dtype != DType::kFloat32) ThrowUnsupportedType(op.output(0).dtype);
-  const BlockedRows form = TableForm(op);
-  const TensorView& table = op.input(0);
-  const int64_t entries = table.shape[0];
-  const int64_t rows_per_entry = DimProduct(table.shape, 1, table.rank() - 1);
-  float* values = op.output(0).as<float>();
-  for (int64_t position = 0; position < op.input(1).count(); ++position) {
-    const int64_t index = op.input(1).IntAt(position);
-    if (index < -entries || index >= entries) {
-      ThrowInvalid("index {} is outside a table of {} rows", index, entries);
+  GatherBlockRows(BlockMatrix::OfGatherBlockQuantized(op), op.input(0).shape[0], op.input(1),
+                  op.output(0));
+}
+
+BlockMatrix CheckedBlockMatrix(const Operation& op) {
+  CountAttribute(op, "block_size", 0);
+  CountAttribute(op, "depth", 0);
+  RequireType(op, fused::kBlockCodes, {DType::kUint8});
+  RequireRank(op, fused::kBlockCodes, 2);
+  const BlockMatrix matrix = BlockMatrix::Of(op);
+  if (matrix.bits != 4 && matrix.bits != 8) ThrowInvalid("bits is {}", matrix.bits);
+  if (IsKnown(matrix.row_bytes) && matrix.row_bytes < matrix.BytesFor(matrix.depth)) {
+    ThrowInvalid("rows of {} bytes cannot hold {} codes", matrix.row_bytes, matrix.depth);
+  }
+  matrix.CheckQuantizers();
+  if (matrix.scales.dtype != DType::kFloat32 && matrix.scales.dtype != DType::kFloat16) {
+    ThrowUnsupportedType(matrix.scales.dtype);
+  }
+  return matrix;
+}
+
+void InferBlockMatMul(const Operation& op) {
+  const BlockMatrix matrix = CheckedBlockMatrix(op);
+  Activation::Read(*op.attrs);
+  if (op.attrs->Flag("rounds_input") &&
+      std::min(matrix.block_size, matrix.depth) > BlockRounding::kLongestBlock) {
+    ThrowInvalid("its blocks are too long for 32-bit sums");
+  }
+  const Shape shape = BlockProductShape(op, matrix);
+  RequireType(op, fused::kBlockX, {DType::kFloat32});
+  RequireShape(op, fused::kBlockBias, {matrix.rows});
+  RequireShape(op, fused::kBlockResidual, shape);
+  RequireShape(op, fused::kBlockGate, shape);
+  SetOutput(op, 0, RequireFloats(op, {fused::kBlockBias, fused::kBlockResidual, fused::kBlockGate}),
+            shape);
+}
+
+void RoundRowInBlocks(std::span<float> row, int64_t block_size) {
+  const auto for_each_block = [&](const auto& visit) {
+    for (std::span<float> rest = row; !rest.empty();) {
+      const std::span<float> block = rest.first(std::min(block_size, std::ssize(rest)));
+      float largest = 0;
+      for (const float value : block) {
+        largest = std::max(largest, std::isnan(value) ? INFINITY : std::abs(value));
+      }
+      visit(block, largest);
+      rest = rest.subspan(block.size());
     }
-    const int64_t first = (index < 0 ? index + entries : index) * rows_per_entry;
-    for (int64_t row = first; row < first + rows_per_entry; ++row, values += form.columns) {
-      WidenRow(op, form, row, table.as<uint8_t>() + row * table.shape.back(), values);
+  };
+  bool is_in_range = true;
+  for_each_block([&](std::span<float>, float largest) {
+    is_in_range = is_in_range && BlockRounding::IsInRange(largest);
+  });
+  if (!is_in_range) return;
+  for_each_block([](std::span<float> block, float largest) {
+    for (float& value : block) {
+      value = std::nearbyint(value * BlockRounding::StepsPerUnit(largest)) *
+              BlockRounding::Step(largest);
     }
+  });
+}
+
+void RunBlockMatMul(const Operation& op, Workspace workspace) {
+  const BlockMatrix matrix = BlockMatrix::Of(op);
+  const std::span<float> x = workspace.Take<float>(op.input(0).count());
+  std::copy_n(op.input(0).as<float>(), x.size(), x.begin());
+  for (size_t at = 0; op.attrs->Flag("rounds_input") && at < x.size(); at += matrix.depth) {
+    RoundRowInBlocks(x.subspan(at, matrix.depth), matrix.block_size);
+  }
+  const Activation activation = Activation::Read(*op.attrs);
+  const auto operand = [&](int input, int64_t index, double fallback) {
+    return op.has_input(input) ? op.input(input).DoubleAt(index) : fallback;
+  };
+  MultiplyByBlocks(x, matrix, workspace, [&](int64_t index, double sum) {
+    sum += operand(fused::kBlockBias, index % matrix.rows, 0) +
+           operand(fused::kBlockResidual, index, 0);
+    op.output(0).as<float>()[index] =
+        static_cast<float>(activation.Apply(sum) * operand(fused::kBlockGate, index, 1));
+  });
+}
+
+std::optional<RowRange> BlockProductRows(const Operation& op, int input, RowRange rows) {
+  if (input != fused::kBlockX && input != fused::kBlockResidual && input != fused::kBlockGate) {
+    return std::nullopt;
+  }
+  return LeadingRows(op, input, rows, op.output(0).rank() - 1);
+}
+
+void InferBlockGather(const Operation& op) {
+  const BlockMatrix matrix = CheckedBlockMatrix(op);
+  RequireType(op, 0, kIndexTypes);
+  Shape shape = op.input(0).shape;
+  if (shape.has_rank()) shape.push_back(matrix.depth);
+  SetOutput(op, 0, DType::kFloat32, shape);
+}
+
+void RunBlockGather(const Operation& op, Workspace /*workspace*/) {
+  const BlockMatrix table = BlockMatrix::Of(op);
+  GatherBlockRows(table, table.rows, op.input(0), op.output(0));
+}
+
+void InferUnpackNibbles(const Operation& op) {
+  const Shape shape(op.attrs->Ints("shape"));
+  if (!shape.is_static()) ThrowInvalid("its shape has a negative dimension");
+  RequireType(op, 0, {DType::kUint8});
+  RequireShape(op, 0, {CeilDiv(shape.element_count(), 2)});
+  SetOutput(op, 0, op.attrs->Flag("signed") ? DType::kInt8 : DType::kUint8, shape);
+}
+
+void RunUnpackNibbles(const Operation& op, Workspace /*workspace*/) {
+  const int sign = op.attrs->Flag("signed") ? 8 : 0;
+  const std::span<uint8_t> bytes(op.output(0).as<uint8_t>(), op.output(0).count());
+  for (int64_t index = 0; index < std::ssize(bytes); ++index) {
+    bytes[index] =
+        static_cast<uint8_t>((CodeAt(op.input(0).as<uint8_t>(), index, 4) ^ sign) - sign);
   }
 }
 
+double BlockProductFlops(const Operation& op) {
+  return 2 * OneFlopPerOutput(op) * static_cast<double>(op.input(0).shape.back());
+}
+
+int64_t WidenedRowBytes(const Operation& op) {
+  return Workspace::BytesFor<float>(op.input(0).shape.back());
+}
+
 constexpr OpDef kBlockQuantizedOps[] = {
-    {.name = "com.microsoft.MatMulNBits",
+    {.name = kMatMulNBitsOp,
      .inputs = {3, 6},
      .attributes = "K N accuracy_level bits block_size",
      .infer = InferMatMulNBits,
      .run = RunMatMulNBits,
-     .workspace_bytes =
-         [](const Operation& op) { return Workspace::BytesFor<float>(NBitsForm(op).columns); },
-     .flops =
-         [](const Operation& op) {
-           return 2 * OneFlopPerOutput(op) * static_cast<double>(NBitsForm(op).columns);
-         }},
-    {.name = "com.microsoft.GatherBlockQuantized",
+     .workspace_bytes = WidenedRowBytes,
+     .flops = BlockProductFlops},
+    {.name = kGatherBlockQuantizedOp,
      .inputs = {3, 4},
      .attributes = "bits block_size gather_axis quantize_axis",
      .infer = InferGatherBlocks,
      .run = RunGatherBlocks,
      .flops = OneFlopPerOutput},
+    {.name = fused::kBlockMatMul,
+     .inputs = {2, 7},
+     .attributes = "bits block_size depth rounds_input activation activation_alpha activation_beta",
+     .infer = InferBlockMatMul,
+     .run = RunBlockMatMul,
+     .workspace_bytes =
+         [](const Operation& op) {
+           return CheckedAdd(WidenedRowBytes(op), Workspace::BytesFor<float>(op.input(0).count()));
+         },
+     .flops = BlockProductFlops,
+     .input_rows = BlockProductRows},
+    {.name = fused::kBlockGather,
+     .inputs = {3, 4},
+     .attributes = "bits block_size depth",
+     .infer = InferBlockGather,
+     .run = RunBlockGather},
+    {.name = fused::kUnpackNibbles,
+     .attributes = "shape signed",
+     .infer = InferUnpackNibbles,
+     .run = RunUnpackNibbles},
 };
 
 }  // namespace
