@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache flatbuffers-compiler libflatbuffers-dev libhwy-dev \
 	libprotozero-dev libfmt-dev libcli11-dev nlohmann-json3-dev libmbedtls-dev opencl-c-headers \
-	libutfcpp-dev libutf8proc-dev libfast-float-dev
+	libutfcpp-dev libutf8proc-dev libfast-float-dev libstb-dev libminizip-dev zlib1g-dev libspeexdsp-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv git file dpkg-dev pocl-opencl-icd \
 	ocl-icd-libopencl1 openssh-client openssh-server chromium
 CLANG_PACKAGES := clang-14 libclang-rt-14-dev clang-format-14 clang-tidy-14

@@ -16,6 +16,26 @@ function(lamina_header_library name folder header package)
   target_include_directories(deps::${name} INTERFACE ${exposed})
 endfunction()
 
+# Adds the archives after `package` to deps::NAME, so that neither the command nor the wheel needs a
+# shared library for it. Unless it is also a header library, it has the header NAME.h.
+function(lamina_static_library name package)
+  if(NOT TARGET deps::${name})
+    find_path(LAMINA_${name}_INCLUDE ${name}.h)
+    if(NOT LAMINA_${name}_INCLUDE)
+      message(FATAL_ERROR "${name}.h is missing. Install ${package}, or run `make setup`.")
+    endif()
+    add_library(deps::${name} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(deps::${name} INTERFACE ${LAMINA_${name}_INCLUDE})
+  endif()
+  foreach(archive IN LISTS ARGN)
+    find_library(LAMINA_${archive}_LIBRARY lib${archive}.a)
+    if(NOT LAMINA_${archive}_LIBRARY)
+      message(FATAL_ERROR "lib${archive}.a is missing. Install ${package}, or run `make setup`.")
+    endif()
+    target_link_libraries(deps::${name} INTERFACE ${LAMINA_${archive}_LIBRARY})
+  endforeach()
+endfunction()
+
 # Sets `result` to the number that one of the headers after `macro` defines it as.
 function(lamina_header_number result folder macro)
   foreach(header IN LISTS ARGN)

@@ -24,6 +24,7 @@ struct RunOptions {
   std::string dump_root;   // Gets what RunAndDump writes. Empty: there is no dump.
   DumpOptions dump;
   double period_ms = 0;  // Starts a run this often.
+  int64_t top_k = 0;     // Lists this many of each output's largest elements.
 };
 
 // Runs once, or once for each slice of the input sequences, and describes the outputs.

@@ -387,6 +387,13 @@ struct PlanReport {
 struct RunReport {
   static constexpr std::string_view kKind = "run";
 
+  // One of the largest elements of one item of a batch, in one run.
+  struct Ranked {
+    int64_t sample = 0;  // Counts the items of all runs.
+    int64_t index = 0;   // Among the item's elements.
+    double value = 0;
+  };
+
   struct Output {
     std::string name;
     DType dtype = DType::kUndefined;
@@ -397,8 +404,9 @@ struct RunReport {
     double mean = 0;
     int64_t argmax = -1;
     int64_t nonfinite_count = 0;
-    std::string preview;  // The first few elements.
-    std::string file;     // Where it was written, if anywhere.
+    std::string preview;      // The first few elements.
+    std::string file;         // Where it was written, if anywhere.
+    std::vector<Ranked> top;  // By sample, and then the largest first.
   };
 
   std::string model;

@@ -7,6 +7,7 @@
 
 #include "base/process/fork_guard.h"
 #include "cli/command.h"
+#include "data.h"
 #include "interpreter.h"
 #include "lamina/debug.h"
 #include "lamina/version.h"
@@ -265,6 +266,7 @@ void BindCore(nb::module_& core) {
   nb::class_<NotedModule> module(core, "Module");
   BindRunning(module);
   BindMeasuring(module);
+  BindData(core);
   BindSweepSupport(core);
   core.def("options", DescribeOptions);
   core.def("version", Version);

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/options/data_options.h"
 #include "base/options/option_spelling.h"
 #include "base/options/option_table.h"
 #include "base/options/parse.h"
@@ -131,6 +132,7 @@ void DescribeTable(std::string_view kind, nb::list& described) {
 
 std::string OptionAsKeyword(std::string_view name, std::string_view value) {
   if (name == "input") return "set_input" + InputArguments(value);
+  if (name == "input_sequence") return "read_input_sequence";
   if (name == "profile_json") return "profile().json()";
   return fmt::format("{}={}", name, value.empty() ? "..." : OptionLiteral(name, value, "[]"));
 }
@@ -154,6 +156,7 @@ nb::list DescribeOptions() {
   DescribeTable<ModuleOptions>("module", described);
   DescribeTable<BenchOptions>("bench", described);
   DescribeTable<ProfileOptions>("profile", described);
+  DescribeTable<DataOptions>("data", described);
   return described;
 }
 
@@ -188,6 +191,7 @@ template BuildOptions OptionsFrom(const nb::dict& keywords);
 template ModuleOptions OptionsFrom(const nb::dict& keywords);
 template BenchOptions OptionsFrom(const nb::dict& keywords);
 template ProfileOptions OptionsFrom(const nb::dict& keywords);
+template DataOptions OptionsFrom(const nb::dict& keywords);
 
 void SpellOptionsAsKeywords() {
   static constexpr OptionSpelling kKeywordSpelling{OptionAsKeyword, ShapesAsKeyword};

@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lamina import _core, debug_executor, graph_executor, nd, report_data, rpc, runtime
+from lamina.data import Samples, read_input, read_input_sequence
 from lamina.device import Device, cpu, opencl
 from lamina.errors import (
     BudgetError,
@@ -43,6 +44,7 @@ __all__ = [
     "Note",
     "Profile",
     "Report",
+    "Samples",
     "SweepReport",
     "SweepResult",
     "TensorInfo",
@@ -61,6 +63,8 @@ __all__ = [
     "load_report",
     "nd",
     "opencl",
+    "read_input",
+    "read_input_sequence",
     "report_data",
     "rpc",
     "runtime",

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from lamina import _core
 
-Kind: TypeAlias = Literal["build", "module", "bench", "profile"]
+Kind: TypeAlias = Literal["build", "module", "bench", "profile", "data"]
 # Of one dimension: 128, or the range (1, 512), range(1, 513) or "1..512".
 Sizes: TypeAlias = int | tuple[int, int] | range | str
 
@@ -38,6 +38,17 @@ class ModuleArguments(TypedDict, total=False):
     executor: Literal["graph", "vm"] | None
     threads: int | None
     cores: Sequence[int]
+
+
+class DataArguments(TypedDict, total=False):
+    """For type checkers: how images and sounds are read."""
+
+    image_mean: str | float | Sequence[float] | None
+    image_std: str | float | Sequence[float] | None
+    image_scale: str | float | None
+    image_order: Literal["rgb", "bgr"] | None
+    image_resize: Literal["crop", "stretch"] | None
+    sample_rate: int | None
 
 
 class Option(NamedTuple):

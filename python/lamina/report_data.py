@@ -252,6 +252,12 @@ class PlanData(Record):
     buffers: tuple[PlannedBuffer, ...]
 
 
+class RankedElement(Record):
+    sample: int
+    index: int
+    value: float | None
+
+
 class RunOutput(Port):
     """The figures are over the finite elements, and None if there are none."""
 
@@ -261,6 +267,7 @@ class RunOutput(Port):
     argmax: int
     nonfinite_count: int
     file: str | None
+    top: tuple[RankedElement, ...] | None
 
 
 class RunData(Record):

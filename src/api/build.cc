@@ -6,6 +6,7 @@
 #include "base/options/option_table.h"
 #include "base/stop_signal.h"
 #include "base/tensor/dim_ranges.h"
+#include "base/tensor/mapped_tensors.h"
 #include "base/tensor/tensor_view.h"
 #include "compiler/compile.h"
 #include "program/bounded/pack_vm_plan.h"
@@ -45,7 +46,9 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   compile.shapes.insert(options.assumed_shapes.begin(), options.assumed_shapes.end());
   for (auto& [name, value] : compile.asked.constants) {
     if (!value.defined()) ThrowInvalid("the constant for input '{}' is undefined", name);
+    const std::shared_ptr<const WatchedFile> file = FileBehind(value);
     value = WithValidBools(DenseCopy(ViewOf(value)));  // The program outlives the caller's memory.
+    if (file != nullptr) file->RequireUnchanged();
     compile.shapes[name] = value.shape();
   }
   compile.threads = options.threads > 0 ? options.threads : machine.default_threads();

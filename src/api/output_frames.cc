@@ -42,8 +42,9 @@ RunReport::Output StackedFigures(const std::vector<RunReport::Output>& frames) {
 
 }  // namespace
 
-OutputFrames::OutputFrames(std::vector<std::string> names, std::string folder, bool is_sequence)
-    : folder_(std::move(folder)), is_sequence_(is_sequence) {
+OutputFrames::OutputFrames(std::vector<std::string> names, std::string folder, bool is_sequence,
+                           int64_t top_k)
+    : folder_(std::move(folder)), is_sequence_(is_sequence), top_k_(top_k) {
   outputs_.reserve(names.size());
   for (std::string& name : names) outputs_.push_back({.name = std::move(name)});
   if (folder_.empty()) return;
@@ -58,6 +59,7 @@ void OutputFrames::Add(int output, const TensorView& view) {
   const Tensor frame = Tensor::Borrow(view.dtype, view.shape, view.data);
   Series& series = outputs_[output];
   series.frames.push_back(SummarizeOutput({series.name, frame}));
+  if (top_k_ > 0) AddLargest(ViewOf(frame), top_k_, series.top);
   const std::string_view bytes(static_cast<const char*>(frame.data()), frame.size_bytes());
   const size_t previewed_bytes = kPreviewedElements * ElementSize(frame.dtype());
   series.first_elements += bytes.substr(0, previewed_bytes - series.first_elements.size());
@@ -77,11 +79,13 @@ std::vector<RunReport::Output> OutputFrames::Finish() {
     const auto like_the_first = [&](const auto& frame) { return frame.shape == frames[0].shape; };
     if (std::all_of(frames.begin(), frames.end(), like_the_first)) {
       reported.push_back(FinishWhole(output, files));
+      reported.back().top = outputs_[output].top;
       continue;
     }
     for (size_t frame = 0; frame < frames.size(); ++frame) {
       reported.push_back(FinishFrame(output, frame, files));
     }
+    reported.back().top = outputs_[output].top;
   }
   files.Commit();
   return reported;

@@ -14,7 +14,7 @@ namespace lamina {
 class OutputFrames {
  public:
   // With an empty `folder`, nothing is written.
-  OutputFrames(std::vector<std::string> names, std::string folder, bool is_sequence);
+  OutputFrames(std::vector<std::string> names, std::string folder, bool is_sequence, int64_t top_k);
 
   void Add(int output, const TensorView& view);
 
@@ -28,6 +28,7 @@ class OutputFrames {
     std::vector<int64_t> offsets;  // Of each frame in the scratch file.
     std::string first_elements;    // Enough for a preview.
     Tensor only_frame;             // Without a sequence.
+    std::vector<RunReport::Ranked> top;
   };
 
   Tensor ReadFrame(const Series& series, size_t frame) const;
@@ -38,6 +39,7 @@ class OutputFrames {
   std::vector<Series> outputs_;
   std::string folder_;
   bool is_sequence_;
+  int64_t top_k_;
   platform::Descriptor scratch_;
   int64_t scratch_bytes_ = 0;
 };

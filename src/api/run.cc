@@ -39,7 +39,8 @@ void RunAllFrames(Module& module, const RunOptions& options, OutputFrames& outpu
     for (int output = 0; output < std::ssize(module.program().outputs()); ++output) {
       if (is_listed[output]) outputs.Add(output, module.impl().output(output));
     }
-    module.program().impl().RequireUnchanged();  // An output may be a weight.
+    module.program().impl().RequireUnchanged();  // An output may be a weight,
+    module.impl().inputs().RequireUnchanged();   // or an input.
   }
 }
 
@@ -49,7 +50,7 @@ Report RunAndReport(Module& module, const RunOptions& options) {
   std::vector<std::string> names;
   for (const PortInfo& output : module.program().outputs()) names.push_back(output.name);
   const bool is_sequence = !module.impl().inputs().feed().sequences.empty();
-  OutputFrames outputs(std::move(names), options.output_dir, is_sequence);
+  OutputFrames outputs(std::move(names), options.output_dir, is_sequence, options.top_k);
   RunAllFrames(module, options, outputs);
 
   RunReport report{.model = module.program().name(),

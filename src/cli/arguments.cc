@@ -79,6 +79,14 @@ std::optional<double> Arguments::Percent(std::string_view option) const {
   return *percent / 100;
 }
 
+std::optional<double> Arguments::Duration(std::string_view option) const {
+  if (!Has(option)) return std::nullopt;
+  const std::optional<double> microseconds = ParseDuration(Text(option));
+  if (!microseconds || *microseconds == 0)
+    Reject(option, "a time with its unit, such as 10ms or 250us");
+  return microseconds;
+}
+
 std::vector<int> Arguments::Cores(std::string_view option) const {
   constexpr int64_t kMaxCore = 4095;
   if (!Has(option)) return {};

@@ -19,10 +19,11 @@ class Arguments {
 
   std::optional<int64_t> Integer(std::string_view option, int64_t min,
                                  int64_t max = INT32_MAX) const;
-  std::optional<double> Amount(std::string_view option) const;   // Finite, and not negative.
-  std::optional<int64_t> Bytes(std::string_view option) const;   // "1.5MiB", "64k", "1048576"
-  std::optional<double> Percent(std::string_view option) const;  // "5%" or "5", giving 0.05.
-  std::vector<int> Cores(std::string_view option) const;         // "0,2,4-7"
+  std::optional<double> Amount(std::string_view option) const;    // Finite, and not negative.
+  std::optional<int64_t> Bytes(std::string_view option) const;    // "1.5MiB", "64k", "1048576"
+  std::optional<double> Percent(std::string_view option) const;   // "5%" or "5", giving 0.05.
+  std::optional<double> Duration(std::string_view option) const;  // "10ms", in microseconds.
+  std::vector<int> Cores(std::string_view option) const;          // "0,2,4-7"
 
  private:
   [[noreturn]] void Reject(std::string_view option, std::string_view expected) const;

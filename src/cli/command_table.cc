@@ -1,5 +1,6 @@
 // Every command, with its help and the flags that are not in the option table.
 
+#include "base/options/data_options.h"
 #include "cli/commands.h"
 #include "cli/table_flags.h"
 
@@ -22,13 +23,16 @@ OptionGroup InputOptions() {
         "The shape of an input that the model leaves open; 1x1..512 plans for a range", true},
        {"--dim", "NAME=N|LO..HI", "The same, for every input dimension with that name", true},
        {"--input", "NAME=FILE",
-        "A .npy file, an ONNX .pb tensor, or a number (default: seeded data)", true},
-       {"--input-sequence", "NAME=FILE", "Each run takes the next slice of the first axis", true},
+        "A .npy, .npz, .pb, PNG, JPEG or WAV file, or a number (default: seeded data)", true},
+       {"--input-sequence", "NAME=FILE",
+        "Each run takes the next slice of an array, frame of a sound or file of a folder", true},
        {"--carry", "OUTPUT=INPUT|auto", "Keep an output as state, which is the next run's input",
         true},
        {"--constant", "NAME=VALUE", "Compile an input in, from a number or a file", true},
        {"--outputs", "A,B", "Make these tensors the outputs, and drop what they do not need"}}};
 }
+
+OptionGroup MediaOptions() { return {"Images and sounds", FlagsOf<DataOptions>()}; }
 
 OptionGroup CompilerOptions() { return {"Compiling", FlagsOf<BuildOptions>()}; }
 
@@ -52,11 +56,8 @@ OptionGroup FormatOptions(std::string_view formats) {
 }
 
 std::vector<OptionGroup> ModelOptions(std::vector<OptionSpec> own, std::string_view formats) {
-  return {{"Options", std::move(own)},
-          FormatOptions(formats),
-          InputOptions(),
-          CompilerOptions(),
-          MachineOptions()};
+  return {{"Options", std::move(own)}, FormatOptions(formats), InputOptions(), MediaOptions(),
+          CompilerOptions(),           MachineOptions()};
 }
 
 CommandSpec ProfileSpec() {
@@ -104,15 +105,18 @@ CommandSpec InferenceSpec() {
       "run",
       "One inference, or one for each slice of a sequence",
       {ModelArgument()},
-      ModelOptions({{"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here"},
-                    {"--dump-root", "DIR", "Write every kernel's outputs here, with index.json"},
-                    {"--tvm-dump", "", "Add the three files of TVM's debug executor to the dump"},
-                    SpecOf(kPeriodOption)},
-                   "table (the default), json or csv"),
+      ModelOptions(
+          {{"--top-k", "N", "List the N largest elements of each output, as a classifier's answer"},
+           {"--output-dir", "DIR", "Write output_0.npy, output_1.npy, ... here"},
+           {"--dump-root", "DIR", "Write every kernel's outputs here, with index.json"},
+           {"--tvm-dump", "", "Add the three files of TVM's debug executor to the dump"},
+           SpecOf(kPeriodOption)},
+          "table (the default), json or csv"),
       R"(Over a sequence, each output file holds all the runs, stacked on a new first axis.
 
 Examples:
   lamina run model.onnx --input data=image.npy --output-dir results
+  lamina run model.onnx --input cat.jpg --image-mean imagenet --top-k 5
   lamina run vad.onnx --input-sequence input=frames.npy --input sr=16000 --carry stateN=state)"};
 }
 
@@ -123,6 +127,7 @@ CommandSpec CompileSpec() {
       {ModelArgument()},
       {{"Options", {{"-o,--output", "FILE", "The .lam file to write"}}},
        InputOptions(),
+       MediaOptions(),
        CompilerOptions(),
        MachineOptions()},
       R"(Inputs give only their shapes. With --remote, the agent's machine gives the target and threads.

@@ -77,7 +77,8 @@ ExitStatus InferenceCommand(const Invocation& invocation) {
   const RunOptions options{.output_dir = arguments.Text("--output-dir"),
                            .dump_root = arguments.Text("--dump-root"),
                            .dump = {arguments.Has("--tvm-dump")},
-                           .period_ms = arguments.Amount("--period-ms").value_or(0)};
+                           .period_ms = arguments.Amount("--period-ms").value_or(0),
+                           .top_k = arguments.Integer("--top-k", 1).value_or(0)};
   if (options.dump.tvm_files && options.dump_root.empty()) {
     ThrowInvalid("--tvm-dump needs --dump-root DIR");
   }

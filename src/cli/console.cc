@@ -78,6 +78,14 @@ void Console::Progress(std::string_view what, int64_t done, int64_t total) {
   progress_is_shown_ = true;
 }
 
+void Console::Follow(Control& control) {
+  control.warning = [this](std::string_view text) { Warning(text); };
+  control.note = [this](std::string_view text) { Note(text); };
+  control.progress = [this](std::string_view what, int64_t done, int64_t total) {
+    Progress(what, done, total);
+  };
+}
+
 void Console::ClearProgress() {
   if (progress_is_shown_) WriteToStandardError(kEraseLine);
   progress_is_shown_ = false;

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <string_view>
 
+#include "lamina/control.h"
+
 namespace lamina::cli {
 
 // Standard output for results; standard error for everything else.
@@ -25,6 +27,9 @@ class Console {
 
   // One line that rewrites itself. Only terminals get it, and only once the work proves slow.
   void Progress(std::string_view what, int64_t done, int64_t total);
+
+  // Shows the notes, warnings and progress of the work that gets `control`.
+  void Follow(Control& control);
 
  private:
   void Say(std::string_view label, std::string_view text);

@@ -6,11 +6,14 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/options/data_options.h"
+#include "base/options/named_value.h"
 #include "base/options/parse.h"
 #include "base/tensor/carried_pairs.h"
 #include "base/tensor/convert.h"
 #include "base/tensor/dtype.h"
 #include "base/tensor/ports.h"
+#include "cli/table_flags.h"
 #include "lamina/compiler.h"
 
 namespace lamina::cli {
@@ -21,16 +24,12 @@ struct Assignment {
   std::string value;
 };
 
-// Names and paths may both hold '=', so the longest name that fits decides where the value starts.
 // A model with one input needs no name.
 Assignment SplitAssignment(std::string_view option, const std::string& text,
                            const std::vector<PortInfo>& inputs, bool is_stored) {
-  const PortInfo* longest = nullptr;
-  for (const PortInfo& input : inputs) {
-    if (!text.starts_with(input.name + "=")) continue;
-    if (longest == nullptr || input.name.size() > longest->name.size()) longest = &input;
+  if (const PortInfo* named = InputNamedBy(text, inputs)) {
+    return {*named, text.substr(named->name.size() + 1)};
   }
-  if (longest != nullptr) return {*longest, text.substr(longest->name.size() + 1)};
   const size_t equals = text.find('=');
   std::error_code not_a_path;
   const bool is_nameless = equals == std::string::npos || std::filesystem::exists(text, not_a_path);
@@ -62,10 +61,12 @@ std::optional<Tensor> ScalarFor(const PortInfo& input, std::string_view text) {
 }
 
 // A number fills the whole input.
-Tensor ReadInputValue(const Assignment& given, const Shape& shape) {
+Tensor ReadInputValue(const Assignment& given, const PortInfo& expected,
+                      const DataOptions& options) {
   if (given.value.empty()) ThrowInvalid("no file or number follows the '='");
   const std::optional<Tensor> scalar = ScalarFor(given.input, given.value);
-  if (!scalar) return MapTensorFile(given.value);
+  if (!scalar) return ReadInput(given.value, expected, options);
+  const Shape shape = WithEndsOfRanges(expected, expected.shape, &DimRange::most);
   Tensor filled = Tensor::Uninitialized(given.input.dtype, WithOpenDimsAsOne(shape));
   const int64_t step = scalar->size_bytes();
   for (int64_t offset = 0, end = filled.size_bytes(); offset < end; offset += step) {
@@ -113,8 +114,14 @@ NamedDimRanges ReadDims(const Arguments& arguments) {
 
 }  // namespace
 
+DataOptions ReadDataOptions(const Invocation& invocation) {
+  auto options = ReadFlags<DataOptions>(invocation.arguments);
+  invocation.console.Follow(options.control);
+  return options;
+}
+
 InputFlags::InputFlags(const Invocation& invocation, const Source& source)
-    : is_stored_(source.is_compiled()) {
+    : is_stored_(source.is_compiled()), data_options_(ReadDataOptions(invocation)) {
   const Arguments& arguments = invocation.arguments;
   std::vector<PortInfo> declared = source.inputs();
   std::vector<PortInfo> defaults = source.inputs_with_defaults();
@@ -178,10 +185,8 @@ void InputFlags::ReadData(std::string_view option, const std::string& text,
 
   Data data{.is_sequence = option == "--input-sequence"};
   try {
-    data.tensor =
-        data.is_sequence
-            ? MapTensorFile(given.value)
-            : ReadInputValue(given, WithEndsOfRanges(expected, expected.shape, &DimRange::most));
+    data.tensor = data.is_sequence ? ReadInputSequence(given.value, expected, data_options_)
+                                   : ReadInputValue(given, expected, data_options_);
   } catch (const Error& error) {
     RethrowWithContext(error, fmt::format("input '{}'", name));
   }

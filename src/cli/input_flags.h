@@ -5,8 +5,12 @@
 #include "base/tensor/dim_ranges.h"
 #include "cli/commands.h"
 #include "lamina/compiler.h"
+#include "lamina/data.h"
 
 namespace lamina::cli {
+
+// How to read images and sounds. Its notes go to the console.
+DataOptions ReadDataOptions(const Invocation& invocation);
 
 // What --shape, --dim, --input, --input-sequence and --carry say about a model's inputs.
 class InputFlags {
@@ -44,6 +48,7 @@ class InputFlags {
   void InferOtherShapes(const std::vector<PortInfo>& inputs, Console& console);
 
   bool is_stored_;
+  DataOptions data_options_;
   // For the inputs with defaults that the options name. Building with these keeps them as inputs.
   std::map<std::string, Shape> shapes_of_defaults_;
   std::map<std::string, Shape> shapes_;  // To run with, for the inputs that the model leaves open.

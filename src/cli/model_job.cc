@@ -10,13 +10,8 @@ namespace {
 
 ModuleOptions ReadModuleOptions(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
-  Console& console = invocation.console;
   auto options = ReadFlags<ModuleOptions>(arguments);
-  options.control.warning = [&console](std::string_view text) { console.Warning(text); };
-  options.control.note = [&console](std::string_view text) { console.Note(text); };
-  options.control.progress = [&console](std::string_view what, int64_t done, int64_t total) {
-    console.Progress(what, done, total);
-  };
+  invocation.console.Follow(options.control);
   if (arguments.Has("--remote")) {
     options.machine = Connect(arguments.Text("--remote"), {.key_file = arguments.Text("--key-file"),
                                                            .control = options.control});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "base/tensor/tensor_view.h"
@@ -35,6 +36,30 @@ std::string FirstValuesText(const TensorView& tensor) {
   return Join(values, " ");
 }
 
+void ForEachRankedField(auto& ranked, const auto& visit) {
+  visit("sample", ranked.sample);
+  visit("index", ranked.index);
+  visit("value", ranked.value);
+}
+
+std::string RankingTable(const RunReport::Output& output, const RenderOptions& options) {
+  if (output.top.empty()) return "";
+  const bool has_several = output.top.back().sample > 0;
+  TextTable table({{"Sample", Align::kRight},
+                   {"Rank", Align::kRight},
+                   {"Index", Align::kRight},
+                   {"Value", Align::kRight}});
+  int64_t sample = -1;
+  int64_t rank = 0;
+  for (const RunReport::Ranked& ranked : output.top) {
+    rank = std::exchange(sample, ranked.sample) == ranked.sample ? rank + 1 : 1;
+    table.AddRow({has_several && rank == 1 ? std::to_string(sample) : "", std::to_string(rank),
+                  std::to_string(ranked.index), ElementText(output.dtype, ranked.value)});
+  }
+  return fmt::format("\nThe largest in {}\n{}", TerminalText(output.name),
+                     table.Render(options.width, options.color));
+}
+
 std::string OutputsTable(const RunReport& report, const RenderOptions& options) {
   TextTable table({{"Output", Align::kLeft, 16},
                    {"Type"},
@@ -60,7 +85,9 @@ std::string OutputsTable(const RunReport& report, const RenderOptions& options) 
                   output.preview,
                   output.file});
   }
-  return table.Render(options.width, options.color);
+  std::string text = table.Render(options.width, options.color);
+  for (const RunReport::Output& output : report.outputs) text += RankingTable(output, options);
+  return text;
 }
 
 std::string OutputsJson(const RunReport& report) {
@@ -70,6 +97,9 @@ std::string OutputsJson(const RunReport& report) {
     json.Field("name", output.name).Field("dtype", DTypeName(output.dtype));
     ForEachOutputFigure(output, FieldWriter{json.Field("shape", output.shape)});
     if (!output.file.empty()) json.Field("file", output.file);
+    if (output.top.empty()) return;
+    WriteList("top", output.top, json,
+              [&json](const auto& ranked) { ForEachRankedField(ranked, FieldWriter{json}); });
   });
   return json.Field("notes", report.notes).Field("warnings", report.warnings).Finish();
 }
@@ -112,6 +142,26 @@ RunReport::Output SummarizeOutput(const NamedOutput& named) {
   return output;
 }
 
+void AddLargest(const TensorView& tensor, int64_t count, std::vector<RunReport::Ranked>& top) {
+  if (tensor.dtype == DType::kString || tensor.count() == 0) return;
+  const int64_t items = tensor.shape.rank() > 1 ? tensor.shape[0] : 1;
+  const int64_t length = tensor.count() / items;
+  for (int64_t item = 0; item < items; ++item) {
+    const int64_t sample = top.empty() ? 0 : top.back().sample + 1;
+    std::vector<RunReport::Ranked> all;
+    all.reserve(length);
+    for (int64_t i = 0; i < length; ++i)
+      all.push_back({sample, i, tensor.DoubleAt(item * length + i)});
+    const auto place = [](const RunReport::Ranked& ranked) {
+      return std::pair(std::isnan(ranked.value) ? INFINITY : -ranked.value, ranked.index);
+    };
+    const auto end = all.begin() + std::min(count, length);
+    std::partial_sort(all.begin(), end, all.end(),
+                      [&](const auto& a, const auto& b) { return place(a) < place(b); });
+    top.insert(top.end(), all.begin(), end);
+  }
+}
+
 std::string Render(const RunReport& report, const RenderOptions& options) {
   if (options.format == Format::kTable) return OutputsTable(report, options);
   if (options.format == Format::kJson) return OutputsJson(report);
@@ -136,6 +186,9 @@ RunReport ReadRunReport(const JsonReader& document) {
                               .mean = NAN,
                               .file = read.Get<std::string>("file")});
     ForEachOutputFigure(report.outputs.back(), read.AnyNumber());
+    read.ReadList("top", [&report](const JsonReader& ranked) {
+      ForEachRankedField(report.outputs.back().top.emplace_back(), ranked.AnyNumber());
+    });
   });
   return report;
 }

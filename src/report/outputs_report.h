@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/tensor/tensor_view.h"
 #include "lamina/render_options.h"
 #include "report/documents.h"
 
@@ -13,6 +14,9 @@ struct NamedOutput {
 };
 
 RunReport::Output SummarizeOutput(const NamedOutput& named);
+
+// Adds the `count` largest elements of each item of the batch, as further samples.
+void AddLargest(const TensorView& tensor, int64_t count, std::vector<RunReport::Ranked>& top);
 
 std::string Render(const RunReport& report, const RenderOptions& options);  // Table, JSON, CSV.
 RunReport ReadRunReport(const JsonReader& document);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/options/option_spelling.h"
 #include "base/tensor/dim_ranges.h"
+#include "base/tensor/mapped_tensors.h"
 #include "runtime/executor.h"
 #include "session/program_impl.h"
 #include "session/tensor_conversion.h"
@@ -82,10 +83,18 @@ void ModelInputs::Set(std::string_view name, const Tensor& value, bool is_sequen
   if (!value.defined()) ThrowInvalid("the tensor for input '{}' is undefined", name);
   const Shape shape = is_sequence ? SliceShape(name, value.shape()) : value.shape();
   CheckInput(program_.impl().def(), index, {input.dtype, shape, const_cast<void*>(value.data())});
-  slots_[index] = {ConvertedForInput(input, value, control), is_sequence};
+  const Tensor converted = ConvertedForInput(input, value, control);
+  if (const auto file = FileBehind(value)) file->RequireUnchanged();
+  slots_[index] = {.value = converted, .is_sequence = is_sequence, .file = FileBehind(converted)};
   if (const std::optional<int> presence = FindPart(name, PortRole::kPresence)) {
     constexpr bool kPresent = true;
     slots_[*presence] = {Tensor::Copy(DType::kBool, {}, &kPresent)};
+  }
+}
+
+void ModelInputs::RequireUnchanged() const {
+  for (const Slot& slot : slots_) {
+    if (slot.file != nullptr) slot.file->RequireUnchanged();
   }
 }
 

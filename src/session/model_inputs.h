@@ -44,6 +44,9 @@ class ModelInputs {
   Tensor FirstState(int input) const;
   void ResetStates();
 
+  // What is computed from mapped inputs counts only if this passes afterwards.
+  void RequireUnchanged() const;
+
   FeedSpec feed() const;
   // The same, without the states that a session can fill in by itself.
   FeedSpec SessionFeed() const;
@@ -65,8 +68,9 @@ class ModelInputs {
     bool has_assumed_shape = false;
     bool has_usual_value = false;
     bool is_zeros = false;
-    bool is_in_session = false;        // `value` is then out of date.
-    std::optional<Shape> first_shape;  // Of a state that has moved on, and may have grown.
+    bool is_in_session = false;               // `value` is then out of date.
+    std::optional<Shape> first_shape;         // Of a state that has moved on, and may have grown.
+    std::shared_ptr<const WatchedFile> file;  // That `value` is mapped from, if any.
   };
 
   static Slot ZeroState(DType dtype, const Shape& shape);

@@ -131,7 +131,11 @@ template <typename Work>
 auto Module::Impl::Checked(const Work& work) const {
   try {
     decltype(work()) result;
-    WhileUnchanged([this] { program_.impl().RequireUnchanged(); }, [&] { result = work(); });
+    const auto require_unchanged = [this] {
+      program_.impl().RequireUnchanged();
+      inputs_.RequireUnchanged();
+    };
+    WhileUnchanged(require_unchanged, [&] { result = work(); });
     return result;
   } catch (const Error& error) {
     const CallId call = FailedCall(def(), error);

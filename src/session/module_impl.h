@@ -45,8 +45,8 @@ class Module::Impl {
   uint64_t finished_runs() const { return finished_runs_; }
 
  private:
-  // Calls `work`, which fails if the program's file has changed. If a layer refuses its operands,
-  // the error says which inputs were made up.
+  // Calls `work`, which fails if the program's or an input's file has changed. If a layer refuses
+  // its operands, the error says which inputs were made up.
   template <typename Work>
   auto Checked(const Work& work) const;
   std::unique_ptr<Session> LoadSession(const Program& program, const ModuleOptions& options);

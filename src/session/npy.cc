@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/tensor/dtype.h"
 #include "base/tensor/shape.h"
+#include "base/watched_file.h"
 #include "lamina/runtime.h"
 #include "session/npy_strings.h"
 #include "session/tensor_conversion.h"
@@ -23,14 +24,6 @@ std::string NpyTypeCode(DType dtype) {
   const char kind = dtype == DType::kBool ? 'b' : DTypeName(dtype).front();
   return fmt::format("{}{}", kind, ElementSize(dtype));
 }
-
-struct NpyHeader {
-  DType dtype = DType::kUndefined;
-  NpyStrings strings;  // If that is the type.
-  bool big_endian = false;
-  bool fortran_order = false;
-  Shape shape = Shape::UnknownRank();
-};
 
 // The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (1, 3), }
 class NpyHeaderParser {
@@ -129,7 +122,7 @@ class NpyHeaderParser {
 };
 
 // Removes everything before the elements from `contents`, and returns the header's text.
-std::string_view TakeNpyHeader(std::string_view& contents) {
+std::string_view TakeNpyHeaderText(std::string_view& contents) {
   const auto take = [&](size_t size) {
     if (size > contents.size()) ThrowInvalid("it is cut short inside its .npy header");
     const std::string_view taken = contents.substr(0, size);
@@ -148,8 +141,8 @@ std::string_view TakeNpyHeader(std::string_view& contents) {
   return take(length);
 }
 
-Tensor NpyElements(const NpyHeader& header, const Shape& stored_shape, const char* data,
-                   const SharedBytes& file) {
+Tensor AsStoredInNpy(const NpyHeader& header, const Shape& stored_shape, const SharedBytes& file) {
+  const char* data = file.text().data();
   if (header.dtype == DType::kString) {
     return header.strings.Decode(stored_shape, data, header.big_endian);
   }
@@ -197,36 +190,50 @@ void WriteNpyElements(AtomicFile& file, const Tensor& tensor) {
 
 bool LooksLikeNpy(std::string_view contents) { return contents.starts_with(kNpyMagic); }
 
-Tensor ParseNpy(const SharedBytes& file) {
-  std::string_view contents = file.text();
+int64_t NpyHeader::element_bytes() const {
+  return dtype == DType::kString ? CheckedMul(shape.element_count(), strings.item_bytes())
+                                 : ByteSize(dtype, shape);
+}
+
+void NpyHeader::RequireElements(int64_t present_bytes) const {
+  if (element_bytes() <= present_bytes) return;
+  ThrowInvalid("it is cut short: {} needs {} bytes, but it has {}", TypeAndShape(dtype, shape),
+               element_bytes(), present_bytes);
+}
+
+NpyHeader TakeNpyHeader(std::string_view& contents) {
   if (contents.starts_with("PK\3\4")) {
     ThrowInvalid("it is a zip archive, such as .npz or .pt; save one array with numpy.save");
   }
   if (!LooksLikeNpy(contents)) ThrowInvalid("it is not a .npy file");
-  const NpyHeader header = NpyHeaderParser(TakeNpyHeader(contents)).Parse();
-  const int64_t size_bytes =
-      header.dtype == DType::kString
-          ? CheckedMul(header.shape.element_count(), header.strings.item_bytes())
-          : ByteSize(header.dtype, header.shape);
-  if (size_bytes > std::ssize(contents)) {
-    ThrowInvalid("it is cut short: {} needs {} bytes, but it has {}",
-                 TypeAndShape(header.dtype, header.shape), size_bytes, contents.size());
-  }
-  if (!header.fortran_order) {
-    return WithValidBools(NpyElements(header, header.shape, contents.data(), file));
-  }
+  return NpyHeaderParser(TakeNpyHeaderText(contents)).Parse();
+}
+
+Tensor NpyElements(const NpyHeader& header, const SharedBytes& elements) {
+  header.RequireElements(std::ssize(elements.bytes));
+  if (!header.fortran_order) return WithValidBools(AsStoredInNpy(header, header.shape, elements));
   Shape reversal;
   for (int axis = header.shape.rank() - 1; axis >= 0; --axis) reversal.push_back(axis);
-  const Tensor stored =
-      NpyElements(header, Permuted(header.shape, reversal.dims()), contents.data(), file);
+  const Tensor stored = AsStoredInNpy(header, Permuted(header.shape, reversal.dims()), elements);
   return WithValidBools(Transposed(stored, reversal.dims()));
 }
 
+Tensor ParseNpy(const SharedBytes& file) {
+  std::string_view contents = file.text();
+  const NpyHeader header = TakeNpyHeader(contents);
+  return NpyElements(header, {file.bytes.last(contents.size()), file.owner});
+}
+
 Tensor ReadNpy(const std::string& path) {
-  const SharedBytes file = MapFile(path);
+  const WatchedFile file(path);
   try {
-    const Tensor mapped = ParseNpy(file);
-    return DenseCopy(ViewOf(mapped));  // The caller may write to it, and the mapping is read-only.
+    Tensor copy;  // The caller may write to it, and the mapping is read-only.
+    WhileUnchanged([&] { file.RequireUnchanged(); },
+                   [&] {
+                     const Tensor mapped = ParseNpy(file.contents());
+                     copy = DenseCopy(ViewOf(mapped));
+                   });
+    return copy;
   } catch (const Error& error) {
     RethrowWithContext(error, path);
   }

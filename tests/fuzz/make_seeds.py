@@ -6,11 +6,13 @@ The models are ONNX's own node tests, from the installed package, and the projec
 import shlex
 import subprocess
 import sys
+import wave
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from PIL import Image
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
@@ -65,6 +67,19 @@ def write_arrays(folder):
             np.lib.format.write_array(file, array, version=(index % 3 + 1, 0))
 
 
+def write_data(folder):
+    pixels = np.arange(6 * 9 * 3, dtype=np.uint8).reshape(6, 9, 3)
+    exif = Image.Exif()
+    exif[0x112] = 6
+    for name in ["RGB.jpg", "CMYK.jpg", "P.png", "LA.png"]:
+        Image.fromarray(pixels).convert(name.split(".")[0]).save(folder / name, exif=exif)
+    with wave.open(str(folder / "stereo.wav"), "wb") as sound:
+        sound.setparams((2, 3, 44100, 0, "NONE", ""))
+        sound.writeframes(pixels.tobytes())
+    np.savez(folder / "stored.npz", image=pixels, labels=np.arange(3))
+    np.savez_compressed(folder / "compressed.npz", sound=np.zeros((3, 16), ">f8"))
+
+
 def record_conversations(lamina, folder):
     agent = shlex.quote(str(lamina.with_name("lamina-agent")))
     cache = shlex.quote(str(folder / "cache"))
@@ -83,10 +98,11 @@ def record_conversations(lamina, folder):
 
 def main():
     lamina, folder = (Path(argument).resolve() for argument in sys.argv[1:])
-    for name in ["onnx", "program", "npy", "csv", "report", "frames"]:
+    for name in ["onnx", "program", "npy", "data", "csv", "report", "frames"]:
         (folder / name).mkdir(parents=True, exist_ok=True)
     write_models(lamina, folder)
     write_arrays(folder)
+    write_data(folder / "data")
     for index, table in enumerate(TABLES):
         (folder / "csv" / str(index)).write_text(table, encoding="utf-8")
     for report in Path(__file__).parents[1].glob("fixtures/reports-*/*.json"):

@@ -3,11 +3,13 @@
 import re
 import shlex
 import shutil
+import wave
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from PIL import Image
 
 from quantized_twin import save_quantized_twin
 from support import LAMINA, ROOT, graph, lamina, node, random_array, save_convnet, save_model, value
@@ -51,6 +53,12 @@ def files(tmp_path_factory):
     np.save(folder / "images.npy", images)
     np.save(folder / "image.npy", images[0])
     np.save(folder / "frames.npy", random_array(3, 1, 8))
+    (folder / "photos").mkdir()
+    for name in ("cat.jpg", "photos/cat.jpg", "photos/dog.png"):
+        Image.radial_gradient("L").save(folder / name)
+    with wave.open(str(folder / "speech.wav"), "wb") as sound:
+        sound.setparams((1, 2, 16000, 0, "NONE", ""))
+        sound.writeframes(bytes(48))
     for name in ("model", "float"):
         model = save_convnet(folder / f"{name}.onnx", size=224, input_name="data")
     save_quantized_twin(model, folder / "int8.onnx", images)

@@ -18,6 +18,7 @@ TAKERS = {
     "module": (lamina.Executor.__init__, "run"),
     "bench": (lamina.Executor.benchmark, "bench"),
     "profile": (lamina.Executor.profile, "profile"),
+    "data": (lamina.read_input, "run"),
 }
 OTHER_FLAGS = {
     "shapes": "--shape",

@@ -44,6 +44,7 @@ std::string ShapesAsFlags(const NamedShapes& shapes) {
 
 std::string OptionInCpp(std::string_view name, std::string_view value) {
   if (name == "input") return "Module::SetInput" + InputArguments(value);
+  if (name == "input_sequence") return "ReadInputSequence";
   if (name == "profile_json") return "Profile, rendered as Format::kJson";
   if (value.empty()) return fmt::format("the option '{}'", name);
   return fmt::format("{{.{} = {}}}", name, OptionLiteral(name, value, "{}"));

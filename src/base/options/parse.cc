@@ -64,6 +64,18 @@ std::optional<int64_t> ParseBytes(std::string_view text) {
   return static_cast<int64_t>(*amount * *unit);
 }
 
+std::optional<double> ParseDuration(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kMicrosecondsInUnit[] = {
+      {"ns", 1e-3}, {"us", 1}, {"µs", 1}, {"μs", 1}, {"ms", 1e3}, {"s", 1e6}};
+  text = Trimmed(text);
+  for (const auto& [unit, microseconds] : kMicrosecondsInUnit) {
+    if (!text.ends_with(unit)) continue;
+    const std::optional<double> amount = ParseAmount(text.substr(0, text.size() - unit.size()));
+    if (amount && std::isfinite(*amount * microseconds)) return *amount * microseconds;
+  }
+  return std::nullopt;
+}
+
 std::string_view Trimmed(std::string_view text, std::string_view padding) {
   text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
   return text.substr(0, text.find_last_not_of(padding) + 1);

@@ -15,6 +15,9 @@ std::optional<double> ParseAmount(std::string_view text);  // Finite, and not ne
 // "1048576", "512KiB" or "1.5 MiB". kB, MB and GB are decimal; a bare K, M or G is binary.
 std::optional<int64_t> ParseBytes(std::string_view text);
 
+// "250us", "10 ms" or "1.5s", in microseconds. The unit is needed.
+std::optional<double> ParseDuration(std::string_view text);
+
 std::string_view Trimmed(std::string_view text, std::string_view padding = " ");
 
 // Whether `word` is among those of `list`, which are separated by spaces.
