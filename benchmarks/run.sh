@@ -73,6 +73,8 @@ measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 measure sweep
 measure forests
+printf '\n## operators\n\n'
+PYTHONPATH=$here "$python" -m operators || status=1
 measure scaling --lamina "$root/build/bin/lamina"
 cmake -S "$root" --preset test --log-level=WARNING >/dev/null
 cmake --build "$root/build" --target variant_times >&2

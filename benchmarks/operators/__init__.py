@@ -1,0 +1,1 @@
+"""Every operator, in its main forms, beside ONNX Runtime."""
