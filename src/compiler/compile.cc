@@ -73,6 +73,10 @@ void Optimize(Model& model, const Registry& registry) {
   if (!model.exact) {
     FoldPads(model);
     FuseQuantized(model);
+    if (RestateOperators(model)) {
+      Simplify(model, {.keep_dequantized_weights = true});
+      FuseQuantized(model);
+    }
   }
   RecognizeAttention(model);
   // Folds the weights that stayed in float, and carries attention's exact shapes downstream.

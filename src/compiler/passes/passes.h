@@ -44,6 +44,9 @@ bool LowerContainers(Model& model);
 void SimplifyMovement(Model& model);
 void FoldPads(Model& model);
 
+// Forms that have no tuned kernel become several operators that have. Returns whether any did.
+bool RestateOperators(Model& model);
+
 // Subgraphs of ONNX operators become single fused ones.
 void FuseBlockWeights(Model& model, bool has_kernels);
 void FuseQuantized(Model& model);
