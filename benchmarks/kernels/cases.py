@@ -83,6 +83,14 @@ def movement() -> Any:
     )
 
 
+def other_types() -> Any:
+    return BUILDERS["other_types"](256, 256)
+
+
+def rare_options() -> Any:
+    return BUILDERS["rare_options"](256, 128)
+
+
 def old_opset() -> Any:
     net = Net(opset=9)
     return net.finish(net.add("Upsample", net.input("x", 1, 32, 28, 28), net.real([1, 1, 2, 2])))
@@ -174,6 +182,8 @@ CPU_CASES = [
     elementwise,
     movement,
     old_opset,
+    other_types,
+    rare_options,
     reductions,
     quantized,
     narrow_weights,

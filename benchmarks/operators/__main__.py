@@ -23,7 +23,17 @@ from .form import Form
 
 MOST_RATIO = 2.0
 # Their work does not grow with their tensors.
-VIEWS = {"BitCast", "Dropout", "Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze"}
+VIEWS = {
+    "BitCast",
+    "Dropout",
+    "Flatten",
+    "Identity",
+    "Reshape",
+    "Shape",
+    "Size",
+    "Squeeze",
+    "Unsqueeze",
+}
 RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")
 MANUAL = Path(__file__).parents[2] / "docs/operators.md"
 

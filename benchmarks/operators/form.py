@@ -38,7 +38,9 @@ class Form:
             [helper.make_node(op_type, names, results, domain=domain, **self.attributes)],
             op_type,
             [
-                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+                helper.make_tensor_value_info(
+                    name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
+                )
                 for name, x in self.feed().items()
             ],
             [helper.make_empty_tensor_value_info(name) for name in results],

@@ -35,7 +35,9 @@ def reductions() -> Iterator[Form]:
         yield form(op, "channels", reals(1, 21, 128, 128), axis=1)
     scores, labels = reals(256, 1000), integers(256)
     yield form("SoftmaxCrossEntropyLoss", "1,000 classes", scores, labels)
-    yield form("NegativeLogLikelihoodLoss", "pixels", reals(1, 8, 256, 256), integers(1, 256, 256, high=8))
+    yield form(
+        "NegativeLogLikelihoodLoss", "pixels", reals(1, 8, 256, 256), integers(1, 256, 256, high=8)
+    )
 
 
 def norms() -> Iterator[Form]:
@@ -74,7 +76,9 @@ def pools() -> Iterator[Form]:
     corners = reals(32, 2, low=0, high=28)
     regions = np.concatenate([corners, corners + reals(32, 2, low=4, high=27)], axis=1)
     sizes = {"output_height": 7, "output_width": 7}
-    yield form("RoiAlign", "2 samples", image, regions, np.zeros(32, "i8"), sampling_ratio=2, **sizes)
+    yield form(
+        "RoiAlign", "2 samples", image, regions, np.zeros(32, "i8"), sampling_ratio=2, **sizes
+    )
     yield form("RoiAlign", "adaptive", image, regions, np.zeros(32, "i8"), **sizes)
     yield form("MaxRoiPool", "7x7", image, np.pad(regions, [(0, 0), (1, 0)]), pooled_shape=[7, 7])
 
@@ -89,7 +93,9 @@ def resampling() -> Iterator[Form]:
     yield form("GridSample", "3-D", reals(1, 8, 16, 32, 32), reals(1, 16, 32, 32, 3))
     smaller = fixed([1, 3, 224, 224])
     picture = (1, 3, 480, 640)
-    yield form("Resize", "antialias", reals(*picture), None, None, smaller, mode="linear", antialias=1)
+    yield form(
+        "Resize", "antialias", reals(*picture), None, None, smaller, mode="linear", antialias=1
+    )
     yield form("Resize", "uint8", of_type("uint8", *picture), None, None, smaller, mode="linear")
     cropping = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
     region = fixed([0, 0, 0.1, 0.1, 1, 1, 0.8, 0.8], "f4")
@@ -140,7 +146,9 @@ def products() -> Iterator[Form]:
     yield form("MatMulInteger", "weights", a, Constant(b), point)
     yield form("MatMulInteger", "two inputs", a, b, point)
     for label, right in (("weights", Constant(b)), ("two inputs", b)):
-        yield form("QLinearMatMul", label, a, scale, point, right, scale, fixed(0, "i1"), scale, point)
+        yield form(
+            "QLinearMatMul", label, a, scale, point, right, scale, fixed(0, "i1"), scale, point
+        )
     heads = reals(2, 8, 128, 64)
     yield form("Einsum", "scores", heads, heads, equation="bhid,bhjd->bhij")
     yield form("Einsum", "dot products", heads, heads, equation="bhid,bhid->bhi")
@@ -159,7 +167,9 @@ def sequences() -> Iterator[Form]:
         yield form(op, "forward", steps, *matrices, hidden_size=128)
         yield form(op, "clipped", steps, *matrices, hidden_size=128, clip=3.0)
     both = [weights(2, 512, 128)] * 2
-    yield form("LSTM", "both ways", reals(64, 4, 128), *both, hidden_size=128, direction="bidirectional")
+    yield form(
+        "LSTM", "both ways", reals(64, 4, 128), *both, hidden_size=128, direction="bidirectional"
+    )
     peepholes = [None] * 4 + [weights(1, 384)]
     yield form("LSTM", "peepholes", steps, *matrices, *peepholes, hidden_size=128)
     query, shared = reals(1, 8, 128, 64), reals(1, 2, 128, 64)
@@ -181,7 +191,9 @@ def features() -> Iterator[Form]:
     yield form("ai.onnx.ml.Binarizer", "float32", x)
     yield form("ai.onnx.ml.FeatureVectorizer", "two", x, x, inputdimensions=[64, 64])
     missing = float("nan")
-    yield form("ai.onnx.ml.Imputer", "NaN", x, imputed_value_floats=column, replaced_value_float=missing)
+    yield form(
+        "ai.onnx.ml.Imputer", "NaN", x, imputed_value_floats=column, replaced_value_float=missing
+    )
     yield form("ai.onnx.ml.Normalizer", "L2", x, norm="L2")
     yield form("ai.onnx.ml.Scaler", "float32", x, offset=column, scale=column)
 

@@ -14,7 +14,9 @@ def copies() -> Iterator[Form]:
     for dtype in ("float32", "uint8", "int64"):
         x = of_type(dtype, *IMAGE)
         yield form("Transpose", f"{dtype} matrix", of_type(dtype, *ROWS))
-        yield form("Transpose", f"{dtype} picture", of_type(dtype, 1, 320, 320, 3), perm=[0, 3, 1, 2])
+        yield form(
+            "Transpose", f"{dtype} picture", of_type(dtype, 1, 320, 320, 3), perm=[0, 3, 1, 2]
+        )
         yield form("Transpose", f"{dtype} heads", of_type(dtype, 1, 256, 12, 64), perm=[0, 2, 1, 3])
         yield form("Concat", f"{dtype} channels", x, x, axis=1)
         yield form("Concat", f"{dtype} pairs", *[of_type(dtype, 65536, 2)] * 2, axis=1)

@@ -10,11 +10,12 @@ std::shared_ptr<const Registry> CollectBuiltIns() {
   for (const OpDef* op : AllOps()) registry->Add(std::span(op, 1));
   for (const std::span<const Variant> family :
        {cpu::ConvVariants(), cpu::MatMulVariants(), cpu::PoolingVariants(),
-        cpu::ElementwiseVariants(), cpu::MovementVariants(), cpu::ReductionVariants(),
-        cpu::AttentionVariants(), cpu::ResizeVariants(), cpu::RecurrentVariants(),
-        cpu::QuantizedVariants(), cpu::ForestVariants(), cpu::BlockVariants(),
-        cpu::NarrowVariants(), opencl::WindowVariants(), opencl::MatMulVariants(),
-        opencl::ElementwiseVariants(), opencl::PixelVariants(), opencl::TransferVariants()}) {
+        cpu::ElementwiseVariants(), cpu::TypedVariants(), cpu::MovementVariants(),
+        cpu::ReductionVariants(), cpu::AttentionVariants(), cpu::ResizeVariants(),
+        cpu::RecurrentVariants(), cpu::QuantizedVariants(), cpu::ForestVariants(),
+        cpu::BlockVariants(), cpu::NarrowVariants(), opencl::WindowVariants(),
+        opencl::MatMulVariants(), opencl::ElementwiseVariants(), opencl::PixelVariants(),
+        opencl::TransferVariants()}) {
     registry->Add(family);
   }
   return registry;

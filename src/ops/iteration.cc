@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/move_bytes.h"
+
 namespace lamina {
 namespace {
 
@@ -114,8 +116,8 @@ void CopyElements(const TensorView& from, int64_t from_index, const TensorView& 
                   int64_t to_index, int64_t count) {
   if (count == 0) return;
   const int64_t size = ElementSize(to.dtype);
-  std::memmove(to.as<std::byte>() + to_index * size, from.as<std::byte>() + from_index * size,
-               count * size);
+  MoveBytes(from.as<std::byte>() + from_index * size, to.as<std::byte>() + to_index * size,
+            count * size);
 }
 
 void FillTensor(const TensorView& tensor, const void* value) {

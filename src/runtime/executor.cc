@@ -1,6 +1,6 @@
 #include "runtime/executor.h"
 
-#include <algorithm>
+#include <cstring>
 
 #include "base/tensor/dim_ranges.h"
 #include "runtime/device_executor.h"
@@ -8,6 +8,22 @@
 #include "runtime/vm/vm.h"
 
 namespace lamina {
+namespace {
+
+// A mask is checked in every run, so this takes a word at a time.
+bool AreZerosAndOnes(const uint8_t* bytes, int64_t size) {
+  constexpr int64_t kWordBytes = sizeof(uint64_t);
+  uint64_t all = 0;
+  for (; size >= kWordBytes; size -= kWordBytes, bytes += kWordBytes) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, kWordBytes);
+    all |= word;
+  }
+  for (; size > 0; --size) all |= *bytes++;
+  return (all & ~uint64_t{0x0101010101010101}) == 0;
+}
+
+}  // namespace
 
 std::unique_ptr<Executor> MakeExecutor(std::shared_ptr<const VerifiedProgram> program,
                                        ExecutorKind kind, ThreadPool& pool) {
@@ -48,8 +64,7 @@ void CheckInput(const ProgramDef& program, int index, const TensorView& value) {
       reinterpret_cast<uintptr_t>(value.data) % ElementAlignment(value.dtype) != 0) {
     ThrowInvalid("input '{}' must be dense, and aligned for its type", port.name);
   }
-  const auto* bytes = value.as<const uint8_t>();
-  if (value.dtype == DType::kBool && *std::max_element(bytes, bytes + size) > 1) {
+  if (value.dtype == DType::kBool && !AreZerosAndOnes(value.as<const uint8_t>(), size)) {
     ThrowInvalid("input '{}' is bool, but holds values other than 0 and 1", port.name);
   }
 }

@@ -51,9 +51,23 @@ CASES = [
     case("Einsum", 12, X, equation="abcd->db"),
     case("Einsum", 12, X, reals(5, 6), equation="...cd,de->...e"),
     case("Einsum", 12, reals(3, 4), reals(5, 6), reals(4, 5), equation="ij,kl,jk->li"),
-    case("MatMulInteger", 10, codes("u1", 2, 3, 600), codes("u1", 600, 5), np.array(7, "u1"), codes("u1", 5)),
+    case(
+        "MatMulInteger",
+        10,
+        codes("u1", 2, 3, 600),
+        codes("u1", 600, 5),
+        np.array(7, "u1"),
+        codes("u1", 5),
+    ),
     case("MatMulInteger", 10, HIGHEST, HIGHEST.T.copy()),
-    case("ConvInteger", 10, codes("u1", 1, 40, 5, 5), codes("u1", 4, 40, 3, 3), np.array(9, "u1"), pads=[1] * 4),
+    case(
+        "ConvInteger",
+        10,
+        codes("u1", 1, 40, 5, 5),
+        codes("u1", 4, 40, 3, 3),
+        np.array(9, "u1"),
+        pads=[1] * 4,
+    ),
     case("MaxPool", 19, VOLUME, dilations=[1, 2, 1], **WINDOW),
     case("MaxPool", 19, VOLUME, kernel_shape=[2, 2, 2], strides=[2, 2, 2], ceil_mode=1),
     case("AveragePool", 19, VOLUME, **WINDOW),
@@ -63,7 +77,15 @@ CASES = [
     case("LpPool", 18, X, kernel_shape=[2, 2], p=1),
     case("GlobalLpPool", 18, X),
     case("ConvTranspose", 11, VOLUME, reals(3, 2, 2, 3, 2), reals(2), **WINDOW),
-    case("ConvTranspose", 11, VOLUME, reals(3, 2, 3, 1, 2), group=3, strides=[2] * 3, output_padding=[1] * 3),
+    case(
+        "ConvTranspose",
+        11,
+        VOLUME,
+        reals(3, 2, 3, 1, 2),
+        group=3,
+        strides=[2] * 3,
+        output_padding=[1] * 3,
+    ),
     case("AffineGrid", 20, reals(2, 2, 3), ints(2, 1, 4, 5)),
     case("AffineGrid", 20, reals(2, 3, 4), ints(2, 1, 3, 4, 5), align_corners=1),
     case("DeformConv", 19, X, reals(4, 3, 2, 3), reals(2, 12, 3, 3)),
@@ -100,7 +122,9 @@ def test_an_exact_build_restates_nothing():
 def test_the_sum_of_a_masked_row_of_exponentials_is_minus_infinity():
     x = MASKED.copy()
     x[0, 0, 1, 0] = np.inf
-    expected = np.log(np.exp(x).sum(-1, keepdims=True), where=x[..., :1] > -np.inf, out=x[..., :1].copy())
+    expected = np.log(
+        np.exp(x).sum(-1, keepdims=True), where=x[..., :1] > -np.inf, out=x[..., :1].copy()
+    )
     check(case("ReduceLogSumExp", 18, x, ints(3)), [expected])
 
 

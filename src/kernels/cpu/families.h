@@ -12,6 +12,7 @@ std::span<const Variant> MatMulVariants();
 std::span<const Variant> NarrowVariants();
 std::span<const Variant> PoolingVariants();
 std::span<const Variant> ElementwiseVariants();
+std::span<const Variant> TypedVariants();
 std::span<const Variant> MovementVariants();
 std::span<const Variant> ReductionVariants();
 std::span<const Variant> AttentionVariants();

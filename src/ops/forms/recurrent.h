@@ -58,7 +58,7 @@ struct Recurrence {
 
   static Recurrence Read(const Operation& op);  // Checks the attributes and every shape.
 
-  // Whether it has none of the options that are seldom used, which tuned kernels lack.
+  // Whether it has none of the options that are seldom used.
   bool IsOrdinary(const Operation& op) const;
   bool RunsBackwards(int direction) const { return reverse || direction == 1; }
   // Which row of X, of Y, and of an initial or final state, each seen as rows of its last axis.

@@ -360,6 +360,36 @@ TEST(ResizeVariants, EveryFilterOnAnyAxes) {
                 .opset = 9});
 }
 
+TEST(ResizeVariants, CropsThatReachOutside) {
+  CaseRandom random(15);
+  for (const std::string mode : {"nearest", "linear", "cubic"}) {
+    CheckVariants(
+        {.op = "Resize",
+         .attributes = {{"mode", mode},
+                        {"coordinate_transformation_mode", std::string("tf_crop_and_resize")},
+                        {"extrapolation_value", 7.0F}},
+         .inputs = {random.Floats({2, 9, 20}), FloatList({0, -0.3F, 0.2F, 1, 0.8F, 1.4F}), Tensor(),
+                    Int64List({2, 9, 23})},
+         .constants = {1, 3}});
+  }
+}
+
+TEST(ResizeVariants, GridSampleInEveryModeAndRank) {
+  CaseRandom random(16);
+  for (int round = 0; round < 18; ++round) {
+    const int axes = 1 + round % 3;
+    const Shape image = random.Dims(axes + 2, 1, 5);
+    Shape grid = random.Dims(axes + 1, 2, 4);
+    grid[0] = image[0];
+    grid.push_back(axes);
+    CheckVariants({.op = "GridSample",
+                   .attributes = {{"align_corners", int64_t{round % 2}},
+                                  {"mode", std::array{"nearest", "linear", "cubic"}[round / 6]},
+                                  {"padding_mode", random.Pick({"zeros", "border", "reflection"})}},
+                   .inputs = {random.Floats(image), random.Floats(grid, -1.6F, 1.6F)}});
+  }
+}
+
 TEST(ResizeVariants, GridSampleInsideAndOutsideTheImage) {
   CaseRandom random(14);
   for (int round = 0; round < 12; ++round) {

@@ -230,6 +230,19 @@ TEST(AttentionVariants, WorkspaceDoesNotGrowWithTheSequence) {
   EXPECT_LE(workspace(256), 64 << 10);
 }
 
+void AddRareOptions(CaseRandom& random, int64_t gates, int64_t directions, int64_t units,
+                    VariantCase& test) {
+  test.attributes.Set("clip", 0.9F);
+  std::vector<std::string> functions(directions * std::max<int64_t>(gates - 1, 1));
+  for (std::string& name : functions) {
+    name = random.Pick({"Sigmoid", "Tanh", "Relu", "HardSigmoid", "Softsign"});
+  }
+  test.attributes.Set("activations", functions);
+  if (gates != 4) return;
+  test.attributes.Set("input_forget", random.Int(0, 1));
+  test.inputs.push_back(random.Floats({directions, 3 * units}));
+}
+
 TEST(RecurrentVariants, DirectionsLayoutsAndLengths) {
   CaseRandom random(5);
   for (int round = 0; round < 48; ++round) {
@@ -261,6 +274,7 @@ TEST(RecurrentVariants, DirectionsLayoutsAndLengths) {
     if (gates == 3) test.attributes.Set("linear_before_reset", int64_t{round % 2});
     if (gates == 4) test.inputs.push_back(maybe(random.Floats(state)));
     if (random.OneIn(5)) test.output_count = 1;
+    if (round >= 36) AddRareOptions(random, gates, directions, units, test);
     CheckWithAnyDimensions(test);
   }
 }

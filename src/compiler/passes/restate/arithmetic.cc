@@ -68,8 +68,9 @@ bool ReduceThroughASum(Expansion& steps) {
   if (op == "ReduceL1") return ConcludeReduction(steps, sum(steps.Add("Abs", {x})), axes);
   if (op == "ReduceLogSum") return ConcludeReduction(steps, steps.Add("Log", {sum(x)}), axes);
   // A finite shift keeps an infinity from being taken from itself.
-  Value* shift = steps.Add("Clip", {steps.Add("ReduceMax", {x, steps.Ints(axes)}),
-                                    steps.Scalar(x->dtype, -FLT_MAX), steps.Scalar(x->dtype, FLT_MAX)});
+  Value* shift =
+      steps.Add("Clip", {steps.Add("ReduceMax", {x, steps.Ints(axes)}),
+                         steps.Scalar(x->dtype, -FLT_MAX), steps.Scalar(x->dtype, FLT_MAX)});
   Value* total = sum(steps.Add("Exp", {steps.Add("Sub", {x, shift})}));
   return ConcludeReduction(steps, steps.Plus(steps.Add("Log", {total}), shift), axes);
 }
@@ -78,11 +79,13 @@ bool FindExtremeAsLargestFloat(Expansion& steps) {
   Value* x = steps.input(0);
   const bool is_least = steps.operation().def->name == "ArgMin";
   const bool fits_a_float = IsInteger(x->dtype) && ElementSize(x->dtype) <= 2;
-  if (steps.attrs().Flag("select_last_index") || !(fits_a_float || (is_least && TakesFloat32(steps)))) {
+  if (steps.attrs().Flag("select_last_index") ||
+      !(fits_a_float || (is_least && TakesFloat32(steps)))) {
     return false;
   }
   x = steps.Cast(x, DType::kFloat32);
-  return Conclude(steps, steps.Add("ArgMax", {is_least ? steps.Add("Neg", {x}) : x}, steps.attrs()));
+  return Conclude(steps,
+                  steps.Add("ArgMax", {is_least ? steps.Add("Neg", {x}) : x}, steps.attrs()));
 }
 
 bool MarkTheLargest(Expansion& steps) {
@@ -90,7 +93,8 @@ bool MarkTheLargest(Expansion& steps) {
   const bool flattens = steps.operation().opset < 13;
   const int rank = x->shape.rank();
   const int axis = NormalizeAxis(steps.attrs().Int("axis", flattens ? 1 : -1), rank);
-  if (!TakesFloat32(steps) || !IsKnown(x->shape[axis]) || (flattens && axis + 1 < rank)) return false;
+  if (!TakesFloat32(steps) || !IsKnown(x->shape[axis]) || (flattens && axis + 1 < rank))
+    return false;
   IntVector along(rank, 1);
   along[axis] = x->shape[axis];
   Value* positions = steps.CountUpTo(steps.Scalar(DType::kInt32, static_cast<double>(along[axis])));
@@ -146,8 +150,9 @@ bool SelectImputedValues(Expansion& steps) {
   if (!TakesFloat32(steps) || x->shape.rank() == 0) return false;
   const std::span<const float> values = steps.attrs().Floats("imputed_value_floats");
   const float missing = steps.attrs().Float("replaced_value_float", 0);
-  Value* is_missing = std::isnan(missing) ? steps.Add("IsNaN", {x})
-                                          : steps.Add("Equal", {x, steps.Scalar(x->dtype, missing)});
+  Value* is_missing = std::isnan(missing)
+                          ? steps.Add("IsNaN", {x})
+                          : steps.Add("Equal", {x, steps.Scalar(x->dtype, missing)});
   Value* imputed =
       steps.Constant("imputed", Tensor::Copy(x->dtype, {std::ssize(values)}, values.data()));
   return Conclude(steps, steps.Add("Where", {is_missing, imputed, x}));

@@ -27,7 +27,8 @@ void AddNormStatistics(Expansion& steps, int axis) {
   if (steps.Wants(1)) steps.SetOutput(1, mean);
   if (!steps.Wants(2)) return;
   Value* centred = steps.Add("Sub", {x, mean});
-  Value* variance = steps.Add("ReduceMean", {steps.Add("Mul", {centred, centred}), steps.Ints(axes)});
+  Value* variance =
+      steps.Add("ReduceMean", {steps.Add("Mul", {centred, centred}), steps.Ints(axes)});
   Value* epsilon = steps.Scalar(x->dtype, steps.attrs().Float("epsilon", 1e-5F));
   steps.SetOutput(2, steps.Add("Reciprocal", {steps.Add("Sqrt", {steps.Plus(variance, epsilon)})}));
 }
@@ -39,7 +40,8 @@ bool NormaliseFlatRows(Expansion& steps) {
   const int axis = NormalizeAxis(steps.attrs().Int("axis", -1), x->shape.rank());
   const Shape row = SubShape(x->shape, axis, x->shape.rank());
   const bool has_statistics = steps.Wants(1) || steps.Wants(2);
-  const bool is_flat = row.rank() == 1 && scale->shape == row && (bias == nullptr || bias->shape == row);
+  const bool is_flat =
+      row.rank() == 1 && scale->shape == row && (bias == nullptr || bias->shape == row);
   if (!TakesFloat32(steps) || scale->dtype != x->dtype || !row.is_static() ||
       (is_flat && !has_statistics)) {
     return false;
@@ -47,11 +49,11 @@ bool NormaliseFlatRows(Expansion& steps) {
   Value* flat = ReshapeTo(
       steps, x, JoinSizes(steps, {steps.Dims(x, 0, axis), steps.Ints({row.element_count()})}));
   const bool is_shared = IsSharedByRows(scale, row.rank()) && IsSharedByRows(bias, row.rank());
-  Value* normal = steps.Main(steps.Add(
-      steps.operation().def->name,
-      {flat, AsVectorOver(steps, is_shared ? scale : steps.Scalar(x->dtype, 1), row),
-       AsVectorOver(steps, is_shared ? bias : nullptr, row)},
-      steps.AttributesAmong({"epsilon"})));
+  Value* normal = steps.Main(
+      steps.Add(steps.operation().def->name,
+                {flat, AsVectorOver(steps, is_shared ? scale : steps.Scalar(x->dtype, 1), row),
+                 AsVectorOver(steps, is_shared ? bias : nullptr, row)},
+                steps.AttributesAmong({"epsilon"})));
   Value* y = ReshapeTo(steps, normal, steps.Add("Shape", {x}));
   if (has_statistics) AddNormStatistics(steps, axis);
   return Conclude(steps, is_shared ? y : steps.Plus(steps.Add("Mul", {y, scale}), bias));
@@ -65,7 +67,8 @@ bool DivideByDeviation(Expansion& steps) {
   if (axes.empty()) return false;
   Value* x = steps.input(0);
   Value* centred = steps.Add("Sub", {x, steps.Add("ReduceMean", {x, steps.Ints(axes)})});
-  Value* variance = steps.Add("ReduceMean", {steps.Add("Mul", {centred, centred}), steps.Ints(axes)});
+  Value* variance =
+      steps.Add("ReduceMean", {steps.Add("Mul", {centred, centred}), steps.Ints(axes)});
   Value* divisor = steps.Plus(steps.Add("Sqrt", {variance}), steps.Scalar(x->dtype, 1e-9));
   return Conclude(steps, steps.Add("Div", {centred, divisor}));
 }

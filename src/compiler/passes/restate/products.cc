@@ -25,7 +25,8 @@ class EinsumSplitter {
         return term.letters.find(letter) != term.letters.rfind(letter);
       });
     };
-    if (letters_.size() > Shape::kMaxRank || std::any_of(terms_.begin(), terms_.end(), has_diagonal)) {
+    if (letters_.size() > Shape::kMaxRank ||
+        std::any_of(terms_.begin(), terms_.end(), has_diagonal)) {
       return false;
     }
     return terms_.size() != 2 || StillNeeded(0, 0) != terms_[0].letters ||
@@ -36,7 +37,8 @@ class EinsumSplitter {
     for (size_t index = 0; index < terms_.size(); ++index) SumOwnAxes(index);
     while (terms_.size() > 1) ContractSmallestPair();
     IntVector order;
-    for (const char letter : kept_) order.push_back(static_cast<int64_t>(terms_[0].letters.find(letter)));
+    for (const char letter : kept_)
+      order.push_back(static_cast<int64_t>(terms_[0].letters.find(letter)));
     return std::is_sorted(order.begin(), order.end()) ? terms_[0].value
                                                       : steps_.Transpose(terms_[0].value, order);
   }
@@ -81,7 +83,8 @@ class EinsumSplitter {
       if (needed.find(term.letters[axis]) == std::string::npos) axes.push_back(axis);
     }
     if (axes.empty()) return;
-    term = {steps_.Add("ReduceSum", {term.value, steps_.Ints(axes)}, {{"keepdims", int64_t{0}}}), needed};
+    term = {steps_.Add("ReduceSum", {term.value, steps_.Ints(axes)}, {{"keepdims", int64_t{0}}}),
+            needed};
   }
 
   void ContractSmallestPair() {
@@ -120,7 +123,8 @@ bool SplitEinsum(Expansion& steps) {
 
 // float32 holds whole numbers up to 2^24, so a sum of this many products of bytes is exact in it.
 int64_t ExactByteTerms(const Value& weights, const Value* zero_point) {
-  const bool is_centred = weights.dtype == DType::kInt8 && (zero_point == nullptr || ScalarOf(zero_point) == 0);
+  const bool is_centred =
+      weights.dtype == DType::kInt8 && (zero_point == nullptr || ScalarOf(zero_point) == 0);
   return (int64_t{1} << 24) / (is_centred ? 255 * 128 : 255 * 255);
 }
 
@@ -139,10 +143,12 @@ bool AddExactParts(Expansion& steps) {
   Value* weights = steps.input(1);
   const Shape& shape = weights->shape;
   const auto has_at_most = [](const Value* zero_point, int rank) {
-    return zero_point == nullptr || (zero_point->shape.is_static() && zero_point->shape.rank() <= 1 &&
-                                     (rank == 1 || zero_point->shape.element_count() == 1));
+    return zero_point == nullptr ||
+           (zero_point->shape.is_static() && zero_point->shape.rank() <= 1 &&
+            (rank == 1 || zero_point->shape.element_count() == 1));
   };
-  if (shape.rank() < 2 || !has_at_most(steps.input(2), 0) || !has_at_most(steps.input(3), 1)) return false;
+  if (shape.rank() < 2 || !has_at_most(steps.input(2), 0) || !has_at_most(steps.input(3), 1))
+    return false;
   const int summed_axis = convolves ? 1 : shape.rank() - 2;
   const int64_t depth = shape[summed_axis];
   const int64_t taps = convolves ? DimProduct(shape, 2, shape.rank()) : 1;

@@ -22,8 +22,11 @@ bool HasOrdinaryOperands(const Node& node) {
     const Shape& shape = value->shape;
     return shape.has_rank() && std::find(shape.begin(), shape.end(), 0) == shape.end();
   };
-  const auto has_rank = [](const Value* value) { return value == nullptr || value->shape.has_rank(); };
-  return std::all_of(node.inputs().begin(), node.inputs().end(), has_rank) && is_ordinary(node.input(0)) &&
+  const auto has_rank = [](const Value* value) {
+    return value == nullptr || value->shape.has_rank();
+  };
+  return std::all_of(node.inputs().begin(), node.inputs().end(), has_rank) &&
+         is_ordinary(node.input(0)) &&
          std::all_of(node.outputs().begin(), node.outputs().end(), is_ordinary);
 }
 

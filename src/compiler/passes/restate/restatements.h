@@ -20,7 +20,9 @@ std::span<const Restatement> RestatedNorms();
 std::span<const Restatement> RestatedProducts();
 std::span<const Restatement> RestatedWindows();
 
-inline bool TakesFloat32(const Expansion& steps) { return steps.input(0)->dtype == DType::kFloat32; }
+inline bool TakesFloat32(const Expansion& steps) {
+  return steps.input(0)->dtype == DType::kFloat32;
+}
 
 // Sets the only output, and returns true.
 bool Conclude(Expansion& steps, Value* result);

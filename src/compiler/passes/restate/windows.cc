@@ -31,12 +31,15 @@ bool PoolVolumeInTwoSteps(Expansion& steps) {
   Value* x = steps.input(0);
   const std::string_view op = steps.operation().def->name;
   if (!TakesFloat32(steps) || x->shape.rank() != 5 || steps.Wants(1)) return false;
-  Value* planes = steps.Add("Reshape", {x, JoinSizes(steps, {steps.Ints({-1}), steps.Dims(x, 2, 5)})});
+  Value* planes =
+      steps.Add("Reshape", {x, JoinSizes(steps, {steps.Ints({-1}), steps.Dims(x, 2, 5)})});
   Value* pooled = steps.Main(steps.Add(op == "MaxPool" ? fused::kMaxPool : fused::kAveragePool,
                                        {planes}, WindowOfAxes(steps.attrs(), 0, 2)));
-  Value* rows = steps.Add("Reshape", {pooled, JoinSizes(steps, {steps.Ints({1, -1}), steps.Dims(x, 4, 5)})});
+  Value* rows =
+      steps.Add("Reshape", {pooled, JoinSizes(steps, {steps.Ints({1, -1}), steps.Dims(x, 4, 5)})});
   Value* y = steps.Add(op, {rows}, WindowOfAxes(steps.attrs(), 2, 1));
-  Value* sizes = JoinSizes(steps, {steps.Dims(x, 0, 2), steps.Dims(pooled, 1, 3), steps.Dims(y, 2, 3)});
+  Value* sizes =
+      JoinSizes(steps, {steps.Dims(x, 0, 2), steps.Dims(pooled, 1, 3), steps.Dims(y, 2, 3)});
   return Conclude(steps, ReshapeTo(steps, y, sizes));
 }
 
@@ -50,7 +53,8 @@ bool PoolPowersByAveraging(Expansion& steps) {
   window.Set("count_include_pad", int64_t{1});
   Value* powers = power == 1 ? steps.Add("Abs", {x}) : steps.Add("Mul", {x, x});
   const auto taps = static_cast<double>(Shape(window.Ints("kernel_shape")).element_count());
-  Value* sums = steps.Add("Mul", {steps.Main(steps.Add("AveragePool", {powers}, window)), steps.Scalar(x->dtype, taps)});
+  Value* sums = steps.Add("Mul", {steps.Main(steps.Add("AveragePool", {powers}, window)),
+                                  steps.Scalar(x->dtype, taps)});
   return Conclude(steps, power == 1 ? sums : steps.Add("Sqrt", {sums}));
 }
 
@@ -59,13 +63,15 @@ bool ReduceEachPlane(Expansion& steps) {
   IntVector axes = IdentityPermutation(steps.input(0)->shape.rank());
   if (!TakesFloat32(steps) || power > 2 || axes.size() < 3) return false;
   axes.erase(axes.begin(), axes.begin() + 2);
-  return Conclude(steps, steps.Add(power == 1 ? "ReduceL1" : "ReduceL2", {steps.input(0), steps.Ints(axes)}));
+  return Conclude(
+      steps, steps.Add(power == 1 ? "ReduceL1" : "ReduceL2", {steps.input(0), steps.Ints(axes)}));
 }
 
 bool ResizeBytesAsFloats(Expansion& steps) {
   Value* x = steps.input(0);
   const int opset = steps.operation().opset;
-  if (!IsByte(x->dtype) || steps.attrs().String("mode", "nearest") == "nearest" || opset < 11) return false;
+  if (!IsByte(x->dtype) || steps.attrs().String("mode", "nearest") == "nearest" || opset < 11)
+    return false;
   Value* resized = steps.Main(steps.Add(
       "Resize", {steps.Cast(x, DType::kFloat32), steps.input(1), steps.input(2), steps.input(3)},
       steps.attrs()));
@@ -76,18 +82,22 @@ bool ResizeBytesAsFloats(Expansion& steps) {
 bool AddUpTransposedBlocks(Expansion& steps) {
   Value* x = steps.input(0);
   const Shape& filters = steps.input(1)->shape;
-  if (!TakesFloat32(steps) || x->shape.rank() < 5 || !SpatialSizes(*x).is_static() || !filters.is_static()) {
+  if (!TakesFloat32(steps) || x->shape.rank() < 5 || !SpatialSizes(*x).is_static() ||
+      !filters.is_static()) {
     return false;
   }
-  const Window window = ReadTransposedWindow(steps.attrs(), SpatialSizes(*x), SpatialSizes(*steps.input(1)));
+  const Window window =
+      ReadTransposedWindow(steps.attrs(), SpatialSizes(*x), SpatialSizes(*steps.input(1)));
   const auto list = [&](int64_t WindowAxis::*field) {
     const Shape sizes = window.Sizes(field);
     return IntVector(sizes.begin(), sizes.end());
   };
   IntVector pads = list(&WindowAxis::pad_begin);
   for (const WindowAxis& axis : std::span(window.axes).first(window.rank)) {
-    const int64_t cut = (axis.input - 1) * axis.stride + axis.extent() - axis.pad_begin - axis.output;
-    if (axis.pad_begin < 0 || cut <= -axis.stride) return false;  // Col2Im would count other blocks.
+    const int64_t cut =
+        (axis.input - 1) * axis.stride + axis.extent() - axis.pad_begin - axis.output;
+    if (axis.pad_begin < 0 || cut <= -axis.stride)
+      return false;  // Col2Im would count other blocks.
     pads.push_back(std::max<int64_t>(cut, 0));
   }
   const int64_t groups = steps.attrs().Int("group", 1);
@@ -97,14 +107,18 @@ bool AddUpTransposedBlocks(Expansion& steps) {
   Value* weights = steps.Add("Reshape", {steps.input(1), steps.Ints({groups, inputs, terms})});
   Value* rows = steps.Add("Reshape", {x, steps.Ints({-1, groups, inputs, positions})});
   Value* blocks = steps.Main(steps.Add("MatMul", {steps.Transpose(weights, {0, 2, 1}), rows}));
-  Value* y = steps.Add("Col2Im",
-                       {steps.Add("Reshape", {blocks, steps.Ints({-1, groups * terms, positions})}),
-                        steps.Ints(list(&WindowAxis::output)), steps.Ints(list(&WindowAxis::kernel))},
-                       {{"dilations", list(&WindowAxis::dilation)}, {"pads", pads}, {"strides", list(&WindowAxis::stride)}});
+  Value* y =
+      steps.Add("Col2Im",
+                {steps.Add("Reshape", {blocks, steps.Ints({-1, groups * terms, positions})}),
+                 steps.Ints(list(&WindowAxis::output)), steps.Ints(list(&WindowAxis::kernel))},
+                {{"dilations", list(&WindowAxis::dilation)},
+                 {"pads", pads},
+                 {"strides", list(&WindowAxis::stride)}});
   if (steps.input(2) == nullptr) return Conclude(steps, y);
   IntVector by_channel(window.rank + 1, 1);
   by_channel[0] = -1;
-  return Conclude(steps, steps.Plus(y, steps.Add("Reshape", {steps.input(2), steps.Ints(by_channel)})));
+  return Conclude(steps,
+                  steps.Plus(y, steps.Add("Reshape", {steps.input(2), steps.Ints(by_channel)})));
 }
 
 // first, first + step and so on, along the axis of `shape` whose size is not 1.
@@ -123,7 +137,8 @@ bool AddUpGridAxes(Expansion& steps) {
   by_image.front() = sizes[0];
   by_image.back() = axes;
   const auto column = [&](int index) {
-    Value* picked = steps.Add("Gather", {steps.input(0), steps.Ints({index})}, {{"axis", int64_t{2}}});
+    Value* picked =
+        steps.Add("Gather", {steps.input(0), steps.Ints({index})}, {{"axis", int64_t{2}}});
     return steps.Add("Reshape", {picked, steps.Ints(by_image)});
   };
   const bool aligns_corners = steps.attrs().Flag("align_corners");
@@ -146,9 +161,11 @@ Value* DeformedPlaces(Expansion& steps, Value* offsets, const Window& window, in
   Shape by_position = FilledShape(4, 1);
   by_tap[index] = axis.kernel;
   by_position[2 + index] = axis.output;
-  Value* own = steps.Add("Gather", {offsets, steps.Scalar(DType::kInt64, index)}, {{"axis", int64_t{3}}});
-  Value* pixels = steps.Plus(own, Progression(steps, by_tap, 0.5 - static_cast<double>(axis.pad_begin),
-                                              static_cast<double>(axis.dilation)));
+  Value* own =
+      steps.Add("Gather", {offsets, steps.Scalar(DType::kInt64, index)}, {{"axis", int64_t{3}}});
+  Value* pixels =
+      steps.Plus(own, Progression(steps, by_tap, 0.5 - static_cast<double>(axis.pad_begin),
+                                  static_cast<double>(axis.dilation)));
   pixels = steps.Plus(pixels, Progression(steps, by_position, 0, static_cast<double>(axis.stride)));
   Value* half = steps.Scalar(DType::kFloat32, static_cast<double>(axis.input) / 2);
   Value* places = steps.Plus(steps.Add("Div", {pixels, half}), steps.Scalar(DType::kFloat32, -1));
@@ -160,7 +177,8 @@ Value* DeformedPlaces(Expansion& steps, Value* offsets, const Window& window, in
 bool SampleThenConvolve(Expansion& steps) {
   Value* x = steps.input(0);
   const Shape& filters = steps.input(1)->shape;
-  if (!TakesFloat32(steps) || x->shape.rank() != 4 || !SubShape(x->shape, 1, 4).is_static() || !filters.is_static()) {
+  if (!TakesFloat32(steps) || x->shape.rank() != 4 || !SubShape(x->shape, 1, 4).is_static() ||
+      !filters.is_static()) {
     return false;
   }
   const Window window = ReadWindow(steps.attrs(), SpatialSizes(*x), SpatialSizes(*steps.input(1)));
@@ -170,18 +188,24 @@ bool SampleThenConvolve(Expansion& steps) {
   const auto reshape = [&](Value* value, const IntVector& sizes) {
     return steps.Add("Reshape", {value, steps.Ints(sizes)});
   };
-  Value* offsets = reshape(steps.input(2), {-1, rows.kernel, columns.kernel, 2, rows.output, columns.output});
-  Value* grid = steps.Add("Concat", {DeformedPlaces(steps, offsets, window, 1), DeformedPlaces(steps, offsets, window, 0)},
-                          {{"axis", int64_t{3}}});
+  Value* offsets =
+      reshape(steps.input(2), {-1, rows.kernel, columns.kernel, 2, rows.output, columns.output});
+  Value* grid = steps.Add(
+      "Concat",
+      {DeformedPlaces(steps, offsets, window, 1), DeformedPlaces(steps, offsets, window, 0)},
+      {{"axis", int64_t{3}}});
   const int64_t channels = x->shape[1] / steps.attrs().Int("offset_group", 1);
-  Value* samples = steps.Add("GridSample", {reshape(x, {-1, channels, rows.input, columns.input}), grid});
+  Value* samples =
+      steps.Add("GridSample", {reshape(x, {-1, channels, rows.input, columns.input}), grid});
   if (Value* mask = steps.input(4)) {
-    samples = steps.Add("Mul", {samples, reshape(mask, {-1, 1, taps, rows.output * columns.output})});
+    samples =
+        steps.Add("Mul", {samples, reshape(mask, {-1, 1, taps, rows.output * columns.output})});
   }
-  return Conclude(steps, steps.Add("Conv",
-                                   {reshape(samples, {-1, x->shape[1] * taps, rows.output, columns.output}),
-                                    reshape(steps.input(1), {filters[0], -1, 1, 1}), steps.input(3)},
-                                   steps.AttributesAmong({"group"})));
+  return Conclude(
+      steps, steps.Add("Conv",
+                       {reshape(samples, {-1, x->shape[1] * taps, rows.output, columns.output}),
+                        reshape(steps.input(1), {filters[0], -1, 1, 1}), steps.input(3)},
+                       steps.AttributesAmong({"group"})));
 }
 
 constexpr Restatement kRestatedWindows[] = {

@@ -10,13 +10,7 @@ LoopNest ElementwiseNest(const Operation& op);
 
 std::unique_ptr<Kernel> PrepareElementwiseChain(const Operation& op, const PrepareOptions& options);
 
-bool HasMaskKernel(const Operation& op);
-std::unique_ptr<Kernel> PrepareMaskKernel(const Operation& op, const PrepareOptions& options);
-
 bool HasUnaryFunction(const Operation& op);
 std::unique_ptr<Kernel> PrepareUnaryFunction(const Operation& op, const PrepareOptions& options);
-
-bool HasTunedCast(const Operation& op);
-std::unique_ptr<Kernel> PrepareCast(const Operation& op, const PrepareOptions& options);
 
 }  // namespace lamina::cpu

@@ -6,14 +6,6 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr Variant PredicateVariant(std::string_view op) {
-  return {.id = "elementwise.predicate",
-          .op = op,
-          .applies = HasMaskKernel,
-          .estimate_ns = PerOutputNs<12>,
-          .prepare = PrepareMaskKernel};
-}
-
 constexpr Variant FunctionVariant(std::string_view op) {
   return {.id = "elementwise.function",
           .op = op,
@@ -34,21 +26,6 @@ constexpr Variant kElementwiseVariants[] = {
      .pitched_output = true,
      .computes_rows = true,
      .prepare = PrepareElementwiseChain},
-    {.id = "elementwise.select",
-     .op = "Where",
-     .applies = HasMaskKernel,
-     .estimate_ns = PerOutputNs<12>,
-     .in_place_inputs = {1, 2},
-     .prepare = PrepareMaskKernel},
-    PredicateVariant("Equal"),
-    PredicateVariant("Less"),
-    PredicateVariant("LessOrEqual"),
-    PredicateVariant("Greater"),
-    PredicateVariant("GreaterOrEqual"),
-    PredicateVariant("IsNaN"),
-    PredicateVariant("And"),
-    PredicateVariant("Or"),
-    PredicateVariant("Not"),
     FunctionVariant("Softplus"),
     FunctionVariant("Mish"),
     FunctionVariant("Softsign"),
@@ -62,11 +39,6 @@ constexpr Variant kElementwiseVariants[] = {
     FunctionVariant("Round"),
     FunctionVariant("Pow"),
     FunctionVariant("Clip"),
-    {.id = "elementwise.cast",
-     .op = "Cast",
-     .applies = HasTunedCast,
-     .estimate_ns = PerOutputNs<12>,
-     .prepare = PrepareCast},
 };
 
 }  // namespace

@@ -25,9 +25,68 @@ void CopyElementMatrix(const void* from, MatrixStrides from_strides, void* to,
     for (int64_t column = 0; column < columns; ++column) {
       const Element* source = static_cast<const Element*>(from) + column * from_strides.column;
       Element* target = static_cast<Element*>(to) + column * to_strides.column;
+#pragma GCC unroll 4
       for (int64_t row = band; row < band_end; ++row) {
         std::memcpy(target + row * to_strides.row, source + row * from_strides.row,
                     sizeof(Element));
+      }
+    }
+  }
+}
+
+template <typename Element>
+void FillElementRows(const void* from, int64_t from_pitch, void* to, int64_t to_pitch, int64_t rows,
+                     int64_t columns) {
+  constexpr int64_t kChunk = 32 / sizeof(Element);  // At -O2, only a fixed count is vectorised.
+  for (int64_t row = 0; row < rows; ++row) {
+    const Element value = static_cast<const Element*>(from)[row * from_pitch];
+    Element* next = static_cast<Element*>(to) + row * to_pitch;
+    int64_t left = columns;
+    for (; left >= kChunk; left -= kChunk, next += kChunk) {
+      for (int64_t index = 0; index < kChunk; ++index) next[index] = value;
+    }
+    std::fill_n(next, left, value);
+  }
+}
+
+constexpr int64_t kByteSquareSide = 8;
+
+// Each row is a word. Swapping the off-diagonal quarters at each scale transposes the square.
+void TransposeByteSquare(const std::byte* from, int64_t from_pitch, std::byte* to,
+                         int64_t to_pitch) {
+  uint64_t words[kByteSquareSide];
+#pragma GCC unroll 8
+  for (int row = 0; row < kByteSquareSide; ++row) {
+    std::memcpy(&words[row], from + row * from_pitch, sizeof(uint64_t));
+  }
+  uint64_t low_halves = UINT32_MAX;
+#pragma GCC unroll 3
+  for (int side = 4; side > 0; side /= 2, low_halves ^= low_halves << 8 * side) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kByteSquareSide; ++row) {
+      if ((row & side) != 0) continue;
+      const uint64_t change = ((words[row] >> 8 * side) ^ words[row + side]) & low_halves;
+      words[row] ^= change << 8 * side;
+      words[row + side] ^= change;
+    }
+  }
+#pragma GCC unroll 8
+  for (int row = 0; row < kByteSquareSide; ++row) {
+    std::memcpy(to + row * to_pitch, &words[row], sizeof(uint64_t));
+  }
+}
+
+// The last squares overlap those before them, so both sides must be at least one square long.
+void TransposeBytes(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch,
+                    int64_t rows, int64_t columns) {
+  constexpr int64_t kBandRows = 64;  // Its part of each line of the result is one cache line.
+  for (int64_t band = 0; band < rows; band += kBandRows) {
+    for (int64_t left = 0; left < columns; left += kByteSquareSide) {
+      const int64_t column = std::min(left, columns - kByteSquareSide);
+      for (int64_t top = band; top < std::min(rows, band + kBandRows); top += kByteSquareSide) {
+        const int64_t row = std::min(top, rows - kByteSquareSide);
+        TransposeByteSquare(from + row * from_pitch + column, from_pitch,
+                            to + column * to_pitch + row, to_pitch);
       }
     }
   }
@@ -52,6 +111,22 @@ void MatrixCopier::Copy(const void* from, MatrixStrides from_strides, void* to,
                   columns * element_size_);
     }
     return;
+  }
+  if (from_strides.column == 0 && to_strides.column == 1 && columns >= kWorthACall) {
+    const auto fill = element_size_ == 1   ? FillElementRows<uint8_t>
+                      : element_size_ == 2 ? FillElementRows<uint16_t>
+                                           : FillElementRows<uint64_t>;
+    return fill(from, from_strides.row, to, to_strides.row, rows, columns);
+  }
+  if (element_size_ == 1 && std::min(rows, columns) >= kByteSquareSide) {
+    const auto* source = static_cast<const std::byte*>(from);
+    auto* target = static_cast<std::byte*>(to);
+    if (from_strides.column == 1 && to_strides.row == 1) {
+      return TransposeBytes(source, from_strides.row, target, to_strides.column, rows, columns);
+    }
+    if (from_strides.row == 1 && to_strides.column == 1) {
+      return TransposeBytes(source, from_strides.column, target, to_strides.row, columns, rows);
+    }
   }
   const auto copy = element_size_ == 1   ? CopyElementMatrix<uint8_t>
                     : element_size_ == 2 ? CopyElementMatrix<uint16_t>

@@ -87,7 +87,7 @@ struct RecurrentSetup {
   Recurrence cell;
   int64_t widened_floats;
   const GemmRoutines& products;
-  const CellRoutines& cells;
+  const CellSteps& cells;
 };
 
 // All samples, through all steps, in one direction.
@@ -100,7 +100,11 @@ class DirectionPass {
         op_(op),
         pool_(context.pool),
         direction_(direction),
-        width_(cell_.gates * cell_.hidden) {
+        width_(cell_.gates * cell_.hidden),
+        options_{cell_.functions[direction], cell_.clip, cell_.input_forget} {
+    if (!HasNarrowCell(op) && op.has_input(kRnnPeepholes)) {
+      options_.peepholes = op.input(kRnnPeepholes).as<float>() + 3 * cell_.hidden * direction;
+    }
     const RecurrentBufferSizes sizes(cell_);
     Workspace workspace(context.workspace);
     hidden_ = workspace.Take<float>(sizes.state).data();
@@ -166,7 +170,7 @@ class DirectionPass {
   }
 
   GateSums SumsOf(const float* from_input, int64_t sample) const {
-    return {from_input + sample * width_, from_state_ + sample * width_, cell_.hidden};
+    return {from_input + sample * width_, from_state_ + sample * width_, cell_.hidden, &options_};
   }
 
   // Computes some columns of a product with R. Every other step takes them in reverse, so that an R
@@ -261,6 +265,7 @@ class DirectionPass {
   ThreadPool& pool_;
   int direction_;
   int64_t width_;  // Of a sample's gates.
+  CellOptions options_;
   float* hidden_;
   float* second_state_;  // An LSTM's memory, or what a GRU's reset gate lets through.
   float* from_state_;
@@ -273,7 +278,9 @@ class RecurrentKernel final : public Kernel {
  public:
   RecurrentKernel(const Operation& op, const PrepareOptions& options)
       : setup_{Recurrence::Read(op), WidenedCellFloats(op, options.threads),
-               SelectGemmRoutines(options.isa), SelectCellRoutines(options.isa)} {}
+               SelectGemmRoutines(options.isa),
+               Recurrence::Read(op).IsOrdinary(op) ? SelectCellRoutines(options.isa).ordinary
+                                                   : SelectCellRoutines(options.isa).general} {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     for (int direction = 0; direction < setup_.cell.directions; ++direction) {
@@ -285,18 +292,19 @@ class RecurrentKernel final : public Kernel {
   RecurrentSetup setup_;
 };
 
-bool IsOrdinaryCell(const Operation& op) {
+template <bool kOrdinary>
+bool IsTunedCell(const Operation& op) {
   const Recurrence cell = Recurrence::Read(op);
   return op.input(kRnnX).dtype == DType::kFloat32 && op.constant_inputs.Has(kRnnWeights) &&
          op.constant_inputs.Has(kRnnRecurrentWeights) && cell.input_size > 0 && cell.hidden > 0 &&
-         cell.IsOrdinary(op);
+         cell.IsOrdinary(op) == kOrdinary;
 }
 
 constexpr Variant RecurrentVariant(std::string_view id, std::string_view op,
                                    decltype(Variant::pack) pack = PackRecurrentWeights) {
   return {.id = id,
           .op = op,
-          .applies = IsOrdinaryCell,
+          .applies = id == "recurrent.general" ? IsTunedCell<false> : IsTunedCell<true>,
           .estimate_ns = PerProductNs<4>,
           .workspace_bytes =
               [](const Operation& cell, const KernelSetup& setup) {
@@ -327,6 +335,9 @@ std::span<const Variant> RecurrentVariants() {
       kRnnVariant,
       kGruVariant,
       kLstmVariant,
+      RecurrentVariant("recurrent.general", "RNN"),
+      RecurrentVariant("recurrent.general", "GRU"),
+      RecurrentVariant("recurrent.general", "LSTM"),
       RecurrentVariant("recurrent.rnn_narrow", fused::kNarrowRnn, PackRecurrentCodes),
       RecurrentVariant("recurrent.gru_narrow", fused::kNarrowGru, PackRecurrentCodes),
       RecurrentVariant("recurrent.lstm_narrow", fused::kNarrowLstm, PackRecurrentCodes),

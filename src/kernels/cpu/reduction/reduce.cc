@@ -30,13 +30,6 @@ std::optional<ReducedAxisRange> FindReducedRange(const Operation& op) {
   return range.begin < range.end ? std::optional(range) : std::nullopt;
 }
 
-AxisSplit SplitAtReducedAxes(const Operation& op) {
-  const ReducedAxisRange range = FindReducedRange(op).value();
-  const Shape& shape = op.input(0).shape;
-  return {DimProduct(shape, 0, range.begin), DimProduct(shape, range.begin, range.end),
-          DimProduct(shape, range.end, shape.rank())};
-}
-
 // Pooling one image, each thread folds a band of it: the rows that it has just written itself.
 int64_t FoldBandCount(const AxisSplit& split, int threads) {
   if (split.outer != 1) return 1;
@@ -134,9 +127,20 @@ class ArgMaxKernel final : public Kernel {
 
 }  // namespace
 
-bool ReducesNeighbouringAxes(const Operation& op) {
+AxisSplit SplitAtReducedAxes(const Operation& op) {
+  const ReducedAxisRange range = FindReducedRange(op).value();
+  const Shape& shape = op.input(0).shape;
+  return {DimProduct(shape, 0, range.begin), DimProduct(shape, range.begin, range.end),
+          DimProduct(shape, range.end, shape.rank())};
+}
+
+bool HasNeighbouringReducedAxes(const Operation& op) {
   const bool has_fixed_axes = !op.has_input(1) || op.constant_inputs.Has(1);
-  return op.input(0).dtype == DType::kFloat32 && has_fixed_axes && FindReducedRange(op).has_value();
+  return has_fixed_axes && FindReducedRange(op).has_value();
+}
+
+bool ReducesNeighbouringAxes(const Operation& op) {
+  return op.input(0).dtype == DType::kFloat32 && HasNeighbouringReducedAxes(op);
 }
 
 int64_t ReduceWorkspaceBytes(const Operation& op, const KernelSetup& setup) {

@@ -6,6 +6,7 @@
 namespace lamina::cpu {
 
 bool SamplesBilinearly(const Operation& op);
+bool SamplesAnotherWay(const Operation& op);
 std::unique_ptr<Kernel> PrepareGridSample(const Operation& op, const PrepareOptions& options);
 
 }  // namespace lamina::cpu

@@ -11,6 +11,7 @@
 #include "kernels/cpu/shares.h"
 #include "kernels/estimates.h"
 #include "ops/forms/resize.h"
+#include "ops/iteration.h"
 
 namespace lamina::cpu {
 namespace {
@@ -161,6 +162,22 @@ class ResizeRun {
   std::optional<RowRange> rows_;
 };
 
+// What lies outside a cropped input was first given the nearest value inside it.
+void Extrapolate(const Operation& op) {
+  const Resizing resizing = Resizing::Read(op);
+  if (resizing.mapping != ResizeMapping::kCropAndResize) return;
+  for (int axis = 0; axis < op.output(0).rank(); ++axis) {
+    const AxisSplit split = SplitAtAxis(op.output(0).shape, axis);
+    for (int64_t position = 0; position < split.length; ++position) {
+      if (!resizing.Extrapolates(resizing.axes[axis], position)) continue;
+      for (int64_t outer = 0; outer < split.outer; ++outer) {
+        std::fill_n(op.output(0).as<float>() + split.Offset(outer, position, 0), split.inner,
+                    resizing.extrapolation_value);
+      }
+    }
+  }
+}
+
 class ResizeKernel final : public Kernel {
  public:
   ResizeKernel(const Operation& /*op*/, const PrepareOptions& options)
@@ -168,6 +185,7 @@ class ResizeKernel final : public Kernel {
 
   void Run(const Operation& op, const RunContext& context) const override {
     ResizeRun(op).Run(op, context, routines_);
+    Extrapolate(op);
   }
 
  private:
@@ -180,15 +198,23 @@ bool ResizesWithinTheInput(const Operation& op) {
          (resizing.mode == ResizeMode::kNearest || op.input(0).dtype == DType::kFloat32);
 }
 
+// The workspace depends on the region.
+bool CropsFloats(const Operation& op) {
+  const Resizing resizing = Resizing::Read(op);
+  return op.input(0).rank() > 0 && op.input(0).dtype == DType::kFloat32 &&
+         resizing.mapping == ResizeMapping::kCropAndResize && op.constant_inputs.Has(1);
+}
+
+int64_t ResizeWorkspaceBytes(const Operation& op, const KernelSetup& setup) {
+  return ResizeRun(op).WorkspaceBytes(setup.threads);
+}
+
 constexpr Variant ResizeVariant(std::string_view op) {
   return {.id = "resize.separable",
           .op = op,
           .applies = ResizesWithinTheInput,
           .estimate_ns = PerOutputNs<16>,
-          .workspace_bytes =
-              [](const Operation& resize, const KernelSetup& setup) {
-                return ResizeRun(resize).WorkspaceBytes(setup.threads);
-              },
+          .workspace_bytes = ResizeWorkspaceBytes,
           .pitched_output = true,
           .computes_rows = true,
           .prepare = Prepare<ResizeKernel>};
@@ -197,6 +223,17 @@ constexpr Variant ResizeVariant(std::string_view op) {
 constexpr Variant kResizeVariants[] = {
     ResizeVariant("Resize"),
     ResizeVariant("Upsample"),
+    {.id = "resize.crop",
+     .op = "Resize",
+     .applies = CropsFloats,
+     .estimate_ns = PerOutputNs<16>,
+     .workspace_bytes = ResizeWorkspaceBytes,
+     .prepare = Prepare<ResizeKernel>},
+    {.id = "resize.points",
+     .op = "GridSample",
+     .applies = SamplesAnotherWay,
+     .estimate_ns = PerOutputNs<256>,
+     .prepare = PrepareGridSample},
     {.id = "resize.grid",
      .op = "GridSample",
      .applies = SamplesBilinearly,

@@ -4,6 +4,7 @@
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
 #include "ops/iteration.h"
+#include "ops/numbers.h"
 
 namespace lamina {
 namespace {
@@ -33,7 +34,6 @@ void BoundSuppression(const Operation& op) {
 }
 
 struct DetectedBox {
-  float score;
   int64_t index;
   std::array<float, 2> low;
   std::array<float, 2> high;
@@ -41,11 +41,11 @@ struct DetectedBox {
   float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
 };
 
-DetectedBox ReadDetectedBox(const Operation& op, int64_t image, int64_t index, float score) {
+DetectedBox ReadDetectedBox(const Operation& op, int64_t image, int64_t index) {
   const TensorView& boxes = op.input(kNmsBoxes);
   const int64_t first = (image * boxes.shape[1] + index) * 4;
   const bool centred = op.attrs->Flag("center_point_box");
-  DetectedBox box{score, index};
+  DetectedBox box{index};
   for (int axis = 0; axis < 2; ++axis) {
     const auto near = static_cast<float>(boxes.DoubleAt(first + axis));
     const auto far = static_cast<float>(boxes.DoubleAt(first + axis + 2));
@@ -65,41 +65,60 @@ bool OverlapsMoreThan(const DetectedBox& a, const DetectedBox& b, float threshol
   return shared / (a.area() + b.area() - shared) > threshold;
 }
 
-// Moves the chosen boxes to the front, best first, and returns how many there are.
-int64_t ChooseBoxes(std::span<DetectedBox> boxes, int64_t limit, float threshold) {
-  std::sort(boxes.begin(), boxes.end(), [](const DetectedBox& a, const DetectedBox& b) {
-    return a.score != b.score ? a.score > b.score : a.index < b.index;
+struct BoxCandidate {
+  float score;
+  int64_t index;
+
+  bool operator<(const BoxCandidate& other) const {
+    return score != other.score ? score < other.score : index > other.index;
+  }
+};
+
+// The boxes of one image and class whose scores are high enough.
+std::span<BoxCandidate> FindCandidates(const Operation& op, int64_t list,
+                                       std::span<BoxCandidate> room) {
+  const bool has_least = op.has_input(kNmsLeastScore);
+  const double least = has_least ? op.input(kNmsLeastScore).DoubleAt(0) : 0;
+  size_t found = 0;
+  DispatchFloat(op.input(kNmsScores).dtype, [&]<typename T>(T) {
+    const T* scores = op.input(kNmsScores).as<T>() + list * std::ssize(room);
+    for (int64_t index = 0; index < std::ssize(room); ++index) {
+      if (has_least ? scores[index] > least : !std::isnan(scores[index])) {
+        room[found++] = {static_cast<float>(scores[index]), index};
+      }
+    }
   });
-  int64_t chosen = 0;
-  for (const DetectedBox& box : boxes) {
-    if (chosen == limit) break;
+  return room.first(found);
+}
+
+// Best first. A heap orders only as many candidates as are looked at.
+std::span<DetectedBox> ChooseBoxes(const Operation& op, int64_t image,
+                                   std::span<BoxCandidate> candidates,
+                                   std::span<DetectedBox> room) {
+  const auto threshold =
+      static_cast<float>(op.has_input(kNmsOverlap) ? op.input(kNmsOverlap).DoubleAt(0) : 0);
+  std::make_heap(candidates.begin(), candidates.end());
+  auto next = room.begin();
+  for (auto end = candidates.end(); end != candidates.begin() && next != room.end(); --end) {
+    const DetectedBox box = ReadDetectedBox(op, image, candidates.front().index);
+    std::pop_heap(candidates.begin(), end);
     const auto hides = [&](const DetectedBox& kept) {
       return OverlapsMoreThan(kept, box, threshold);
     };
-    if (std::none_of(boxes.begin(), boxes.begin() + chosen, hides)) boxes[chosen++] = box;
+    if (std::none_of(room.begin(), next, hides)) *next++ = box;
   }
-  return chosen;
+  return {room.begin(), next};
 }
 
 void RunSuppression(const Operation& op, Workspace workspace) {
-  const TensorView& scores = op.input(kNmsScores);
-  const int64_t classes = scores.shape[1];
-  const int64_t count = scores.shape[2];
-  const double overlap = op.has_input(kNmsOverlap) ? op.input(kNmsOverlap).DoubleAt(0) : 0;
-  const bool has_least = op.has_input(kNmsLeastScore);
-  const double least = has_least ? op.input(kNmsLeastScore).DoubleAt(0) : 0;
-  const std::span<DetectedBox> boxes = workspace.Take<DetectedBox>(count);
+  const Shape& scores = op.input(kNmsScores).shape;
+  const int64_t classes = scores[1];
+  const std::span<BoxCandidate> candidates = workspace.Take<BoxCandidate>(scores[2]);
+  const std::span<DetectedBox> chosen = workspace.Take<DetectedBox>(BoxesPerClass(op));
   int64_t rows = 0;
-  for (int64_t list = 0; list < scores.shape[0] * classes; ++list) {
-    int64_t candidates = 0;
-    for (int64_t index = 0; index < count; ++index) {
-      const double score = scores.DoubleAt(list * count + index);
-      if (has_least ? !(score > least) : std::isnan(score)) continue;
-      boxes[candidates++] = ReadDetectedBox(op, list / classes, index, static_cast<float>(score));
-    }
-    const int64_t chosen =
-        ChooseBoxes(boxes.first(candidates), BoxesPerClass(op), static_cast<float>(overlap));
-    for (const DetectedBox& box : boxes.first(chosen)) {
+  for (int64_t list = 0; list < scores[0] * classes; ++list) {
+    for (const DetectedBox& box :
+         ChooseBoxes(op, list / classes, FindCandidates(op, list, candidates), chosen)) {
       int64_t* row = op.output(0).as<int64_t>() + 3 * rows++;
       row[0] = list / classes;
       row[1] = list % classes;
@@ -177,41 +196,61 @@ class RoiSamples {
   int64_t count_;
 };
 
+// Channels share their sampling places, so this many are pooled at a time.
+constexpr int64_t kRoiChannels = 64;
+
 // ONNX's "max" takes the largest weighted corner, and not the largest interpolated value.
-double PoolRoiBin(const TensorView& x, int64_t plane, const RoiSamples& rows, int64_t bin_row,
-                  const RoiSamples& columns, int64_t bin_column, bool take_max) {
-  const int64_t samples = rows.count() * columns.count();
-  if (samples == 0 || x.count() == 0) return 0;
-  double sum = 0;
-  double largest = -HUGE_VAL;
+template <typename T>
+void PoolRoiBin(const T* planes, const Shape& x, const RoiSamples& rows, int64_t bin_row,
+                const RoiSamples& columns, int64_t bin_column, bool take_max,
+                std::span<double> results) {
+  const int64_t plane = x[2] * x[3];
+  const int64_t samples = plane > 0 ? rows.count() * columns.count() : 0;
+  std::fill(results.begin(), results.end(), take_max && samples > 0 ? -HUGE_VAL : 0);
   for (int64_t sample = 0; sample < samples; ++sample) {
     const RoiSamples::Pair row = rows.At(bin_row, sample / columns.count());
     const RoiSamples::Pair column = columns.At(bin_column, sample % columns.count());
-    for (int corner = 0; corner < 4; ++corner) {
-      const int64_t index =
-          (plane * x.shape[2] + row.index[corner / 2]) * x.shape[3] + column.index[corner % 2];
-      const double share = row.weight[corner / 2] * column.weight[corner % 2] * x.DoubleAt(index);
-      sum += share;
-      largest = std::max(largest, share);
+    const T* above = planes + row.index[0] * x[3];
+    const T* below = planes + row.index[1] * x[3];
+    const auto [left, right] = column.index;
+    for (double& result : results) {
+      const double a = row.weight[0] * column.weight[0] * above[left];
+      const double b = row.weight[0] * column.weight[1] * above[right];
+      const double c = row.weight[1] * column.weight[0] * below[left];
+      const double d = row.weight[1] * column.weight[1] * below[right];
+      result = take_max ? std::max({result, a, b, c, d}) : result + (a + b + c + d);
+      above += plane;
+      below += plane;
     }
   }
-  return take_max ? largest : sum / static_cast<double>(samples);
+  if (take_max || samples == 0) return;
+  for (double& result : results) result /= static_cast<double>(samples);
 }
 
-void RunRoiAlign(const Operation& op, Workspace /*workspace*/) {
+template <typename T>
+void AlignRegion(const Operation& op, int64_t region) {
   const TensorView& x = op.input(0);
   const Shape& shape = op.output(0).shape;
   const bool take_max = op.attrs->String("mode", "avg") == "max";
-  int64_t output = 0;
-  for (int64_t region = 0; region < shape[0]; ++region) {
-    const int64_t first_plane = CheckedRoiImage(x, op.input(2).DoubleAt(region)) * shape[1];
-    const RoiSamples rows(op, region, 2);
-    const RoiSamples columns(op, region, 3);
-    ForEachIndex(SubShape(shape, 1, 4), [&](const Shape& at) {
-      WriteOutput(op, 0, output++,
-                  PoolRoiBin(x, first_plane + at[0], rows, at[1], columns, at[2], take_max));
-    });
+  const int64_t first_plane = CheckedRoiImage(x, op.input(2).DoubleAt(region)) * shape[1];
+  const RoiSamples rows(op, region, 2);
+  const RoiSamples columns(op, region, 3);
+  const int64_t bins = shape[2] * shape[3];
+  std::array<double, kRoiChannels> room;
+  for (int64_t channel = 0; channel < shape[1]; channel += kRoiChannels) {
+    const std::span<double> results(room.data(), std::min(kRoiChannels, shape[1] - channel));
+    const T* planes = x.as<T>() + (first_plane + channel) * x.shape[2] * x.shape[3];
+    for (int64_t bin = 0; bin < bins; ++bin) {
+      PoolRoiBin(planes, x.shape, rows, bin / shape[3], columns, bin % shape[3], take_max, results);
+      StoreNumbers(op.output(0), (region * shape[1] + channel) * bins + bin, bins, results);
+    }
   }
+}
+
+void RunRoiAlign(const Operation& op, Workspace /*workspace*/) {
+  DispatchFloat(op.input(0).dtype, [&]<typename T>(T) {
+    for (int64_t region = 0; region < op.output(0).shape[0]; ++region) AlignRegion<T>(op, region);
+  });
 }
 
 void InferMaxRoiPool(const Operation& op) {
@@ -241,20 +280,30 @@ RowRange RoiBinPixels(const Operation& op, const Shape& at, int axis) {
           inside(start + std::ceil(static_cast<float>(at[axis] + 1) * bin))};
 }
 
-void RunMaxRoiPool(const Operation& op, Workspace /*workspace*/) {
-  const TensorView& x = op.input(0);
-  int64_t output = 0;
-  ForEachIndex(op.output(0).shape, [&](const Shape& at) {
-    const int64_t plane = CheckedRoiImage(x, op.input(1).DoubleAt(at[0] * 5)) * x.shape[1] + at[1];
-    const RowRange rows = RoiBinPixels(op, at, 2);
-    const RowRange columns = RoiBinPixels(op, at, 3);
-    double largest = rows.size() > 0 && columns.size() > 0 ? -HUGE_VAL : 0;
+template <typename T>
+void MaxPoolRoiBin(const Operation& op, const Shape& at) {
+  const Shape& x = op.input(0).shape;
+  const Shape& y = op.output(0).shape;
+  const int64_t image = CheckedRoiImage(op.input(0), op.input(1).DoubleAt(at[0] * 5));
+  const RowRange rows = RoiBinPixels(op, at, 2);
+  const RowRange columns = RoiBinPixels(op, at, 3);
+  for (int64_t channel = 0; channel < x[1]; ++channel) {
+    const T* plane = op.input(0).as<T>() + (image * x[1] + channel) * x[2] * x[3];
+    T largest = rows.size() > 0 && columns.size() > 0 ? -INFINITY : 0;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       for (int64_t column = columns.begin; column < columns.end; ++column) {
-        largest = std::max(largest, x.DoubleAt((plane * x.shape[2] + row) * x.shape[3] + column));
+        largest = std::max(largest, plane[row * x[3] + column]);
       }
     }
-    WriteOutput(op, 0, output++, largest);
+    op.output(0).as<T>()[((at[0] * y[1] + channel) * y[2] + at[2]) * y[3] + at[3]] = largest;
+  }
+}
+
+void RunMaxRoiPool(const Operation& op, Workspace /*workspace*/) {
+  Shape bins = op.output(0).shape;
+  bins[1] = 1;
+  DispatchFloat(op.input(0).dtype, [&]<typename T>(T) {
+    ForEachIndex(bins, [&](const Shape& at) { MaxPoolRoiBin<T>(op, at); });
   });
 }
 
@@ -269,7 +318,8 @@ constexpr OpDef kDetectionOps[] = {
      .run = RunSuppression,
      .workspace_bytes =
          [](const Operation& op) {
-           return Workspace::BytesFor<DetectedBox>(op.input(kNmsScores).shape[2]);
+           return CheckedAdd(Workspace::BytesFor<BoxCandidate>(op.input(kNmsScores).shape[2]),
+                             Workspace::BytesFor<DetectedBox>(BoxesPerClass(op)));
          }},
     {.name = "RoiAlign",
      .since_opset = 10,

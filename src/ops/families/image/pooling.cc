@@ -9,6 +9,7 @@
 #include "ops/families/math/layer_rules.h"
 #include "ops/forms/quantized.h"
 #include "ops/fused.h"
+#include "ops/move_bytes.h"
 
 namespace lamina {
 namespace {
@@ -138,17 +139,21 @@ void RunMaxUnpool(const Operation& op, Workspace /*workspace*/) {
   const Shape unpooled = UnpooledShape(op).ToShape(ChannelOrder::kFirst);
   const Shape strides = DenseStrides(y.shape);
   std::memset(y.data, 0, y.size_bytes());
-  for (int64_t index = 0; index < op.input(0).count(); ++index) {
-    int64_t rest = op.input(1).IntAt(index);
-    if (rest < 0 || rest >= unpooled.element_count()) {
+  const int64_t places = unpooled.element_count();
+  const int64_t size = ElementSize(y.dtype);
+  const int padded_axes = unpooled == y.shape ? 0 : unpooled.rank();
+  const auto* value = op.input(0).as<std::byte>();
+  for (int64_t rest : std::span(op.input(1).as<int64_t>(), op.input(1).count())) {
+    if (rest < 0 || rest >= places) {
       ThrowInvalid("the index {} is outside the shape {}", rest, unpooled.ToString());
     }
     int64_t target = 0;
-    for (int axis = unpooled.rank() - 1; axis >= 0; --axis) {
+    for (int axis = padded_axes - 1; axis >= 0; --axis) {
       target += rest % unpooled[axis] * strides[axis];
       rest /= unpooled[axis];
     }
-    StoreFromDouble(y.dtype, y.data, target, op.input(0).DoubleAt(index));
+    MoveBytes(value, y.as<std::byte>() + (target + rest) * size, size);
+    value += size;
   }
 }
 

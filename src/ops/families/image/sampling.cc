@@ -5,69 +5,14 @@
 #include "ops/families/families.h"
 #include "ops/families/image/convolve.h"
 #include "ops/families/math/layer_rules.h"
-#include "ops/forms/resize.h"
+#include "ops/forms/sample_point.h"
 #include "ops/iteration.h"
 
 namespace lamina {
 namespace {
 
-enum class SamplePadding { kZeros, kBorder, kReflection };
-
-// The taps around one point of an image, built an axis at a time.
-class SamplePoint {
- public:
-  SamplePoint(ResizeMode mode, SamplePadding padding, bool align_corners)
-      : mode_(mode), padding_(padding), align_corners_(align_corners) {}
-
-  void SetAxis(int axis, double coordinate, int64_t size) {
-    constexpr double kFarAway = 1e15;  // Beyond any image, yet a whole number in an int64.
-    coordinate = std::fmin(std::fmax(coordinate, -kFarAway), kFarAway);
-    if (mode_ == ResizeMode::kNearest) coordinate = std::nearbyint(coordinate);
-    const int count = mode_ == ResizeMode::kCubic ? 4 : 2;
-    const int64_t first = static_cast<int64_t>(std::floor(coordinate)) + 1 - count / 2;
-    for (int tap = 0; tap < count; ++tap) {
-      const double distance = std::abs(static_cast<double>(first + tap) - coordinate);
-      const double weight = count == 4 ? CubicWeight(distance, -0.75) : 1 - distance;
-      storage_[axis][tap] = Padded(first + tap, size, weight);
-    }
-    taps_[axis] = std::span(storage_[axis]).first(count);
-  }
-
-  double Read(const TensorView& x, int64_t image, int64_t channel) const {
-    return Interpolate(x, image * x.shape[1] + channel, std::span(taps_).first(x.rank() - 2));
-  }
-
- private:
-  SampleTap Padded(int64_t index, int64_t size, double weight) const {
-    if (index >= 0 && index < size) return {index, weight};
-    if (padding_ == SamplePadding::kZeros || size == 0) return {};
-    if (padding_ == SamplePadding::kBorder || size == 1) return {index < 0 ? 0 : size - 1, weight};
-    const int64_t period = align_corners_ ? 2 * (size - 1) : 2 * size;
-    const int64_t phase = (index % period + period) % period;
-    return {phase < size ? phase : period - phase - (align_corners_ ? 0 : 1), weight};
-  }
-
-  ResizeMode mode_;
-  SamplePadding padding_;
-  bool align_corners_;
-  std::array<std::array<SampleTap, 4>, Shape::kMaxRank> storage_;
-  std::array<std::span<const SampleTap>, Shape::kMaxRank> taps_;
-};
-
-ResizeMode GridSampleMode(const Operation& op) {
-  constexpr ResizeMode kModes[] = {ResizeMode::kLinear, ResizeMode::kLinear, ResizeMode::kNearest,
-                                   ResizeMode::kCubic, ResizeMode::kCubic};
-  return kModes[ReadChoice(op, "mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
-}
-
-SamplePadding GridSamplePadding(const Operation& op) {
-  return static_cast<SamplePadding>(
-      ReadChoice(op, "padding_mode", {"zeros", "border", "reflection"}));
-}
-
 void InferGridSample(const Operation& op) {
-  GridSampleMode(op);
-  GridSamplePadding(op);
+  SamplePoint::ForGridSample(op);
   RequireType(op, 1, kFloatTypes);
   const ImageShape x = ImageShape::Of(op.input(0).shape, ChannelOrder::kFirst);
   ImageShape y = ImageShape::Of(op.input(1).shape, ChannelOrder::kLast);
@@ -84,20 +29,11 @@ void InferGridSample(const Operation& op) {
 void RunGridSample(const Operation& op, Workspace /*workspace*/) {
   const TensorView& x = op.input(0);
   const TensorView& y = op.output(0);
-  const bool align_corners = op.attrs->Flag("align_corners");
-  const int axes = x.rank() - 2;
   const int64_t positions = DimProduct(y.shape, 2, y.rank());
   const ImageIndex y_index(y.shape, ChannelOrder::kFirst);
-  SamplePoint point(GridSampleMode(op), GridSamplePadding(op), align_corners);
+  SamplePoint point = SamplePoint::ForGridSample(op);
   for (int64_t index = 0; index < y.shape[0] * positions; ++index) {
-    for (int axis = 0; axis < axes; ++axis) {
-      // The grid lists the last axis first. Ties must round as they do in float32.
-      const double unit = op.input(1).DoubleAt((index + 1) * axes - 1 - axis) + 1;
-      const auto size = static_cast<double>(x.shape[axis + 2]);
-      double at = align_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
-      if (op.input(1).dtype == DType::kFloat32) at = static_cast<float>(at);
-      point.SetAxis(axis, at, x.shape[axis + 2]);
-    }
+    point.MoveToGridPoint(op, index);
     const int64_t image = index / positions;
     for (int64_t channel = 0; channel < y.shape[1]; ++channel) {
       WriteOutput(op, 0, y_index({image, channel, index % positions}),

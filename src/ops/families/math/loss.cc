@@ -45,6 +45,8 @@ void RunLoss(const Operation& op, Workspace) {
   const TensorView& scores = op.input(0);
   const AxisSplit split = SplitAtAxis(scores.shape, 1);
   const LossReduction reduction = ReadLossReduction(op);
+  std::optional<int64_t> ignored;
+  if (op.attrs->Has("ignore_index")) ignored = op.attrs->Int("ignore_index");
   double total_loss = 0;
   double total_weight = 0;
   for (int64_t sample = 0; sample < split.outer * split.inner; ++sample) {
@@ -56,7 +58,7 @@ void RunLoss(const Operation& op, Workspace) {
     }
     const int64_t label = op.input(1).IntAt(sample);
     double loss = 0;
-    if (!op.attrs->Has("ignore_index") || label != op.attrs->Int("ignore_index")) {
+    if (label != ignored) {
       if (label < 0 || label >= split.length) {
         ThrowInvalid("the label {} is not one of the {} classes", label, split.length);
       }

@@ -2,19 +2,22 @@
 #include <utility>
 
 #include "ops/families/families.h"
+#include "ops/move_bytes.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
 
 namespace lamina {
 namespace {
 
+[[noreturn]] void ThrowOutsideAxis(int64_t index, int64_t dim) {
+  ThrowInvalid("the index {} is outside an axis of size {}", index, dim);
+}
+
 // Indices come from data, so each is checked as it is used.
-int64_t CheckedIndex(const TensorView& indices, int64_t position, int64_t dim) {
+inline int64_t CheckedIndex(const TensorView& indices, int64_t position, int64_t dim) {
   const int64_t index = indices.dtype == DType::kInt64 ? indices.as<int64_t>()[position]
                                                        : indices.as<int32_t>()[position];
-  if (index < -dim || index >= dim) {
-    ThrowInvalid("the index {} is outside an axis of size {}", index, dim);
-  }
+  if (index < -dim || index >= dim) ThrowOutsideAxis(index, dim);
   return index < 0 ? index + dim : index;
 }
 
@@ -71,19 +74,25 @@ void CheckElementIndices(const Operation& op) {
   }
 }
 
-// Called with the offset of a stretch in the data, its offset among the gathered values or the
-// updates, and its length.
-using IndexedVisitor = FunctionRef<void(int64_t data_offset, int64_t value_offset, int64_t count)>;
-
-void ForEachIndexedElement(const Operation& op, IndexedVisitor body) {
+// This and ForEachIndexedSlice call `body` with the offset of a stretch in the data, its offset
+// among the gathered values or the updates, and its length.
+template <typename Body>
+void ForEachIndexedElement(const Operation& op, const Body& body) {
   const int axis = ReadIndexedAxis(op);
   const int64_t dim = op.input(0).shape[axis];
   Shape strides = DenseStrides(op.input(0).shape);
   const int64_t axis_stride = std::exchange(strides[axis], 0);
   int64_t position = 0;
   ForEachRun(op.input(1).shape, {&strides, 1}, [&](const StridedRun& run) {
-    for (int64_t index = 0; index < run.length; ++index, ++position) {
-      body(run.At(0, index) + CheckedIndex(op.input(1), position, dim) * axis_stride, position, 1);
+    // Copies, which the body's stores cannot alias.
+    const Body visit = body;
+    const TensorView indices{op.input(1).dtype, {}, op.input(1).data};
+    const int64_t first = std::exchange(position, position + run.length);
+    const std::array constants = {run.length, run.offset[0], run.step[0], dim, axis_stride};
+    const auto [length, offset, step, size, stride] = constants;
+    for (int64_t index = 0; index < length; ++index) {
+      const int64_t place = CheckedIndex(indices, first + index, size);
+      visit(offset + index * step + place * stride, first + index, 1);
     }
   });
 }
@@ -114,7 +123,8 @@ Shape IndexedSlicesShape(const Operation& op) {
   return shape;
 }
 
-void ForEachIndexedSlice(const Operation& op, IndexedVisitor body) {
+template <typename Body>
+void ForEachIndexedSlice(const Operation& op, const Body& body) {
   const Shape& data = op.input(0).shape;
   const TensorView& indices = op.input(1);
   const auto batch_axes = static_cast<int>(op.attrs->Int("batch_dims", 0));
@@ -136,10 +146,17 @@ void InferGatherNd(const Operation& op) {
   SetOutput(op, 0, op.input(0).dtype, IndexedSlicesShape(op));
 }
 
-template <void (*kForEach)(const Operation&, IndexedVisitor)>
-void RunGatherWith(const Operation& op, Workspace) {
-  kForEach(op, [&](int64_t data_offset, int64_t value_offset, int64_t count) {
-    CopyElements(op.input(0), data_offset, op.output(0), value_offset, count);
+template <typename Body>
+void ForEachIndexed(const Operation& op, const Body& body) {
+  op.def->name.ends_with("ND") ? ForEachIndexedSlice(op, body) : ForEachIndexedElement(op, body);
+}
+
+void RunIndexedGather(const Operation& op, Workspace) {
+  const int64_t size = ElementSize(op.output(0).dtype);
+  const auto* data = op.input(0).as<std::byte>();
+  auto* values = op.output(0).as<std::byte>();
+  ForEachIndexed(op, [=](int64_t source, int64_t target, int64_t count) {
+    MoveBytes(data + source * size, values + target * size, count * size);
   });
 }
 
@@ -171,16 +188,39 @@ Wide ApplyUpdate(ScatterReduction reduction, Wide value, Wide update) {
   return reduction == ScatterReduction::kMax ? MaxOrNan(value, update) : MinOrNan(value, update);
 }
 
-template <void (*kForEach)(const Operation&, IndexedVisitor)>
-void RunScatterWith(const Operation& op, Workspace) {
+void ScatterCopies(const Operation& op) {
+  const int64_t size = ElementSize(op.output(0).dtype);
+  const auto* updates = op.input(2).as<std::byte>();
+  auto* data = op.output(0).as<std::byte>();
+  ForEachIndexed(op, [=](int64_t target, int64_t source, int64_t count) {
+    MoveBytes(updates + source * size, data + target * size, count * size);
+  });
+}
+
+// Graph networks and point clouds gather their messages so.
+void ScatterFloats(const Operation& op, ScatterReduction reduction) {
+  const float* updates = op.input(2).as<float>();
+  auto* data = op.output(0).as<float>();
+  ForEachIndexed(op, [=](int64_t target, int64_t source, int64_t count) {
+    if (reduction == ScatterReduction::kAdd) {
+      for (int64_t index = 0; index < count; ++index)
+        data[target + index] += updates[source + index];
+      return;
+    }
+    for (int64_t index = 0; index < count; ++index) {
+      data[target + index] = ApplyUpdate(reduction, data[target + index], updates[source + index]);
+    }
+  });
+}
+
+void RunScatter(const Operation& op, Workspace) {
   const TensorView& updates = op.input(2);
   const TensorView& output = op.output(0);
   const ScatterReduction reduction = ReadScatterReduction(op);
   CopyElements(op.input(0), 0, output, 0, output.count());
-  kForEach(op, [&](int64_t target, int64_t source, int64_t count) {
-    if (reduction == ScatterReduction::kNone) {
-      return CopyElements(updates, source, output, target, count);
-    }
+  if (reduction == ScatterReduction::kNone) return ScatterCopies(op);
+  if (output.dtype == DType::kFloat32) return ScatterFloats(op, reduction);
+  ForEachIndexed(op, [&](int64_t target, int64_t source, int64_t count) {
     DispatchWide(output.dtype, [&]<typename Wide>(Wide) {
       for (int64_t index = 0; index < count; ++index) {
         StoreNumber(output, target + index,
@@ -251,31 +291,31 @@ constexpr OpDef kIndexingOps[] = {
      .inputs = {2, 2},
      .attributes = "axis",
      .infer = InferGatherElements,
-     .run = RunGatherWith<ForEachIndexedElement>},
+     .run = RunIndexedGather},
     {.name = "GatherND",
      .since_opset = 11,
      .inputs = {2, 2},
      .attributes = "batch_dims",
      .infer = InferGatherNd,
-     .run = RunGatherWith<ForEachIndexedSlice>},
+     .run = RunIndexedGather},
     {.name = "Scatter",
      .since_opset = 9,
      .inputs = {3, 3},
      .attributes = "axis",
      .infer = InferScatterElements,
-     .run = RunScatterWith<ForEachIndexedElement>},
+     .run = RunScatter},
     {.name = "ScatterElements",
      .since_opset = 11,
      .inputs = {3, 3},
      .attributes = "axis reduction",
      .infer = InferScatterElements,
-     .run = RunScatterWith<ForEachIndexedElement>},
+     .run = RunScatter},
     {.name = "ScatterND",
      .since_opset = 11,
      .inputs = {3, 3},
      .attributes = "reduction",
      .infer = InferScatterNd,
-     .run = RunScatterWith<ForEachIndexedSlice>},
+     .run = RunScatter},
     {.name = "TensorScatter",
      .since_opset = 24,
      .inputs = {2, 3},

@@ -72,28 +72,44 @@ int64_t TopKWorkspace(const Operation& op) {
   return Workspace::BytesFor<RankedPosition>(op.output(0).shape[axis]);
 }
 
+// One pass down the heap, where popping and pushing would take two.
+void ReplaceWorst(std::span<RankedPosition> heap, RankedPosition candidate) {
+  size_t place = 0;
+  for (size_t child = 1; child < heap.size(); child = 2 * place + 1) {
+    if (child + 1 < heap.size() && heap[child] < heap[child + 1]) ++child;
+    if (heap[child] < candidate) break;
+    heap[place] = heap[child];
+    place = child;
+  }
+  heap[place] = candidate;
+}
+
 // Keeps the best so far in a heap with the worst on top, so most elements cost one comparison.
+template <typename Wide>
 void SelectTopLine(const TensorView& input, int64_t offset, const AxisSplit& split, bool largest,
                    std::span<RankedPosition> best) {
-  NumberBlock<uint64_t> block;
+  NumberBlock<Wide> block;
+  Wide worst{};
   for (int64_t done = 0; done < split.length; done += kNumberBlock) {
-    const std::span<uint64_t> keys(block.data(), std::min(kNumberBlock, split.length - done));
-    LoadSortKeys(input, offset + done * split.inner, split.inner, keys);
-    int64_t position = done;
-    for (const uint64_t key : keys) {
-      const RankedPosition candidate{largest ? ~key : key, position};
-      if (position < std::ssize(best)) {
+    const std::span<Wide> values(block.data(), std::min(kNumberBlock, split.length - done));
+    LoadNumbers(input, offset + done * split.inner, split.inner, values);
+    for (int64_t position = done; position < done + std::ssize(values); ++position) {
+      const Wide value = values[position - done];
+      const bool is_full = position >= std::ssize(best);
+      if (is_full && (largest ? value <= worst : value >= worst)) continue;
+      const RankedPosition candidate{largest ? ~SortKeyOf(value) : SortKeyOf(value), position};
+      if (!is_full) {
         best[position] = candidate;
         std::push_heap(best.begin(), best.begin() + position + 1);
       } else if (candidate < best.front()) {
-        std::pop_heap(best.begin(), best.end());
-        best.back() = candidate;
-        std::push_heap(best.begin(), best.end());
+        ReplaceWorst(best, candidate);
       }
-      ++position;
+      if (position + 1 >= std::ssize(best)) {
+        worst = LoadNumber<Wide>(input, offset + best.front().position * split.inner);
+      }
     }
   }
-  std::sort_heap(best.begin(), best.end());
+  std::sort(best.begin(), best.end());
 }
 
 void RunTopK(const Operation& op, Workspace workspace) {
@@ -104,7 +120,9 @@ void RunTopK(const Operation& op, Workspace workspace) {
   const bool largest = op.attrs->Flag("largest", true);
   for (int64_t outer = 0; outer < from.outer; ++outer) {
     for (int64_t inner = 0; inner < from.inner; ++inner) {
-      SelectTopLine(input, from.Offset(outer, 0, inner), from, largest, best);
+      DispatchWide(input.dtype, [&]<typename Wide>(Wide) {
+        SelectTopLine<Wide>(input, from.Offset(outer, 0, inner), from, largest, best);
+      });
       for (int64_t place = 0; place < to.length; ++place) {
         const int64_t position = best[place].position;
         const int64_t target = to.Offset(outer, place, inner);
@@ -121,9 +139,14 @@ void ForEachNonZero(const TensorView& tensor, int64_t count, FunctionRef<void(in
   for (int64_t done = 0; done < count; done += kNumberBlock) {
     const std::span<double> values(block.data(), std::min(kNumberBlock, count - done));
     LoadNumbers(tensor, done, 1, values);
+    // Listed without a branch, since zeros often fall at random.
+    NumberBlock<int64_t> positions;
+    int64_t found = 0;
     for (int64_t index = 0; index < std::ssize(values); ++index) {
-      if (values[index] != 0) body(done + index);
+      positions[found] = done + index;
+      found += values[index] != 0 ? 1 : 0;
     }
+    for (const int64_t position : std::span(positions).first(found)) body(position);
   }
 }
 
