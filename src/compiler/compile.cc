@@ -22,6 +22,7 @@
 #include "ops/forms/narrow.h"
 #include "program/format/program_file.h"
 #include "program/plan/textures.h"
+#include "program/plan/total_memory.h"
 
 namespace lamina {
 namespace {
@@ -179,9 +180,7 @@ void CheckPlannable(const std::optional<std::string>& why_dynamic, const Compile
   }
 }
 
-}  // namespace
-
-LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
+LoweredProgram RunPassesAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
   const int64_t source_constant_bytes = WeightBytes(*model);
   model->exact = options.asked.exact;
   const std::vector<PortInfo> declared_inputs = DescribeInputs(*model);
@@ -193,6 +192,7 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
   if (uses_gpu) PlaceOnGpu(*model, options);
   if (options.fuse && HasNarrowOperators(*options.registry)) KeepWeightsNarrow(*model);
+  if (model->frugal) ShedDerivedConstants(*model);
   SortLayers(*model);
 
   std::optional<std::string> why_dynamic = WhyDynamic(*model);
@@ -219,6 +219,22 @@ LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptio
     program.image_height_limit = options.image_limits.height;
   }
   return {std::move(program), std::move(why_dynamic)};
+}
+
+}  // namespace
+
+LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
+  std::unique_ptr<Model> spare = options.prefers_size && options.fuse ? model->Clone() : nullptr;
+  LoweredProgram lowered = RunPassesAndLower(std::move(model), options);
+  const int64_t bytes = ConstantBytes(lowered.program);
+  if (spare == nullptr || bytes <= lowered.program.source_constant_bytes) return lowered;
+
+  // What the passes derived has outgrown the model's own constants, so try to derive less.
+  spare->frugal = true;
+  LoweredProgram frugal = RunPassesAndLower(std::move(spare), options);
+  const bool loses_plan = frugal.why_dynamic && !lowered.why_dynamic;
+  if (loses_plan || ConstantBytes(frugal.program) >= bytes) return lowered;
+  return frugal;
 }
 
 ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) {

@@ -102,16 +102,18 @@ Value* FloatConstant(Model& model, std::string name, const Shape& shape, float f
 
 Value* Emit(Model& model, Node& before, std::string name, std::string_view op,
             const std::vector<Value*>& inputs, Attributes attributes) {
-  std::vector<Tensor> constants;
-  for (const Value* input : inputs) {
-    if (input == nullptr) constants.emplace_back();
-    if (input != nullptr && input->is_constant()) constants.push_back(input->constant);
-  }
-  if (constants.size() == inputs.size()) {
+  if (std::all_of(inputs.begin(), inputs.end(),
+                  [](const Value* input) { return input == nullptr || input->is_constant(); })) {
+    std::vector<Tensor> constants;
+    constants.reserve(inputs.size());
+    for (const Value* input : inputs) {
+      constants.push_back(input != nullptr ? input->constant.ToTensor() : Tensor());
+    }
     const OpDef& def = GetOp(op);
     Value* result =
         model.NewConstant(std::move(name), Evaluate(def, kNewestOpset, attributes, constants)[0]);
     CarryNarrowForms(def, kNewestOpset, attributes, inputs, {&result, 1});
+    if (!model.exact) DeferWidening(*result);
     return result;
   }
   Value* output = model.NewValue(name);

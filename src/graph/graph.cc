@@ -218,7 +218,11 @@ std::string Describe(const Node& node) {
 NodeOperands::NodeOperands(const Node& node) : node_(&node) {
   for (const Value* input : node.inputs()) {
     if (input != nullptr && input->is_constant()) constants_.Add(static_cast<int>(inputs_.size()));
-    inputs_.push_back(input != nullptr ? input->view() : TensorView{});
+    if (input != nullptr && input->constant.is_deferred()) {
+      inputs_.push_back({input->dtype, input->shape});
+    } else {
+      inputs_.push_back(input != nullptr ? input->view() : TensorView{});
+    }
   }
   for (const Value* output : node.outputs()) outputs_.push_back(output->view());
 }

@@ -12,6 +12,7 @@
 #include "base/numerics.h"
 #include "base/placement.h"
 #include "base/provenance.h"
+#include "graph/constant.h"
 #include "lamina/program.h"
 #include "ops/op.h"
 
@@ -54,7 +55,7 @@ struct ValueFacts {
   Layout layout = Layout::kPlain;
   DeviceKind device = DeviceKind::kCpu;
   std::optional<Quantization> quantization;
-  Tensor constant;  // Defined for a weight or a folded result, which has no producer.
+  Constant constant;  // Defined for a weight or a folded result, which has no producer.
   Container container;
   bool is_input_default = false;             // A weight that is also one of the model's inputs.
   Tensor default_value;                      // Of such an input, if it is kept as one.
@@ -176,6 +177,7 @@ struct ModelFacts {
   std::vector<int64_t> image_size;  // If the metadata gives it: a height and a width.
   std::vector<DeclinedRewrite> declined;
   bool exact = false;  // Passes must leave out whatever is not exact to rounding.
+  bool frugal = false;  // Passes must make no constant that is larger than its sources.
   std::vector<PortInfo> inputs_with_defaults;  // As the source declares them.
   std::map<std::string, PortRole> port_roles;  // Of those that describe a container, by name.
 
@@ -221,7 +223,8 @@ class Model : public ModelFacts {
 // The values that a node's subgraphs use from outside it, constants aside, each once.
 std::vector<Value*> CapturedValues(const Node& node);
 
-// A node as an Operation, with the types and constants that its values have now.
+// A node as an Operation, with the types and constants that its values have now. A deferred
+// constant has no data here.
 class NodeOperands {
  public:
   explicit NodeOperands(const Node& node);

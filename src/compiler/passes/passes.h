@@ -71,5 +71,7 @@ void ChooseNumerics(Model& model);
 
 // Goes back to the narrow forms of the weights that run on the CPU. No pass may fold after it.
 void KeepWeightsNarrow(Model& model);
+// Merges equal small constants, and turns lists into attributes. It comes last.
+void ShedDerivedConstants(Model& model);
 
 }  // namespace lamina

@@ -68,7 +68,7 @@ struct ScaledTensor {
 };
 
 ScaledTensor ScaledWeights(const Node& layer, std::span<const float> factors) {
-  const Tensor& weights = layer.input(kConvWeights)->constant;
+  const Tensor weights = layer.input(kConvWeights)->constant.ToTensor();
   ScaledTensor scaled{Tensor::Uninitialized(DType::kFloat32, weights.shape())};
   const float* source = weights.values<float>().data();
   float* target = scaled.weights.values<float>().data();
@@ -134,6 +134,10 @@ bool ChannelFolder::Fold(Node& layer, const Node& step, StepKind kind, const Exa
   std::optional<std::vector<float>> values =
       PerChannelValues(*OtherInput(step, layer.output()), *layer.output());
   if (!values || values->empty()) return false;
+  if (model_.frugal && !scales && layer.input(kConvBias) == nullptr &&
+      OtherInput(step, layer.output())->shape.element_count() < std::ssize(*values)) {
+    return false;
+  }
   if (kind == StepKind::kSub)
     std::transform(values->begin(), values->end(), values->begin(), std::negate<>());
 
@@ -236,6 +240,7 @@ ChannelFolder::Obstacle ChannelFolder::ScaleWeights(Node& layer, const Tensor& f
   }
   layer.SetInput(kConvWeights, model_.NewConstant(weights->name, std::move(scaled.weights)));
   if (narrow) layer.input(kConvWeights)->narrow = std::make_shared<NarrowForm>(*std::move(narrow));
+  DeferWidening(*layer.input(kConvWeights));
   if (weights->uses().empty()) weights->constant = {};
   return std::nullopt;
 }

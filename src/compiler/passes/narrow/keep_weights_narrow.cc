@@ -18,26 +18,9 @@ namespace {
 constexpr const char* kWideningCause = "the weights are stored narrow";
 constexpr std::array kOperandRoles = {":codes", ":scales", ":zero_points"};
 
-Shape CoefficientShape(const NarrowForm& form) {
-  return Broadcast(form.scales.shape(), form.zero_points.shape());
-}
-
-// The scales and the zero points as the operators take them. Those that do nothing are undefined.
-std::array<Tensor, 2> StoredCoefficients(const NarrowForm& form) {
-  const auto stored = [&form](const Tensor& coefficients) {
-    const std::array operands = {coefficients,
-                                 Tensor::Zeros(DType::kFloat64, CoefficientShape(form))};
-    const Attributes to_floats = {{"to", static_cast<int64_t>(DType::kFloat32)}};
-    return Evaluate(GetOp("Cast"), kNewestOpset, to_floats,
-                    Evaluate(GetOp("Sub"), kNewestOpset, {}, operands))[0];
-  };
-  return {form.scales_codes() ? stored(form.scales) : Tensor(),
-          form.shifts_codes() ? stored(form.zero_points) : Tensor()};
-}
-
 // Merged factors round differently, and so does a product that was made in float16.
 bool GivesSameBits(const Value& weights) {
-  const auto [scales, zero_points] = StoredCoefficients(*weights.narrow);
+  const auto [scales, zero_points] = weights.narrow->StoredCoefficients();
   const std::array operands = {weights.narrow->codes, scales, zero_points};
   const Tensor widened = Evaluate(GetOp(fused::kWiden), kNewestOpset, {}, operands)[0];
   return weights.dtype == DType::kFloat32 &&
@@ -51,7 +34,7 @@ bool FillsPanels(int64_t columns) {
 
 // Of a recurrent layer, whose directions may share their scales or have one each.
 NarrowForm WithScalesForEachRow(NarrowForm form) {
-  if (CoefficientShape(form).element_count() == 1) return form;
+  if (form.coefficient_shape().element_count() == 1) return form;
   const Shape& shape = form.codes.shape();
   const std::array operands = {form.scales,
                                Tensor::Zeros(DType::kFloat64, {shape[0], shape[1], 1})};
@@ -64,7 +47,8 @@ class WeightNarrower {
   explicit WeightNarrower(Model& model) : model_(model) {
     model.ForEachNode([this](Node& node) {
       for (Value* input : node.inputs()) {
-        if (input != nullptr && input->is_constant()) Stored(input->constant) = input;
+        if (input == nullptr || !input->is_constant() || input->constant.is_deferred()) continue;
+ Stored(input->constant) = input;
       }
     });
   }
@@ -105,7 +89,7 @@ class WeightNarrower {
         shared = model_.NewConstant(weights.name + role, tensor.Reshaped(shape));
       return shared;
     };
-    const auto [scales, zero_points] = StoredCoefficients(form);
+    const auto [scales, zero_points] = form.StoredCoefficients();
     std::vector<Value*> operands = {CodesFor(weights, form), constant(scales, kOperandRoles[1]),
                                     constant(zero_points, kOperandRoles[2])};
     while (operands.back() == nullptr) operands.pop_back();
@@ -123,7 +107,7 @@ class WeightNarrower {
     }
     const std::optional<NarrowForm> form = FormWithAlpha(layer);
     if (!form) return false;
-    const Shape coefficients = CoefficientShape(*form);
+    const Shape coefficients = form->coefficient_shape();
     const int64_t channels = coefficients[convolves || layer.attrs.Flag("transpose_b") ? 0 : 1];
     if (coefficients.element_count() != channels) return false;
 
@@ -144,7 +128,7 @@ class WeightNarrower {
       const Value* weights = cell.input(input);
       if (!MayNarrow(weights)) return false;
       const std::optional<NarrowForm> form = weights->narrow->Reshaped(weights->shape);
-      if (!form || CoefficientShape(*form).back() != 1) return false;
+      if (!form || form->coefficient_shape().back() != 1) return false;
       forms[input] = WithScalesForEachRow(*form);
     }
     Attributes attributes = cell.attrs;
@@ -161,7 +145,7 @@ class WeightNarrower {
 
   void SetCodes(Node& layer, int codes_input, int scales_input, const NarrowForm& form) {
     const std::vector<Value*> operands =
-        Operands(*layer.input(codes_input), form, CoefficientShape(form));
+        Operands(*layer.input(codes_input), form, form.coefficient_shape());
     layer.SetInput(codes_input, operands[0]);
     for (int index = 1; index < std::ssize(operands); ++index) {
       layer.SetInput(scales_input + index - 1, operands[index]);
@@ -185,7 +169,7 @@ class WeightNarrower {
       return false;
 
     Value* indices = gather.input(1);
-    const Shape coefficients = CoefficientShape(form);
+    const Shape coefficients = form.coefficient_shape();
     const bool varies = coefficients[axis] > 1;
     const int leading = axis + indices->shape.rank();
     Shape of_rows = SubShape(coefficients, 0, axis);
@@ -229,7 +213,7 @@ class WeightNarrower {
     if (form.codes.shape() != weights.shape) target = ReshapeTargetFor(weights.shape);
     node.SetInput(input,
                   Widened(node, fmt::format("{}:weights_{}", node.provenance.name, input),
-                          Operands(weights, form, CoefficientShape(form)), weights.dtype, target));
+                          Operands(weights, form, form.coefficient_shape()), weights.dtype, target));
   }
 
   Value* Widened(Node& user, const std::string& name, const std::vector<Value*>& operands,

@@ -5,7 +5,9 @@
 #include <cfloat>
 #include <cmath>
 
+#include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/numerics/constant_facts.h"
+#include "kernels/cpu/narrow/widener.h"
 #include "ops/forms/quantized.h"
 
 namespace lamina {
@@ -50,7 +52,7 @@ MaybeForm IfWorthKeeping(NarrowForm form, DType constant_type = DType::kFloat32)
   const auto is_code = [](double point) {
     return std::abs(point) <= UINT8_MAX && point == std::floor(point);
   };
-  const bool is_worth = Broadcast(form.scales.shape(), form.zero_points.shape()).element_count() *
+  const bool is_worth = form.coefficient_shape().element_count() *
                                 kLeastCodesPerScale <=
                             form.codes.shape().element_count() &&
                         AllCoefficients(form.scales, is_ordinary) &&
@@ -122,11 +124,11 @@ MaybeForm FormOfDequantized(const Attributes& attributes, std::span<Value* const
 MaybeForm FormOfArithmetic(std::string_view op, std::span<Value* const> inputs,
                            const Value& result) {
   const int side = op == "Mul" && inputs[0]->narrow == nullptr ? 1 : 0;
-  const Tensor& operand = inputs[1 - side]->constant;
   MaybeForm form = FormInOwnShape(*inputs[side]);
-  if (!form || inputs[side]->shape != result.shape || operand.shape() == result.shape) {
+  if (!form || inputs[side]->shape != result.shape || inputs[1 - side]->shape == result.shape) {
     return std::nullopt;
   }
+  const Tensor& operand = inputs[1 - side]->constant;
   if (op == "Sub") {
     if (!IsByte(form->codes.dtype()) || form->scales_codes()) return std::nullopt;
     form->zero_points = Combined("Add", form->zero_points, operand);
@@ -183,6 +185,19 @@ bool NarrowForm::shifts_codes() const {
   return !AllCoefficients(zero_points, [](double point) { return point == 0; });
 }
 
+Shape NarrowForm::coefficient_shape() const {
+  return Broadcast(scales.shape(), zero_points.shape());
+}
+
+std::array<Tensor, 2> NarrowForm::StoredCoefficients() const {
+  const auto stored = [this](const Tensor& coefficients) {
+    const std::array operands = {coefficients, Tensor::Zeros(DType::kFloat64, coefficient_shape())};
+    return AsFloat32(Evaluate(GetOp("Sub"), kNewestOpset, {}, operands)[0]);
+  };
+  return {scales_codes() ? stored(scales) : Tensor(),
+          shifts_codes() ? stored(zero_points) : Tensor()};
+}
+
 std::optional<NarrowForm> NarrowForm::Reshaped(const Shape& shape) const {
   if (shape == codes.shape()) return *this;
   const std::optional<Shape> of_scales = FollowReshape(scales.shape(), codes.shape(), shape);
@@ -199,9 +214,10 @@ std::optional<NarrowForm> NarrowForm::Scaled(const Shape& shape, const Tensor& f
   return IfWorthKeeping(*std::move(form));
 }
 
-bool WidensBytes(const Node& node) {
+bool WidensWeights(const Node& node) {
+  const DType from = node.input(0)->dtype;
   return (node.op == "Cast" || node.op.ends_with("DequantizeLinear")) &&
-         IsByte(node.input(0)->dtype) && ElementSize(node.output()->dtype) <= 4;
+         (IsByte(from) || IsStorageOnly(from)) && ElementSize(node.output()->dtype) <= 4;
 }
 
 void CarryNarrowForms(const OpDef& def, int opset, const Attributes& attributes,
@@ -223,6 +239,25 @@ void CarryNarrowForms(const OpDef& def, int opset, const Attributes& attributes,
   } else if (op == "Transpose") {
     SetForm(result, FormOfTransposed(attributes, *inputs[0]));
   }
+}
+
+bool DeferWidening(Value& value) {
+  if (value.narrow == nullptr || value.dtype != DType::kFloat32 ||
+      ByteSize(value.dtype, value.shape) <= kSmallConstantBytes) {
+    return false;
+  }
+  const NarrowForm& form = *value.narrow;
+  const auto fill = [codes = form.codes, coefficients = form.StoredCoefficients(),
+                     widener = cpu::Widener(form.codes.shape(), form.coefficient_shape(),
+                                            NativeTarget())](int64_t first, std::span<float> to) {
+    const cpu::Codes stored = {codes.data(), codes.dtype(),
+                               static_cast<const float*>(coefficients[0].data()),
+                               static_cast<const float*>(coefficients[1].data()),
+                               /*scales_vary=*/true};
+    widener.Widen(stored, first, first + std::ssize(to), to.data());
+  };
+  value.constant = Constant::Deferred(value.shape, fill);
+  return true;
 }
 
 }  // namespace lamina

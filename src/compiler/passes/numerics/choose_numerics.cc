@@ -123,7 +123,8 @@ class NumericsChooser {
     if (weights->largest < kTiny) {
       ReplaceWeights(layer, [](float weight) { return weight * kTinyWeightGain; });
       AppendRescaling(layer);
-    } else if (weights->has_denormal && layer.numerics.denormals == Denormals::kFlushed) {
+    } else if (weights->has_denormal && layer.numerics.denormals == Denormals::kFlushed &&
+               layer.input(fused::kConvWeights)->narrow == nullptr) {
       // The error is no larger than that of flushing, and an infinity does not become a NaN.
       ReplaceWeights(layer, [](float weight) {
         return std::fpclassify(weight) == FP_SUBNORMAL ? std::copysign(FLT_MIN, weight) : weight;

@@ -12,13 +12,15 @@ namespace lamina {
 namespace {
 
 template <typename Predicate>
-bool AllNumbers(const Tensor& tensor, const Predicate& holds) {
-  const TensorView view = ViewOf(tensor);
-  const int64_t count = view.count();
-  for (int64_t index = 0; index < count; ++index) {
-    if (!holds(view.DoubleAt(index))) return false;
-  }
-  return true;
+bool AllNumbers(const ConstantRef& constant, const Predicate& holds) {
+  return constant.elements.AllParts([&holds](const Tensor& part) {
+    const TensorView view = ViewOf(part);
+    const int64_t count = view.count();
+    for (int64_t index = 0; index < count; ++index) {
+      if (!holds(view.DoubleAt(index))) return false;
+    }
+    return true;
+  });
 }
 
 struct MagnitudeRange {
@@ -70,14 +72,18 @@ bool IsModerate(double factor) {
   return std::abs(factor) >= 1 / kModerate && std::abs(factor) <= kModerate;
 }
 
-Magnitudes MagnitudesOf(const Tensor& tensor) {
+Magnitudes MagnitudesOf(const ConstantRef& constant) {
   MagnitudeRange range;
-  if (tensor.dtype() == DType::kFloat32) {
-    TakeFloats(tensor.values<float>(), range);
+  if (constant.elements.dtype() == DType::kFloat32) {
+    constant.elements.AllParts([&range](const Tensor& part) {
+      TakeFloats(part.values<float>(), range);
+      return true;
+    });
   } else {
-    const TensorView view = ViewOf(tensor);
-    const int64_t count = view.count();
-    for (int64_t index = 0; index < count; ++index) range.Take(view.DoubleAt(index));
+    AllNumbers(constant, [&range](double number) {
+      range.Take(number);
+      return true;
+    });
   }
   return {.smallest = range.smallest,
           .largest = range.largest,
@@ -85,13 +91,13 @@ Magnitudes MagnitudesOf(const Tensor& tensor) {
           .has_tiny = range.smallest_above_zero < kTiny};
 }
 
-bool HoldsSmallIntegers(const Tensor& tensor) {
+bool HoldsSmallIntegers(const ConstantRef& constant) {
   // Trained weights need more than this even when they were stored in 16 bits, since the small ones
   // have bits far below those of the largest.
   constexpr int kBits = 16;
   int highest_bit = INT16_MIN;
   int lowest_bit = INT16_MAX;
-  return AllNumbers(tensor, [&](double number) {
+  return AllNumbers(constant, [&](double number) {
     if (number == 0 || !std::isfinite(number)) return number == 0;
     int exponent = 0;
     const auto digits =
@@ -102,22 +108,22 @@ bool HoldsSmallIntegers(const Tensor& tensor) {
   });
 }
 
-bool HoldsCoarseNumbers(const Tensor& tensor) {
-  return AllNumbers(tensor, [](double number) {
+bool HoldsCoarseNumbers(const ConstantRef& constant) {
+  return AllNumbers(constant, [](double number) {
     return std::abs(number) <= kModerate && 256 * number == std::floor(256 * number);
   });
 }
 
-bool HoldsPowersOfTwo(const Tensor& tensor) {
-  return AllNumbers(tensor, [](double number) {
+bool HoldsPowersOfTwo(const ConstantRef& constant) {
+  return AllNumbers(constant, [](double number) {
     int exponent = 0;
     return std::abs(std::frexp(number, &exponent)) == 0.5;
   });
 }
 
-bool HasBothSigns(const Tensor& tensor) {
-  return !AllNumbers(tensor, [](double number) { return number >= 0; }) &&
-         !AllNumbers(tensor, [](double number) { return number <= 0; });
+bool HasBothSigns(const ConstantRef& constant) {
+  return !AllNumbers(constant, [](double number) { return number >= 0; }) &&
+         !AllNumbers(constant, [](double number) { return number <= 0; });
 }
 
 }  // namespace lamina

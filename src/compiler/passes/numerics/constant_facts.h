@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lamina/tensor.h"
+#include "graph/constant.h"
 
 // What rewrites need to know about the numbers in a constant.
 namespace lamina {
@@ -13,19 +13,27 @@ inline constexpr double kTiny = 0x1p-100;
 inline constexpr double kModerate = 0x1p16;
 bool IsModerate(double factor);
 
+// Takes either kind of constant, and leaves one that is deferred so.
+struct ConstantRef {
+  ConstantRef(const Tensor& tensor) { elements = tensor; }        // NOLINT(google-explicit-constructor)
+  ConstantRef(Constant constant) : elements(std::move(constant)) {}  // NOLINT(google-explicit-constructor)
+
+  Constant elements;
+};
+
 struct Magnitudes {
   double smallest = 0;
   double largest = 0;  // Infinite if there is a NaN.
   bool has_denormal = false;
   bool has_tiny = false;  // Other than zero.
 };
-Magnitudes MagnitudesOf(const Tensor& tensor);
+Magnitudes MagnitudesOf(const ConstantRef& constant);
 
 // Whether all are small integers times one power of two, so that their sums can be exact.
-bool HoldsSmallIntegers(const Tensor& tensor);
+bool HoldsSmallIntegers(const ConstantRef& constant);
 // Whether all are moderate multiples of 1/256, which add to small integers exactly in any order.
-bool HoldsCoarseNumbers(const Tensor& tensor);
-bool HoldsPowersOfTwo(const Tensor& tensor);
-bool HasBothSigns(const Tensor& tensor);
+bool HoldsCoarseNumbers(const ConstantRef& constant);
+bool HoldsPowersOfTwo(const ConstantRef& constant);
+bool HasBothSigns(const ConstantRef& constant);
 
 }  // namespace lamina

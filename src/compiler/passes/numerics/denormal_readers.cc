@@ -53,7 +53,7 @@ class DenormalSearch {
 
   // Null unless the slot holds a constant.
   const Magnitudes* MagnitudesIn(int slot) {
-    const Tensor& constant = flow_.ConstantIn(slot);
+    const Constant& constant = flow_.ConstantIn(slot);
     if (!constant.defined()) return nullptr;
     std::optional<Magnitudes>& known = magnitudes_[slot];
     if (!known) known = MagnitudesOf(constant);
@@ -79,7 +79,7 @@ class DenormalSearch {
 
   Size SizeOf(int slot) {
     if (slot == FloatFlow::kNoSlot || !flow_.slots()[slot].is_real) return Size::kZeroOrNormal;
-    const Tensor& tensor = flow_.ConstantIn(slot);
+    const Constant& tensor = flow_.ConstantIn(slot);
     if (tensor.defined() && tensor.size_bytes() > kLargestSearchedBytes) return Size::kAny;
     const Magnitudes* constant = MagnitudesIn(slot);
     if (constant == nullptr) return sizes_[slot];

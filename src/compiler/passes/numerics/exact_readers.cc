@@ -89,13 +89,13 @@ class ExactReaderSearch {
 
   // A divisor that is no constant may be just the epsilon that guards it.
   bool MayBeTinyDivisor(int slot) const {
-    const Tensor& constant = flow_.ConstantIn(slot);
+    const Constant& constant = flow_.ConstantIn(slot);
     return !constant.defined() || MagnitudesOf(constant).smallest <= 1 / kHugeFactor;
   }
 
   bool MayBeHugeFactor(int slot) const {
     if (slot == FloatFlow::kNoSlot) return false;
-    const Tensor& constant = flow_.ConstantIn(slot);
+    const Constant& constant = flow_.ConstantIn(slot);
     return constant.defined() ? MagnitudesOf(constant).largest >= kHugeFactor : may_be_huge_[slot];
   }
 

@@ -60,13 +60,13 @@ int FloatFlow::SlotOf(const Value& value) const {
   return found != slot_of_.end() ? found->second : kNoSlot;
 }
 
-const Tensor& FloatFlow::ConstantIn(int slot) const {
-  static const Tensor kNone;
+const Constant& FloatFlow::ConstantIn(int slot) const {
+  static const Constant kNone;
   return slot != kNoSlot ? slots_[slot].constant : kNone;
 }
 
 std::optional<double> FloatFlow::ScalarIn(int slot) const {
-  const Tensor& constant = ConstantIn(slot);
+  const Constant& constant = ConstantIn(slot);
   if (!constant.defined() || constant.shape().element_count() != 1) return std::nullopt;
   return ViewOf(constant).DoubleAt(0);
 }
@@ -80,12 +80,14 @@ int FloatFlow::AddValue(const Value* value) {
   if (value == nullptr) return kNoSlot;
   if (const int known = SlotOf(*value); known != kNoSlot) return known;
   return slot_of_[value] =
-             AddSlot({.constant = IsFloat(value->dtype) ? value->constant : Tensor(),
+             AddSlot({.constant = IsFloat(value->dtype) ? value->constant : Constant(),
                       .is_real = !IsInteger(value->dtype) && value->dtype != DType::kBool});
 }
 
 int FloatFlow::AddScalar(float number) {
-  return AddSlot({.constant = Tensor::Copy(DType::kFloat32, {}, &number)});
+  Slot slot;
+  slot.constant = Tensor::Copy(DType::kFloat32, {}, &number);
+  return AddSlot(std::move(slot));
 }
 
 void FloatFlow::AddStep(Step step) {

@@ -19,7 +19,7 @@ class FloatFlow {
 
   // A tensor, or a result inside a fused operator.
   struct Slot {
-    Tensor constant;
+    Constant constant;
     bool is_real = true;         // Not integers or truths.
     std::vector<int> producers;  // More than one only at the edge of a subgraph.
   };
@@ -49,7 +49,7 @@ class FloatFlow {
   int SlotOf(const Value& value) const;  // kNoSlot for one that was made later.
 
   // Undefined unless the slot holds a constant of floats.
-  const Tensor& ConstantIn(int slot) const;
+  const Constant& ConstantIn(int slot) const;
   // The same, if it has one element.
   std::optional<double> ScalarIn(int slot) const;
 

@@ -2,6 +2,7 @@
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/narrow/operands.h"
 #include "kernels/cpu/narrow/routines.h"
+#include "kernels/cpu/narrow/widener.h"
 #include "kernels/cpu/shares.h"
 
 namespace lamina::cpu {
@@ -85,65 +86,28 @@ double PlainNarrowProductNs(const Operation& op, Processor processor) {
          WidenNs(TypicalElements(op.input(kNarrowCodes)), processor.target);
 }
 
-// The codes are runs, along each of which the scales either advance or stay the same.
+Shape ShapeOfCoefficients(const Operation& op) {
+  for (const int input : {fused::kWidenScales, fused::kWidenZeroPoints}) {
+    if (op.has_input(input)) return op.input(input).shape;
+  }
+  return {};
+}
+
 class WidenKernel final : public Kernel {
  public:
   WidenKernel(const Operation& op, const PrepareOptions& options)
-      : routines_(SelectNarrowRoutines(options.isa)), count_(op.output(0).count()) {
-    Shape scales;
-    for (const int input : {fused::kWidenScales, fused::kWidenZeroPoints}) {
-      if (op.has_input(input)) scales = op.input(input).shape;
-    }
-    const Shape& shape = op.output(0).shape;
-    int64_t stride = 1;
-    for (int back = 1; back <= shape.rank(); ++back) {
-      const int64_t size = shape[shape.rank() - back];
-      if (size == 1) continue;
-      const bool varies = back <= scales.rank() && scales[scales.rank() - back] != 1;
-      if (axes_.empty() || varies != (axes_.back().scale_stride != 0)) {
-        axes_.push_back({1, varies ? stride : 0});
-      }
-      axes_.back().size *= size;
-      if (varies) stride *= size;
-    }
-    if (axes_.empty()) axes_.emplace_back();
-  }
+      : widener_(op.output(0).shape, ShapeOfCoefficients(op), options.isa) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     const Codes codes = CodesOf(op, fused::kWidenCodes, fused::kWidenScales);
     float* weights = op.output(0).as<float>();
-    const Axis run = axes_.front();
     ForEachShare(
-        context.pool, count_, kMinShareElements, kAlignment, [&](int64_t begin, int64_t end, int) {
-          int64_t skipped = begin % run.size;
-          for (int64_t index = begin / run.size; begin < end; ++index, skipped = 0) {
-            const int64_t length = std::min(run.size - skipped, end - begin);
-            Codes part = codes.From(begin, FirstScaleOf(index) + skipped * run.scale_stride);
-            part.scales_vary = run.scale_stride != 0;
-            routines_.widen_run(part, length, count_ - begin, weights + begin);
-            begin += length;
-          }
-        });
+        context.pool, op.output(0).count(), kMinShareElements, kAlignment,
+        [&](int64_t begin, int64_t end, int) { widener_.Widen(codes, begin, end, weights + begin); });
   }
 
  private:
-  struct Axis {
-    int64_t size = 1;
-    int64_t scale_stride = 0;
-  };
-
-  int64_t FirstScaleOf(int64_t run) const {
-    if (axes_.size() == 2) return run * axes_[1].scale_stride;
-    int64_t scale = 0;
-    for (const Axis& axis : std::span(axes_).subspan(1)) {
-      scale += TakeDigit(run, axis.size) * axis.scale_stride;
-    }
-    return scale;
-  }
-
-  const NarrowRoutines& routines_;
-  int64_t count_;
-  std::vector<Axis> axes_;  // Merged where they can be, from the innermost outwards.
+  Widener widener_;
 };
 
 constexpr Variant kNarrowVariants[] = {
