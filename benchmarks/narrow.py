@@ -1,4 +1,4 @@
-"""Sets the zoo's float16 and weight-only int8 twins beside their float32 models, in size and time.
+"""Sets the zoo's 16-bit and weight-only int8 twins beside their float32 models, in size and time.
 
 Usage: narrow.py ZOO_FOLDER [MODEL...]. It prints a Markdown table, and its exit status is 1 if a
 figure misses its target.
@@ -36,6 +36,11 @@ Narrowing = Callable[[Array, int], tuple[str, list[Array], dict[str, Any]]]
 
 def to_float16(weights: Array, _axis: int) -> tuple[str, list[Array], dict[str, Any]]:
     return "Cast", [weights.astype(np.float16)], {"to": onnx.TensorProto.FLOAT}
+
+
+def to_bfloat16(weights: Array, _axis: int) -> tuple[str, list[Array], dict[str, Any]]:
+    stored = weights.astype(helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
+    return "Cast", [stored], {"to": onnx.TensorProto.FLOAT}
 
 
 def to_int8(weights: Array, axis: int) -> tuple[str, list[Array], dict[str, Any]]:
@@ -82,7 +87,7 @@ def twin_rows(name: str, zoo: Path, scratch: Path) -> Iterator[Row]:
         source, most_time = zoo / f"{name}.onnx", MOST_TIME_OVER_FLOAT
         inputs = Model(name, "zoo", source).inputs()
     files = {"float32": source}
-    for label, narrow in (("float16", to_float16), ("int8", to_int8)):
+    for label, narrow in (("float16", to_float16), ("bfloat16", to_bfloat16), ("int8", to_int8)):
         files[label] = scratch / f"{label}.onnx"
         save_twin(source, files[label], narrow)
 
@@ -94,7 +99,7 @@ def twin_rows(name: str, zoo: Path, scratch: Path) -> Iterator[Row]:
         library.export_library(scratch / f"{label}.lam")
         runs[label] = load_lamina(scratch / f"{label}.lam", inputs, 1)
     times = race(runs, ROUNDS)
-    for label in ("float16", "int8"):
+    for label in list(files)[1:]:
         growth = stored[label] / files[label].stat().st_size
         slowdown = times.ratio(label, "float32")
         cells = [name, label, mebibytes(stored[label]), f"{growth:.3f}"]

@@ -69,6 +69,7 @@ measure profiler --zoo "$zoo"
 measure memory "$zoo"
 [ -z "${LAMINA_TEST_DATA-}" ] || measure totals "$zoo"
 measure narrow "$zoo"
+measure precision "$zoo"
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 measure sweep

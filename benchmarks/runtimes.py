@@ -31,17 +31,21 @@ def import_runtime(runtime: str) -> Any:
     return importlib.import_module(PACKAGES[runtime])
 
 
-def build_lamina(path: Path, inputs: Inputs, threads: int, *, static: bool = True) -> Any:
+def build_lamina(
+    path: Path, inputs: Inputs, threads: int, *, static: bool = True, **options: Any
+) -> Any:
     shapes = {name: value.shape for name, value in inputs.items()} if static else None
-    return import_runtime(LAMINA).build(path, shapes=shapes, threads=threads)
+    return import_runtime(LAMINA).build(path, shapes=shapes, threads=threads, **options)
 
 
-def load_lamina(path: Path, inputs: Inputs, threads: int, *, static: bool = True) -> Run:
+def load_lamina(
+    path: Path, inputs: Inputs, threads: int, *, static: bool = True, **options: Any
+) -> Run:
     lamina = import_runtime(LAMINA)
     if path.suffix == ".lam":
         library = lamina.load_module(path)
     else:
-        library = build_lamina(path, inputs, threads, static=static)
+        library = build_lamina(path, inputs, threads, static=static, **options)
     module = lamina.GraphModule(library, threads=threads)
     outputs = range(module.get_num_outputs())
 
@@ -65,16 +69,17 @@ def load_onnx_runtime(
     return lambda: list(session.run(None, inputs))
 
 
-def load_openvino(path: Path, inputs: Inputs, threads: int) -> Run:
+def load_openvino(path: Path, inputs: Inputs, threads: int, *, float32: bool = True) -> Run:
     core = import_runtime(OPENVINO).Core()
     model = core.read_model(path)
     model.reshape({name: list(value.shape) for name, value in inputs.items() if value.ndim > 0})
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # It would otherwise choose bfloat16 where it can.
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # The others are not pinned either.
     }
+    if float32:  # It would otherwise choose bfloat16 where it can.
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda: list(request.infer(inputs, share_inputs=True).values())
 

@@ -43,7 +43,7 @@ void PrintRow(const ProgramDef& program, const Call& call, const Candidate& tria
 
 // Round n gives every call its n-th trial, by telling the compiler that it takes no time.
 void TimeModel(const std::string& path, DeviceKind device, std::set<const Variant*>& reached) {
-  const CompileOptions plain{.device = device};
+  const CompileOptions plain{.device = device, .asked = {.precision = "bfloat16"}};
   const LoweredProgram lowered =
       OptimizeAndLower(ImportModel(MapFile(path), path, *plain.registry, nullptr), plain);
   const ProgramDef& program = lowered.program;

@@ -26,6 +26,20 @@ DeviceKind ParseDeviceKind(std::string_view name) {
   ThrowInvalid("unknown device '{}'; choose cpu or opencl", name);
 }
 
+void CheckPrecision(const BuildOptions& options) {
+  if (options.precision.empty() || options.precision == "float32") return;
+  const std::string given = SpellOption("precision", options.precision);
+  if (options.precision == "float16") {
+    ThrowUnsupported(
+        "{} is not supported, since no kernel computes in float16; choose float32 or bfloat16. "
+        "Weights that come as float16 are stored so at any precision",
+        given);
+  }
+  if (options.precision != "bfloat16")
+    ThrowInvalid("{} is unknown; choose float32 or bfloat16", given);
+  if (options.exact) ThrowInvalid("{} cannot be used with {}", given, SpellOption("exact"));
+}
+
 CompileOptions ToCompileOptions(const Source& source, const BuildOptions& options) {
   CheckOptions(options);
   Backend& machine = options.machine.backend();
@@ -55,10 +69,7 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   compile.memory_budget_bytes = options.memory_budget_bytes;
   compile.total_memory_bytes = options.total_memory_bytes;
   compile.packed_sizes_only = options.describe_only;
-  if (!options.precision.empty() && options.precision != "float32") {
-    ThrowUnsupported("{} is not supported; choose float32",
-                     SpellOption("precision", options.precision));
-  }
+  CheckPrecision(options);
   compile.prefers_size = options.prefer == "size";
   if (!options.prefer.empty() && !compile.prefers_size && options.prefer != "speed") {
     ThrowInvalid("{} is unknown; choose speed or size", SpellOption("prefer", options.prefer));
@@ -152,6 +163,8 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
   }
   if (!options.device.empty() && asked.device != def.device)
     refuse(program.device(), options.device);
+  if (!options.precision.empty() && options.precision != DTypeName(def.precision))
+    refuse(DTypeName(def.precision), options.precision);
   if (options.exact && !def.exact) refuse("speed", "exact arithmetic");
   if (asked.executor == ExecutorKind::kGraph && !def.plan) refuse("the VM", "the graph executor");
   for (const auto& [name, shape] : options.shapes) {

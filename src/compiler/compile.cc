@@ -241,6 +241,7 @@ ProgramDef ChooseAndPlan(LoweredProgram lowered, const CompileOptions& options) 
   CheckPlannable(lowered.why_dynamic, options);
   ProgramDef program = std::move(lowered.program);
   program.processor = options.processor;
+  program.precision = DTypeFromName(options.asked.precision).value_or(DType::kFloat32);
   program.executor =
       options.executor.value_or(lowered.why_dynamic ? ExecutorKind::kVm : ExecutorKind::kGraph);
   const CostModel costs(options);

@@ -176,7 +176,7 @@ struct ModelFacts {
   std::vector<RemovedLayer> removed_layers;
   std::vector<int64_t> image_size;  // If the metadata gives it: a height and a width.
   std::vector<DeclinedRewrite> declined;
-  bool exact = false;  // Passes must leave out whatever is not exact to rounding.
+  bool exact = false;   // Passes must leave out whatever is not exact to rounding.
   bool frugal = false;  // Passes must make no constant that is larger than its sources.
   std::vector<PortInfo> inputs_with_defaults;  // As the source declares them.
   std::map<std::string, PortRole> port_roles;  // Of those that describe a container, by name.

@@ -26,7 +26,8 @@ CpuFeatures DetectCpuFeatures() {
   unsigned newer = 0;
   __get_cpuid_count(7, 1, &newer, &unused[0], &unused[1], &unused[2]);
   features.avx_vnni = features.avx2 && (newer & (1U << 4)) != 0;
-  features.avx512_bf16 = features.avx512 && (newer & (1U << 5)) != 0;
+  // Intel's cores multiply no more bfloat16 in a cycle than float32, and some only half as many.
+  features.avx512_bf16 = features.avx512 && __builtin_cpu_is("amd") && (newer & (1U << 5)) != 0;
 #elif defined(__aarch64__)
   // By number, since older C libraries lack HWCAP_ASIMDDP, HWCAP_ASIMDHP and HWCAP2_I8MM.
   features.neon = true;

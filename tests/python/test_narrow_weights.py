@@ -245,3 +245,21 @@ def test_folding_does_not_make_a_small_constant_large(tmp_path, grow, reader):
     report = build_and_check(model, x)
     assert report["constant_bytes"] <= 256
     assert reader != "Add" or report["arena_bytes"] == 0
+
+
+@pytest.mark.parametrize("layers", ["pooled", "masked", "shifted"])
+def test_derived_constants_never_outgrow_the_models_own(tmp_path, layers):
+    x = random_array(1, 16, 8, 64)
+    nodes = {
+        "pooled": [
+            node("Conv", "x w", "c"),
+            node("GlobalAveragePool", "c", "p"),
+            node("Flatten", "p", "y"),
+        ],
+        "masked": [node("Tile", "row sizes", "mask"), node("Mul", "x mask", "y")],
+        "shifted": [node("Conv", "x w", "c"), node("Add", "c one", "y")],
+    }[layers]
+    weights = {"w": random_array(16, 16, 1, 1), "one": np.float32(1)}
+    weights |= {"row": random_array(1, 64), "sizes": np.int64([8, 1])}
+    report = build_and_check(save(tmp_path, nodes, weights, x), x, prefer="size")
+    assert report["constant_bytes"] <= report["source_constant_bytes"]

@@ -25,14 +25,17 @@ std::optional<double> FirstNonFiniteElement(const Tensor& tensor) {
   return std::nullopt;
 }
 
-// Float16 has 11 bits, so a few of its roundings already exceed float32's tolerance.
+// Float16 has 11 bits and bfloat16 has 8, so a few of their roundings exceed float32's tolerance.
 double DefaultTolerance(const ProgramDef& program) {
-  const bool has_half =
-      program.half_textures ||
-      std::any_of(program.tensors.begin(), program.tensors.end(), [](const TensorDef& tensor) {
-        return IsStorageOnly(tensor.dtype) && !tensor.is_constant;
-      });
-  return has_half ? 1e-2 : 1e-3;
+  const auto rounds_to = [&program](DType dtype) {
+    return program.precision == dtype ||
+           std::any_of(program.tensors.begin(), program.tensors.end(),
+                       [&](const TensorDef& tensor) {
+                         return tensor.dtype == dtype && !tensor.is_constant;
+                       });
+  };
+  if (rounds_to(DType::kBFloat16)) return 5e-2;
+  return program.half_textures || rounds_to(DType::kFloat16) ? 1e-2 : 1e-3;
 }
 
 std::unique_ptr<Baseline> OpenBaseline(Module& module, const std::string& against) {

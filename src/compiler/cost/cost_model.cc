@@ -47,6 +47,10 @@ Candidate CostModel::Price(const Operation& op, KernelChoice choice) const {
 
 std::vector<Candidate> CostModel::Candidates(const Operation& op, DeviceKind device) const {
   std::vector<const Variant*> variants = options_.registry->Applicable(op, device);
+  std::erase_if(variants, [this](const Variant* variant) {
+    return IsStorageOnly(variant->compute_dtype) &&
+           DTypeName(variant->compute_dtype) != options_.asked.precision;
+  });
   if (device == DeviceKind::kCpu) variants.push_back(&ReferenceVariant());
   const std::span<const MeasuredTimes::Entry> measured = options_.measured_times.Find(op);
 

@@ -173,7 +173,7 @@ DiffGroup::Kind KindOfGroup(const RowPair& pair, std::optional<size_t> quantised
   if (pair[0].empty()) return DiffGroup::Kind::kAdded;
   if (pair[1].empty()) return DiffGroup::Kind::kRemoved;
   const auto in_float = [](const ProfileRow& row) {
-    return row.compute_dtype.starts_with("float") || IsConversion(row);
+    return row.compute_dtype.find("float") != std::string::npos || IsConversion(row);
   };
   if (quantised_side && all(pair[*quantised_side], in_float))
     return DiffGroup::Kind::kFloatFallback;

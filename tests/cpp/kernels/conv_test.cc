@@ -231,7 +231,8 @@ TEST(ConvVariants, TheChoiceFollowsTheShapes) {
     const Operation op = {&GetOp(fused::kConv), kNewestOpset, &attributes, inputs, outputs,
                           {fused::kConvWeights}};
     InferOutputs(op);
-    const std::vector<const Variant*> variants = BuiltInRegistry()->Applicable(op);
+    std::vector<const Variant*> variants = BuiltInRegistry()->Applicable(op);
+    std::erase_if(variants, [](const Variant* each) { return IsStorageOnly(each->compute_dtype); });
     const auto is_faster = [&](const Variant* a, const Variant* b) {
       return a->estimate_ns(op, Processor::Usual(target)) <
              b->estimate_ns(op, Processor::Usual(target));

@@ -357,9 +357,12 @@ class VariantChecker {
   std::vector<double> allowed_errors_;
 };
 
-std::vector<const Variant*> ApplicableVariants(OwnedOperation& described) {
+std::vector<const Variant*> ApplicableVariants(OwnedOperation& described, bool rounds) {
   const Operation op = described.get();
   std::vector<const Variant*> variants = BuiltInRegistry()->Applicable(op);
+  std::erase_if(variants, [rounds](const Variant* variant) {
+    return IsStorageOnly(variant->compute_dtype) != rounds;
+  });
   for (const Variant* variant : variants) {
     const double ns = variant->estimate_ns(op, Processor::Native());
     EXPECT_TRUE(std::isfinite(ns) && ns >= 0) << variant->id << " estimates " << ns << " ns";
@@ -392,11 +395,11 @@ auto* const variant_coverage =
 
 std::vector<std::string_view> CheckVariants(const VariantCase& test) {
   OwnedOperation described = DescribeOperation(test, /*hide_dimensions=*/false);
-  const std::vector<const Variant*> variants = ApplicableVariants(described);
+  const std::vector<const Variant*> variants = ApplicableVariants(described, test.rounds);
   EXPECT_FALSE(variants.empty()) << "no tuned variant applies to " << DescribeCase(test);
   if (test.needs_dynamic_variant) {
     OwnedOperation vague = DescribeOperation(test, /*hide_dimensions=*/true);
-    EXPECT_FALSE(ApplicableVariants(vague).empty())
+    EXPECT_FALSE(ApplicableVariants(vague, test.rounds).empty())
         << "with unknown dimensions, no tuned variant applies to " << DescribeCase(test);
   }
   if (variants.empty() || AllOutputsEmpty(described.get())) return {};

@@ -55,6 +55,8 @@ struct VariantCase {
 
   // Also demands a variant that applies when only the ranks of the variable inputs are known.
   bool needs_dynamic_variant = false;
+  // Checks the variants that round to bfloat16, in place of the others.
+  bool rounds = false;
 };
 
 // Checks every tuned CPU variant that applies against the reference kernel: on each instruction

@@ -179,7 +179,7 @@ ChannelFolder::Obstacle ChannelFolder::Scale(Node& layer, const Tensor& operands
   if (keeps_sums && !HoldsPowersOfTwo(operands)) return reader.reason;
 
   const std::span<const float> given = operands.values<float>();
-  const auto scaled = [&](const Tensor* numbers) {
+  const auto scaled = [&](const Constant* numbers) {
     Tensor results = FloatVector(given);
     for (size_t channel = 0; channel < given.size(); ++channel) {
       const float number = numbers != nullptr ? numbers->values<float>()[channel] : 1;

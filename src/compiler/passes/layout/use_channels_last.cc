@@ -120,7 +120,8 @@ class LayoutRewriter {
       if (input->shape.rank() < rank_) {
         Shape full = FilledShape(rank_ - input->shape.rank(), 1);
         for (const int64_t dim : input->shape) full.push_back(dim);
-        node_.SetInput(index, model_.NewConstant(input->name, input->constant.ToTensor().Reshaped(full)));
+        node_.SetInput(index,
+                       model_.NewConstant(input->name, input->constant.ToTensor().Reshaped(full)));
         node_.input(index)->narrow = input->narrow;
       }
       MakeInputChannelsLast(model_, node_, index, rank_);

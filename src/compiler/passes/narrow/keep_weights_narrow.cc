@@ -48,7 +48,7 @@ class WeightNarrower {
     model.ForEachNode([this](Node& node) {
       for (Value* input : node.inputs()) {
         if (input == nullptr || !input->is_constant() || input->constant.is_deferred()) continue;
- Stored(input->constant) = input;
+        Stored(input->constant) = input;
       }
     });
   }
@@ -211,9 +211,9 @@ class WeightNarrower {
     const NarrowForm form = weights.narrow->Reshaped(weights.shape).value_or(*weights.narrow);
     std::optional<IntVector> target;
     if (form.codes.shape() != weights.shape) target = ReshapeTargetFor(weights.shape);
-    node.SetInput(input,
-                  Widened(node, fmt::format("{}:weights_{}", node.provenance.name, input),
-                          Operands(weights, form, form.coefficient_shape()), weights.dtype, target));
+    node.SetInput(
+        input, Widened(node, fmt::format("{}:weights_{}", node.provenance.name, input),
+                       Operands(weights, form, form.coefficient_shape()), weights.dtype, target));
   }
 
   Value* Widened(Node& user, const std::string& name, const std::vector<Value*>& operands,

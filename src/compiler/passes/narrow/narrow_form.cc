@@ -52,8 +52,7 @@ MaybeForm IfWorthKeeping(NarrowForm form, DType constant_type = DType::kFloat32)
   const auto is_code = [](double point) {
     return std::abs(point) <= UINT8_MAX && point == std::floor(point);
   };
-  const bool is_worth = form.coefficient_shape().element_count() *
-                                kLeastCodesPerScale <=
+  const bool is_worth = form.coefficient_shape().element_count() * kLeastCodesPerScale <=
                             form.codes.shape().element_count() &&
                         AllCoefficients(form.scales, is_ordinary) &&
                         AllCoefficients(form.zero_points, is_code);

@@ -41,8 +41,8 @@ bool WidensWeights(const Node& node);
 void CarryNarrowForms(const OpDef& def, int opset, const Attributes& attributes,
                       std::span<Value* const> inputs, std::span<Value* const> results);
 
-// Lets go of the elements of a large float32 value that has a narrow form, or spares making them. Not for
-// an exact build, since they may then round differently. Returns false for any other value.
+// Lets go of the elements of a large float32 value that has a narrow form, or spares making them.
+// Not for an exact build, since they may then round differently. Returns false for any other value.
 bool DeferWidening(Value& value);
 
 }  // namespace lamina

@@ -23,8 +23,9 @@ std::vector<Tensor> EvaluateNode(const Node& node) {
 // Gives the results their narrow forms, and their elements unless those follow from the forms.
 void SetResults(Node& node, bool may_defer) {
   const std::vector<Value*>& outputs = node.outputs();
-  const bool has_shapes = std::all_of(outputs.begin(), outputs.end(),
-                                      [](const Value* output) { return output->shape.is_static(); });
+  const bool has_shapes = std::all_of(outputs.begin(), outputs.end(), [](const Value* output) {
+    return output->shape.is_static();
+  });
   if (has_shapes) CarryNarrowForms(*node.def, node.opset, node.attrs, node.inputs(), outputs);
   if (may_defer && std::all_of(outputs.begin(), outputs.end(),
                                [](Value* output) { return DeferWidening(*output); })) {

@@ -104,6 +104,9 @@ class NumericsChooser {
     const ExactReader& reader = exact_readers_.Of(*node.output());
     if (reader.is_direct() && DividesOrTakesRoots(node))
       bar(Shortcut::kApproximates, reader.reason);
+    if (IsFloatLayer(node) && reader.is_direct()) bar(Shortcut::kApproximates, reader.reason);
+    if (IsFloatLayer(node) && node.numerics.denormals == Denormals::kNeeded)
+      bar(Shortcut::kApproximates, "its denormals are needed");
     if (node.op != fused::kConv) return;
     if (reader.is_direct() || (reader.needs_zeros() && MayBeExact(node))) {
       bar(Shortcut::kRegroupsSums, reader.reason);

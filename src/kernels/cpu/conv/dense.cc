@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "kernels/cpu/bfloat16/pairs.h"
 #include "kernels/cpu/conv/staging.h"
 #include "kernels/cpu/narrow/operands.h"
 #include "kernels/cpu/narrow/routines.h"
@@ -11,11 +12,13 @@ namespace {
 
 bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
 bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
-bool IsNarrow(const Operation& op) {
-  return op.input(fused::kConvWeights).dtype != DType::kFloat32;
-}
 
-PackedLayout GroupLayout(const Operation& op) { return Stager::WeightLayout(ReadImageWindow(op)); }
+// How a kernel's weights are packed. Codes are widened to floats as it runs.
+enum class WeightForm : uint8_t { kFloats, kCodes, kPairs };
+
+PackedLayout GroupLayout(const Operation& op, WeightForm form = WeightForm::kFloats) {
+  return Stager::WeightLayout(ReadImageWindow(op), form == WeightForm::kPairs);
+}
 
 int64_t DenseWeightBytes(const Operation& op, int input) {
   return CheckedMul(CheckedMul(GroupLayout(op).floats(), ElementSize(op.input(input).dtype)),
@@ -23,8 +26,8 @@ int64_t DenseWeightBytes(const Operation& op, int input) {
 }
 
 // What each thread needs to widen the weights in.
-int64_t WidenedFloats(const Operation& op) {
-  return IsNarrow(op) ? GroupLayout(op).widened_floats() : 0;
+int64_t WidenedFloats(const Operation& op, WeightForm form) {
+  return form == WeightForm::kCodes ? GroupLayout(op).widened_floats() : 0;
 }
 
 // Writes the rows of one panel to their slices. `panel` has them in ONNX's order, (channel, y, x).
@@ -84,9 +87,34 @@ void PackDenseCodes(const Operation& op, int input, std::span<std::byte> packed,
   }
 }
 
+int64_t DensePairBytes(const Operation& op, int input) {
+  if (input != fused::kConvWeights) return 0;
+  return CheckedMul(GroupLayout(op, WeightForm::kPairs).bytes(), ReadImageWindow(op).groups);
+}
+
+void PackDensePairs(const Operation& op, int input, std::span<std::byte> packed,
+                    Workspace /*scratch*/) {
+  if (input != fused::kConvWeights) return;
+  const ImageWindow window = ReadImageWindow(op);
+  const PackedLayout layout = GroupLayout(op, WeightForm::kPairs);
+  const int64_t taps = window.height.kernel * window.width.kernel;
+  const int64_t channels = window.input_channels / window.groups;
+  const auto offsets_of_row = [&](int64_t row) {
+    const int64_t channel = 2 * (row % PairsIn(channels));
+    const int64_t first = channel * taps + row / PairsIn(channels);
+    return std::array{first, channel + 1 < channels ? first + taps : kNoPartner};
+  };
+  for (int64_t group = 0; group < window.groups; ++group) {
+    const int64_t column = group * layout.columns;
+    PackPairs(CodesOf(op).From(column * channels * taps, column), layout, offsets_of_row,
+              channels * taps, packed.data() + group * layout.bytes());
+  }
+}
+
 // Points everything but A at one group's results, from `first_pixel` on.
-Gemm GroupProduct(const Operation& op, const ImageOperands& operands, const PackedLayout& layout,
-                  const Activation& activation, int64_t group, int64_t first_pixel) {
+Gemm GroupProduct(const Operation& op, WeightForm form, const ImageOperands& operands,
+                  const PackedLayout& layout, const Activation& activation, int64_t group,
+                  int64_t first_pixel) {
   const int64_t channel = group * layout.columns;
   Gemm gemm = {.layout = layout,
                .c = operands.output.at(first_pixel) + channel,
@@ -94,8 +122,9 @@ Gemm GroupProduct(const Operation& op, const ImageOperands& operands, const Pack
                .bias = operands.bias != nullptr ? operands.bias + channel : nullptr,
                .residual = operands.residual.at_or_null(first_pixel, channel),
                .residual_pitch = operands.residual.pitch,
-               .activation = activation};
-  if (IsNarrow(op)) {
+               .activation = activation,
+               .in_pairs = form == WeightForm::kPairs};
+  if (form == WeightForm::kCodes) {
     gemm.narrow_b.codes = CodesOf(op).From(group * layout.floats(), channel);
   } else {
     gemm.b = operands.weights + group * layout.floats();
@@ -103,37 +132,41 @@ Gemm GroupProduct(const Operation& op, const ImageOperands& operands, const Pack
   return gemm;
 }
 
-bool HasFewPixels(const ImageWindow& window) {
-  return window.batch * window.height.output * window.width.output <= kFewRows;
+int64_t PixelsOf(const ImageWindow& window) {
+  return window.batch * window.height.output * window.width.output;
 }
+
+bool HasFewPixels(const ImageWindow& window) { return PixelsOf(window) <= kFewRows; }
 
 class PointwiseKernel final : public Kernel {
  public:
-  PointwiseKernel(const Operation& op, const PrepareOptions& options)
+  PointwiseKernel(const Operation& op, const PrepareOptions& options, WeightForm form)
       : routines_(SelectGemmRoutines(options.isa)),
         staging_(SelectStagingRoutines(options.isa)),
         window_(ReadImageWindow(op)),
-        layout_(GroupLayout(op)),
+        form_(form),
+        layout_(GroupLayout(op, form)),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     const Span rows = RowsToCompute(window_, context);
     const int64_t first_pixel = rows.begin * window_.width.output;
+    auto* scratch = reinterpret_cast<float*>(context.workspace.data());
     // The images of a batch are one matrix, unless each has its own scale.
     const int64_t products = ScalesInput(op) ? window_.batch : 1;
     for (int64_t image = 0; image < products; ++image) {
       ImageOperands operands = ImageOperands::Of(op, window_, image);
       if (operands.input_scale != nullptr) {
-        auto* scaled = reinterpret_cast<float*>(context.workspace.data());
-        ScaleWeights(operands, scaled);
-        operands.weights = scaled;
+        ScaleWeights(operands, scratch);
+        operands.weights = scratch;
       }
-      Gemm gemm = GroupProduct(op, operands, layout_, activation_, 0, first_pixel);
+      Gemm gemm = GroupProduct(op, form_, operands, layout_, activation_, 0, first_pixel);
       gemm.rows = window_.batch / products * rows.size() * window_.width.output;
       gemm.a = operands.input.at(first_pixel);
       gemm.a_pitch = operands.input.pitch;
-      if (IsNarrow(op) && !HasFewPixels(window_)) {
-        gemm.widened = reinterpret_cast<float*>(context.workspace.data());
+      if (form_ == WeightForm::kCodes && !HasFewPixels(window_)) gemm.widened = scratch;
+      if (form_ == WeightForm::kPairs) {
+        gemm.rounding = {window_.input_channels, scratch, layout_.rounded_floats(gemm.rows)};
       }
       MultiplyInParallel(routines_, gemm, context.pool);
     }
@@ -151,6 +184,7 @@ class PointwiseKernel final : public Kernel {
   const GemmRoutines& routines_;
   const StagingRoutines& staging_;
   ImageWindow window_;
+  WeightForm form_;
   PackedLayout layout_;
   Activation activation_;
 };
@@ -159,28 +193,32 @@ class PointwiseKernel final : public Kernel {
 constexpr int64_t kStagedFloatChoices[] = {4 * 1024, 12 * 1024, 36 * 1024, 112 * 1024};
 constexpr TunableParameter kStagedFloats = {"staged_floats", kStagedFloatChoices};
 
-Stager MakeStager(const Operation& op, const KernelSetup& setup) {
+Stager MakeStager(const Operation& op, WeightForm form, const KernelSetup& setup) {
   // Each block reads all the weights once, so large weights call for large blocks.
   constexpr int64_t kLeastFloats = 12 * 1024;
   constexpr int64_t kMostFloats = 112 * 1024;
-  const int64_t budget = std::clamp(GroupLayout(op).floats() / 2, kLeastFloats, kMostFloats);
-  return {ReadImageWindow(op), IsPlanar(op), setup.Parameter(kStagedFloats).value_or(budget)};
+  const int64_t budget = std::clamp(GroupLayout(op, form).floats() / 2, kLeastFloats, kMostFloats);
+  return {ReadImageWindow(op), IsPlanar(op), setup.Parameter(kStagedFloats).value_or(budget),
+          form == WeightForm::kPairs};
 }
 
+template <WeightForm kForm>
 int64_t DirectWorkspace(const Operation& op, const KernelSetup& setup) {
-  const int64_t floats = CheckedAdd(MakeStager(op, setup).floats(), WidenedFloats(op));
+  const int64_t floats =
+      CheckedAdd(MakeStager(op, kForm, setup).floats(), WidenedFloats(op, kForm));
   return Workspace::BytesFor<float>(CheckedMul(floats, setup.threads));
 }
 
 class DirectKernel final : public Kernel {
  public:
-  DirectKernel(const Operation& op, const PrepareOptions& options)
+  DirectKernel(const Operation& op, const PrepareOptions& options, WeightForm form)
       : routines_(SelectGemmRoutines(options.isa)),
         staging_(SelectStagingRoutines(options.isa)),
         window_(ReadImageWindow(op)),
-        layout_(GroupLayout(op)),
-        stager_(MakeStager(op, options)),
-        floats_per_thread_(stager_.floats() + WidenedFloats(op)),
+        form_(form),
+        layout_(GroupLayout(op, form)),
+        stager_(MakeStager(op, form, options)),
+        floats_per_thread_(stager_.floats() + WidenedFloats(op, form)),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -232,7 +270,7 @@ class DirectKernel final : public Kernel {
 
   void RunBlock(const Operation& op, const ImageOperands& operands, int64_t group, Span rows,
                 Span columns, Span channels, float* staged) const {
-    Gemm gemm = GroupProduct(op, operands, layout_, activation_, group,
+    Gemm gemm = GroupProduct(op, form_, operands, layout_, activation_, group,
                              rows.begin * window_.width.output + columns.begin);
     gemm.column_begin = channels.begin;
     gemm.column_end = channels.end;
@@ -244,6 +282,7 @@ class DirectKernel final : public Kernel {
   const GemmRoutines& routines_;
   const StagingRoutines& staging_;
   ImageWindow window_;
+  WeightForm form_;
   PackedLayout layout_;
   Stager stager_;
   int64_t floats_per_thread_;
@@ -281,26 +320,40 @@ double DirectNs(const Operation& op, Processor processor) {
 }
 
 // A scale goes into the weights while they are few, and otherwise into staged blocks of the input.
-bool PointwiseStages(const Operation& op) {
+bool PointwiseStages(const Operation& op, WeightForm form) {
   constexpr int64_t kMostScaledWeights = 16 * 1024;
   const PackedLayout layout = GroupLayout(op);
   const ImageWindow window = ReadImageWindow(op);
-  const bool scales_weights = !IsNarrow(op) && layout.SliceRows(0) == layout.depth &&
+  const bool scales_weights = form == WeightForm::kFloats && layout.SliceRows(0) == layout.depth &&
                               layout.floats() <= kMostScaledWeights &&
                               layout.columns < window.height.output * window.width.output;
   return ScalesInput(op) && !scales_weights;
 }
 
-int64_t PointwiseWorkspace(const Operation& op, const KernelSetup& setup) {
-  if (PointwiseStages(op)) return DirectWorkspace(op, setup);
+// These two serve pointwise convolutions as well as any others.
+template <WeightForm kForm>
+int64_t DenseWorkspace(const Operation& op, const KernelSetup& setup) {
+  if (!IsPointwise(op) || PointwiseStages(op, kForm)) return DirectWorkspace<kForm>(op, setup);
   if (ScalesInput(op)) return GroupLayout(op).bytes();
-  if (HasFewPixels(ReadImageWindow(op))) return 0;
-  return Workspace::BytesFor<float>(WidenedFloats(op) * setup.threads);
+  const ImageWindow window = ReadImageWindow(op);
+  if (kForm == WeightForm::kPairs) {
+    return Workspace::BytesFor<float>(GroupLayout(op, kForm).rounded_floats(PixelsOf(window)) *
+                                      setup.threads);
+  }
+  if (HasFewPixels(window)) return 0;
+  return Workspace::BytesFor<float>(WidenedFloats(op, kForm) * setup.threads);
 }
 
-std::unique_ptr<Kernel> PreparePointwise(const Operation& op, const PrepareOptions& options) {
-  return PointwiseStages(op) ? Prepare<DirectKernel>(op, options)
-                             : Prepare<PointwiseKernel>(op, options);
+template <WeightForm kForm>
+std::unique_ptr<Kernel> PrepareDense(const Operation& op, const PrepareOptions& options) {
+  if (!IsPointwise(op) || PointwiseStages(op, kForm)) {
+    return std::make_unique<DirectKernel>(op, options, kForm);
+  }
+  return std::make_unique<PointwiseKernel>(op, options, kForm);
+}
+
+std::unique_ptr<Kernel> PrepareDirect(const Operation& op, const PrepareOptions& options) {
+  return std::make_unique<DirectKernel>(op, options, WeightForm::kFloats);
 }
 
 double NarrowConvNs(const Operation& op, Processor processor) {
@@ -308,43 +361,65 @@ double NarrowConvNs(const Operation& op, Processor processor) {
          WidenNs(TypicalElements(op.input(fused::kConvWeights)), processor.target);
 }
 
-int64_t NarrowConvWorkspace(const Operation& op, const KernelSetup& setup) {
-  return (IsPointwise(op) ? PointwiseWorkspace : DirectWorkspace)(op, setup);
+double RoundedConvNs(const Operation& op, Processor processor) {
+  const ImageWindow window = TypicalWindow(op);
+  const double pairs =
+      static_cast<double>(GroupLayout(op, WeightForm::kPairs).floats()) * window.groups;
+  const double pixels =
+      static_cast<double>(window.batch) * window.height.output * window.width.output;
+  const double staging = IsPointwise(op) ? 0 : 100.0 * window.groups * pixels;
+  return std::max(PairProductsNs(pairs * pixels, processor), StreamNs(pairs * sizeof(float))) +
+         MultiplyAddNs(staging, processor.target) +
+         RoundingNs(TypicalElements(op.input(fused::kConvX)), processor);
 }
 
-std::unique_ptr<Kernel> PrepareNarrowConv(const Operation& op, const PrepareOptions& options) {
-  return IsPointwise(op) ? PreparePointwise(op, options) : Prepare<DirectKernel>(op, options);
+constexpr Variant RoundedConvVariant(std::string_view op) {
+  return PairsVariant(PackedConvVariant({.id = "conv.bfloat16",
+                                         .applies = HasRoundableWeights,
+                                         .estimate_ns = RoundedConvNs,
+                                         .workspace_bytes = DenseWorkspace<WeightForm::kPairs>,
+                                         .parameters = {&kStagedFloats, 1},
+                                         .packed_bytes = DensePairBytes,
+                                         .pack = PackDensePairs,
+                                         .prepare = PrepareDense<WeightForm::kPairs>}),
+                      op);
 }
 
 }  // namespace
 
-constinit const Variant kPointwiseConv = PackedConvVariant({.id = "conv.pointwise",
-                                                            .applies = IsPointwise,
-                                                            .estimate_ns = PointwiseNs,
-                                                            .workspace_bytes = PointwiseWorkspace,
-                                                            .packed_bytes = DenseWeightBytes,
-                                                            .pack = PackDense,
-                                                            .pack_scratch_bytes = PanelBytes,
-                                                            .prepare = PreparePointwise});
+constinit const Variant kPointwiseConv =
+    PackedConvVariant({.id = "conv.pointwise",
+                       .applies = IsPointwise,
+                       .estimate_ns = PointwiseNs,
+                       .workspace_bytes = DenseWorkspace<WeightForm::kFloats>,
+                       .packed_bytes = DenseWeightBytes,
+                       .pack = PackDense,
+                       .pack_scratch_bytes = PanelBytes,
+                       .prepare = PrepareDense<WeightForm::kFloats>});
 
-constinit const Variant kDirectConv = PackedConvVariant({.id = "conv.direct",
-                                                         .applies = HasPackableWeights,
-                                                         .estimate_ns = DirectNs,
-                                                         .workspace_bytes = DirectWorkspace,
-                                                         .parameters = {&kStagedFloats, 1},
-                                                         .packed_bytes = DenseWeightBytes,
-                                                         .pack = PackDense,
-                                                         .pack_scratch_bytes = PanelBytes,
-                                                         .prepare = Prepare<DirectKernel>});
+constinit const Variant kDirectConv =
+    PackedConvVariant({.id = "conv.direct",
+                       .applies = HasPackableWeights,
+                       .estimate_ns = DirectNs,
+                       .workspace_bytes = DirectWorkspace<WeightForm::kFloats>,
+                       .parameters = {&kStagedFloats, 1},
+                       .packed_bytes = DenseWeightBytes,
+                       .pack = PackDense,
+                       .pack_scratch_bytes = PanelBytes,
+                       .prepare = PrepareDirect});
 
-constinit const Variant kNarrowConv = PackedConvVariant({.id = "conv.narrow",
-                                                         .op = fused::kNarrowConv,
-                                                         .applies = HasPackableWeights,
-                                                         .estimate_ns = NarrowConvNs,
-                                                         .workspace_bytes = NarrowConvWorkspace,
-                                                         .parameters = {&kStagedFloats, 1},
-                                                         .packed_bytes = DenseWeightBytes,
-                                                         .pack = PackDenseCodes,
-                                                         .prepare = PrepareNarrowConv});
+constinit const Variant kNarrowConv =
+    PackedConvVariant({.id = "conv.narrow",
+                       .op = fused::kNarrowConv,
+                       .applies = HasPackableWeights,
+                       .estimate_ns = NarrowConvNs,
+                       .workspace_bytes = DenseWorkspace<WeightForm::kCodes>,
+                       .parameters = {&kStagedFloats, 1},
+                       .packed_bytes = DenseWeightBytes,
+                       .pack = PackDenseCodes,
+                       .prepare = PrepareDense<WeightForm::kCodes>});
+
+constinit const Variant kRoundedConv = RoundedConvVariant(fused::kConv);
+constinit const Variant kRoundedNarrowConv = RoundedConvVariant(fused::kNarrowConv);
 
 }  // namespace lamina::cpu

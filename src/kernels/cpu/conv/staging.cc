@@ -12,18 +12,21 @@ int64_t WindowsThatFit(const StagedAxis& staged, int64_t room, int64_t least) {
 
 }  // namespace
 
-Stager::Stager(const ImageWindow& window, bool planar, int64_t budget)
+Stager::Stager(const ImageWindow& window, bool planar, int64_t budget, bool in_pairs)
     : height_{window.height},
       width_{window.width},
       channels_(window.input_channels / window.groups),
-      planar_(planar) {
+      pixel_floats_(in_pairs ? PairsIn(channels_) : channels_),
+      planar_(planar),
+      in_pairs_(in_pairs) {
   const auto leaves_gaps = [](const WindowAxis& axis) { return axis.stride > axis.kernel; };
   const auto is_dilated = [](const WindowAxis& axis) { return axis.extent() > axis.kernel; };
   width_.gathers = leaves_gaps(window.width) || is_dilated(window.width);
 
   // Enough pixels to fill two tiles, however much room that takes.
   constexpr int64_t kLeastColumns = 16;
-  block_columns_ = WindowsThatFit(width_, budget / channels_ / window.height.kernel, kLeastColumns);
+  block_columns_ =
+      WindowsThatFit(width_, budget / pixel_floats_ / window.height.kernel, kLeastColumns);
   const int64_t staged_rows = budget / RowFloats(block_columns_);
   const bool whole_rows = block_columns_ == window.width.output;
   height_.gathers =
@@ -32,8 +35,9 @@ Stager::Stager(const ImageWindow& window, bool planar, int64_t budget)
   if (whole_rows) block_rows_ = WindowsThatFit(height_, staged_rows, 1);
 }
 
-PackedLayout Stager::WeightLayout(const ImageWindow& window) {
-  return {.depth = window.width.kernel * (window.input_channels / window.groups),
+PackedLayout Stager::WeightLayout(const ImageWindow& window, bool in_pairs) {
+  const int64_t channels = window.input_channels / window.groups;
+  return {.depth = window.width.kernel * (in_pairs ? PairsIn(channels) : channels),
           .columns = window.output_channels / window.groups,
           .segments = window.height.kernel};
 }
@@ -45,13 +49,18 @@ int64_t Stager::floats() const {
 void Stager::StageRun(const StagingRoutines& routines, const SourceRow& row, int64_t first,
                       int64_t step, int64_t count, Pixels<float> to) const {
   const auto [begin, end] = StepsInside(first, step, count, width_.axis.input);
-  if (begin > 0) routines.clear(to, begin, channels_);
-  if (end < count) routines.clear({to.at(end), to.pitch}, count - end, channels_);
+  if (begin > 0) routines.clear(to, begin, pixel_floats_);
+  if (end < count) routines.clear({to.at(end), to.pitch}, count - end, pixel_floats_);
   if (begin == end) return;
 
   const Pixels<const float> from = {row.pixels.at(first + begin * step), row.pixels.pitch * step};
   to.data = to.at(begin);
-  if (planar_ && channels_ > 1) {
+  if (in_pairs_) {
+    const RowsToRound job = {from.data,   from.pitch, to.data,  to.pitch,
+                             end - begin, channels_,  row.scale};
+    if (planar_ || channels_ == 1) return routines.rounding->round_planes(job, row.plane_pitch);
+    routines.rounding->round_rows(job);
+  } else if (planar_ && channels_ > 1) {
     routines.interleave(from, row.plane_pitch, to, end - begin, channels_, row.scale);
   } else {
     routines.copy(from, to, end - begin, channels_, row.scale);
@@ -63,11 +72,11 @@ void Stager::StageRow(const StagingRoutines& routines, const SourceRow& row, Spa
   const WindowAxis& axis = width_.axis;
   const int64_t first = axis.first_input(columns.begin);
   if (!width_.gathers) {
-    return StageRun(routines, row, first, 1, width_.Size(columns.size()), {staged, channels_});
+    return StageRun(routines, row, first, 1, width_.Size(columns.size()), {staged, pixel_floats_});
   }
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
     StageRun(routines, row, first + tap * axis.dilation, axis.stride, columns.size(),
-             {staged + tap * channels_, axis.kernel * channels_});
+             {staged + tap * pixel_floats_, axis.kernel * pixel_floats_});
   }
 }
 
@@ -76,7 +85,7 @@ void Stager::Stage(const StagingRoutines& routines, const ImageOperands& operand
   const int64_t row_floats = RowFloats(columns.size());
   gemm.rows = rows.size() * columns.size();
   gemm.a = staged;
-  gemm.a_pitch = width_.window_step() * channels_;
+  gemm.a_pitch = width_.window_step() * pixel_floats_;
   gemm.segment_pitch = height_.tap_step() * row_floats;
   gemm.line_rows = columns.size();
   gemm.line_pitch = height_.window_step() * row_floats;

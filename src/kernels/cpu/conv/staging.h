@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cpu/bfloat16/rounding.h"
 #include "kernels/cpu/conv/image_operands.h"
 #include "kernels/cpu/simd/dispatch.h"
 
@@ -18,6 +19,7 @@ struct StagingRoutines {
   void (*clear)(Pixels<float> to, int64_t count, int64_t channels);
   // Multiplies each row of a packed panel by its own factor.
   void (*scale_panel)(const float* panel, const float* factors, int64_t rows, float* scaled);
+  const RoundingRoutines* rounding;  // For the same instruction set.
 };
 LAMINA_DECLARE_SIMD(StagingRoutines)
 
@@ -46,11 +48,11 @@ struct StagedAxis {
 // memory, so the convolution is a matrix product with no border cases and no copy per tap.
 class Stager {
  public:
-  // A block holds about `budget` floats.
-  Stager(const ImageWindow& window, bool planar, int64_t budget);
+  // A block holds about `budget` floats, or as many pairs of bfloat16.
+  Stager(const ImageWindow& window, bool planar, int64_t budget, bool in_pairs = false);
 
   // The shape of one group's weights, whose rows are in the order (y, x, channel).
-  static PackedLayout WeightLayout(const ImageWindow& window);
+  static PackedLayout WeightLayout(const ImageWindow& window, bool in_pairs = false);
 
   // The largest block. It is either whole rows of output or a part of one row.
   int64_t block_rows() const { return block_rows_; }
@@ -69,7 +71,9 @@ class Stager {
     const float* scale;
   };
 
-  int64_t RowFloats(int64_t columns) const { return CheckedMul(width_.Size(columns), channels_); }
+  int64_t RowFloats(int64_t columns) const {
+    return CheckedMul(width_.Size(columns), pixel_floats_);
+  }
   void StageRow(const StagingRoutines& routines, const SourceRow& row, Span columns,
                 float* staged) const;
   // Copies the positions first, first + step, ... of the row, with zeros for the padding.
@@ -78,8 +82,10 @@ class Stager {
 
   StagedAxis height_;
   StagedAxis width_;
-  int64_t channels_;  // Of one group.
+  int64_t channels_;      // Of one group.
+  int64_t pixel_floats_;  // What those take when staged.
   bool planar_;
+  bool in_pairs_;
   int64_t block_rows_ = 1;
   int64_t block_columns_ = 1;
 };

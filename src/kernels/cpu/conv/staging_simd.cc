@@ -77,6 +77,7 @@ const StagingRoutines kStagingRoutines = {.copy = CopyPixels,
                                           .interleave = InterleavePixels,
                                           .add = AddPixels,
                                           .clear = ClearPixels,
-                                          .scale_panel = ScalePanel};
+                                          .scale_panel = ScalePanel,
+                                          .rounding = &kRoundingRoutines};
 
 LAMINA_SIMD_END

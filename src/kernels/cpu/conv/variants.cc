@@ -18,6 +18,8 @@ std::span<const Variant> ConvVariants() {
                                       kTransposedConv,
                                       kChannelsFirstConv,
                                       kNarrowConv,
+                                      kRoundedConv,
+                                      kRoundedNarrowConv,
                                       Unpacked<kDepthwiseConv>("conv.depthwise_unpacked"),
                                       Unpacked<kTransposedConv>("conv.transposed_unpacked")};
   return kVariants;

@@ -24,6 +24,7 @@ inline constexpr int64_t kPanelColumns = 16;
 // each panel holds its rows of kPanelColumns floats one after another. The last is padded with 0.
 struct PackedLayout {
   static constexpr int64_t kMaxSliceRows = 384;
+  static constexpr int64_t kMaxBlockRows = 264;  // Of A, for one pass over B.
 
   int64_t depth = 0;  // Rows per segment.
   int64_t columns = 0;
@@ -35,6 +36,10 @@ struct PackedLayout {
   int64_t bytes() const { return CheckedMul(floats(), sizeof(float)); }
   // How much of a narrow B is widened at a time: all of it, or a slice of the widest strip.
   int64_t widened_floats() const { return std::min(floats(), kMaxSliceRows * 4 * kPanelColumns); }
+  // How much of an A with `a_rows` rows is rounded to pairs at a time.
+  int64_t rounded_floats(int64_t a_rows) const {
+    return RoundUp(std::min(a_rows, kMaxBlockRows) * SliceRows(0), kPanelColumns);
+  }
 
   // The length of the slice that starts at `row`: whole segments, or an even share of one.
   int64_t SliceRows(int64_t row) const {
@@ -86,6 +91,15 @@ struct Gemm {
   // each thread. Without that it is widened in registers: see NarrowRoutines::multiply_few_rows.
   NarrowMatrix narrow_b;
   float* widened = nullptr;
+
+  // A and B hold pairs of bfloat16 in place of floats: see bfloat16/pairs.h.
+  bool in_pairs = false;
+  // Unless this has room, in which case A is still floats, in one line and one segment.
+  struct Rounding {
+    int64_t numbers = 0;  // In a row of A.
+    float* room = nullptr;
+    int64_t floats_per_thread = 0;  // At least layout.rounded_floats(rows).
+  } rounding;
 };
 
 // All of them work on the calling thread alone, and need no workspace.

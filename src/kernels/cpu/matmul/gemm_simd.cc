@@ -1,5 +1,7 @@
 #include <limits>
 
+#include "kernels/cpu/bfloat16/pairs_inl.h"
+#include "kernels/cpu/bfloat16/rounding.h"
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/gemm_paired_tile.h"
 #include "kernels/cpu/narrow/routines.h"
@@ -13,7 +15,7 @@ namespace {
 // B is streamed once per block of rows, so then the block is as tall as that cache allows.
 constexpr int64_t kCachedWeightFloats = 48 * 1024;
 constexpr int64_t kShortBlockRows = 48;
-constexpr int64_t kTallBlockRows = 264;
+constexpr int64_t kTallBlockRows = PackedLayout::kMaxBlockRows;
 
 // A strip is activated in pieces that are still in the first-level cache.
 constexpr int kTilesPerActivation = 8;
@@ -43,14 +45,15 @@ int64_t FirstPairedColumn(const PackedLayout& layout) {
   return layout.columns < 2 * kPanelColumns ? 0 : layout.columns - tail;
 }
 
-Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_t rows) {
+Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_t rows,
+                const TileFamily* families) {
   if (column >= first_paired) {
     const auto vectors = static_cast<int>(CeilDiv(column_end - column, kLanes));
     return {vectors, &kPairedTileFamilies[vectors - 1]};
   }
   const int vectors =
       StripVectors(CeilDiv(std::min(column_end, first_paired) - column, kLanes), rows);
-  return {vectors, &kTileFamilies<FloatUnit>[vectors - 1]};
+  return {vectors, &families[vectors - 1]};
 }
 
 // Computes one strip. Its tiles' heights differ by at most one, but for a first that widens.
@@ -101,7 +104,16 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   const int64_t line = first_row < gemm.line_rows ? 0 : first_row / gemm.line_rows;
   const int64_t row_in_line = first_row - line * gemm.line_rows;
   const float* a = gemm.a + line * gemm.line_pitch + row_in_line * gemm.a_pitch;
-  if (!first) a += slice_begin / layout.depth * gemm.segment_pitch + slice_begin % layout.depth;
+  int64_t a_pitch = gemm.a_pitch;
+  if (float* room = gemm.rounding.room; room != nullptr) {
+    const int64_t numbers = std::min(2 * slice_end, gemm.rounding.numbers) - 2 * slice_begin;
+    kRoundingRoutines.round_rows({a + 2 * slice_begin, a_pitch, room, slice_rows, rows, numbers});
+    a = room;
+    a_pitch = slice_rows;
+  } else if (!first) {
+    a += slice_begin / layout.depth * gemm.segment_pitch + slice_begin % layout.depth;
+  }
+  const TileFamily* families = gemm.in_pairs ? PairTileFamilies() : kTileFamilies<FloatUnit>;
   const NarrowMatrix& narrow = gemm.narrow_b;
   const int64_t weight_bytes =
       narrow.present() ? TraitsOf(narrow.codes.dtype).block_bytes : int64_t{sizeof(float)};
@@ -114,7 +126,7 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
 
   Codes strip_codes;
   TileCursor cursor;
-  cursor.a_pitch = gemm.a_pitch;
+  cursor.a_pitch = a_pitch;
   cursor.line_rows = gemm.line_rows;
   cursor.line_gap =
       gemm.line_rows < gemm.rows ? gemm.line_pitch - gemm.line_rows * gemm.a_pitch : 0;
@@ -132,9 +144,9 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
 
   // A caller that takes only the first panel of 24 columns gets the ordinary tile.
   const int64_t first_paired =
-      column_end == layout.columns ? FirstPairedColumn(layout) : column_end;
+      column_end == layout.columns && !gemm.in_pairs ? FirstPairedColumn(layout) : column_end;
   for (int64_t column = gemm.column_begin; column < column_end;) {
-    const Strip strip = NextStrip(column, column_end, first_paired, rows);
+    const Strip strip = NextStrip(column, column_end, first_paired, rows, families);
     const int vectors = strip.vectors;
     const int64_t next_column = column + vectors * kLanes;
     cursor.a = a;

@@ -58,9 +58,10 @@ bool SplitsColumns(int64_t rows, int64_t columns, int threads);
 // Columns are divided in multiples of this, so that the widest tile stays full where it can.
 int64_t ColumnGrain(int64_t columns, int64_t parts);
 
-// The same product, with that worker's own room to widen weights in.
+// The same product, with that worker's own room to widen or round in.
 inline Gemm ForWorker(Gemm gemm, int worker) {
   if (gemm.widened != nullptr) gemm.widened += worker * gemm.layout.widened_floats();
+  gemm.rounding.room += worker * gemm.rounding.floats_per_thread;
   return gemm;
 }
 

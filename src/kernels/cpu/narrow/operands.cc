@@ -19,6 +19,17 @@ Codes CodesOf(const Operation& op, int codes, int scales) {
   return result;
 }
 
+PackedLayout LayoutOfMatrix(const Operation& op) {
+  const Shape& shape = op.input(fused::kNarrowCodes).shape;
+  if (op.attrs->Flag("transpose_b")) return {.depth = shape[1], .columns = shape[0]};
+  return {.depth = shape[0], .columns = shape[1]};
+}
+
+int64_t RowsOfProduct(const Operation& op) {
+  const Shape& shape = op.output(0).shape;
+  return DimProduct(shape, 0, shape.rank() - 1);
+}
+
 void PackCodes(const Codes& codes, const PackedLayout& layout,
                FunctionRef<int64_t(int64_t row)> offset_of_row, int64_t column_pitch,
                std::byte* packed) {

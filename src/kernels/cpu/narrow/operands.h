@@ -12,6 +12,10 @@ namespace lamina::cpu {
 Codes CodesOf(const Operation& op, int codes = fused::kNarrowCodes,
               int scales = fused::kNarrowScales);
 
+// Of a product whose B is one matrix.
+PackedLayout LayoutOfMatrix(const Operation& op);
+int64_t RowsOfProduct(const Operation& op);
+
 // Writes layout.floats() codes as panels. That of (row, column) is at
 // offset_of_row(row) + column * column_pitch.
 void PackCodes(const Codes& codes, const PackedLayout& layout,

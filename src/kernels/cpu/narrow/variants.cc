@@ -10,24 +10,13 @@ namespace {
 
 using fused::kNarrowCodes;
 
-PackedLayout LayoutOfCodes(const Operation& op) {
-  const Shape& shape = op.input(kNarrowCodes).shape;
-  if (op.attrs->Flag("transpose_b")) return {.depth = shape[1], .columns = shape[0]};
-  return {.depth = shape[0], .columns = shape[1]};
-}
-
-int64_t RowsOfProduct(const Operation& op) {
-  const Shape& shape = op.output(0).shape;
-  return DimProduct(shape, 0, shape.rank() - 1);
-}
-
 int64_t PackedCodeBytes(const Operation& op, int input) {
-  return CheckedMul(LayoutOfCodes(op).floats(), ElementSize(op.input(input).dtype));
+  return CheckedMul(LayoutOfMatrix(op).floats(), ElementSize(op.input(input).dtype));
 }
 
 void PackProductCodes(const Operation& op, int /*input*/, std::span<std::byte> packed,
                       Workspace /*scratch*/) {
-  const PackedLayout layout = LayoutOfCodes(op);
+  const PackedLayout layout = LayoutOfMatrix(op);
   const bool transposed = op.attrs->Flag("transpose_b");
   const int64_t row_pitch = transposed ? 1 : layout.columns;
   PackCodes(
@@ -37,7 +26,7 @@ void PackProductCodes(const Operation& op, int /*input*/, std::span<std::byte> p
 
 int64_t NarrowProductWorkspace(const Operation& op, const KernelSetup& setup) {
   if (RowsOfProduct(op) <= kFewRows) return 0;
-  return Workspace::BytesFor<float>(LayoutOfCodes(op).widened_floats() * setup.threads);
+  return Workspace::BytesFor<float>(LayoutOfMatrix(op).widened_floats() * setup.threads);
 }
 
 template <bool kIsPacked>
@@ -46,8 +35,8 @@ class NarrowProductKernel final : public Kernel {
   NarrowProductKernel(const Operation& op, const PrepareOptions& options)
       : routines_(SelectGemmRoutines(options.isa)),
         product_{.rows = RowsOfProduct(op),
-                 .a_pitch = LayoutOfCodes(op).depth,
-                 .layout = LayoutOfCodes(op),
+                 .a_pitch = LayoutOfMatrix(op).depth,
+                 .layout = LayoutOfMatrix(op),
                  .c_pitch = op.output(0).last_axis_pitch(),
                  .activation = Activation::Read(*op.attrs)} {
     if (kIsPacked) return;
@@ -101,9 +90,10 @@ class WidenKernel final : public Kernel {
   void Run(const Operation& op, const RunContext& context) const override {
     const Codes codes = CodesOf(op, fused::kWidenCodes, fused::kWidenScales);
     float* weights = op.output(0).as<float>();
-    ForEachShare(
-        context.pool, op.output(0).count(), kMinShareElements, kAlignment,
-        [&](int64_t begin, int64_t end, int) { widener_.Widen(codes, begin, end, weights + begin); });
+    ForEachShare(context.pool, op.output(0).count(), kMinShareElements, kAlignment,
+                 [&](int64_t begin, int64_t end, int) {
+                   widener_.Widen(codes, begin, end, weights + begin);
+                 });
   }
 
  private:

@@ -1,0 +1,110 @@
+#include "kernels/cpu/bfloat16/pairs.h"
+#include "kernels/cpu/families.h"
+#include "kernels/cpu/matmul/partition.h"
+#include "kernels/cpu/narrow/operands.h"
+#include "ops/forms/rows.h"
+
+namespace lamina::cpu {
+namespace {
+
+bool IsRoundableProduct(const Operation& op) {
+  return HasRoundableWeights(op) && op.input(fused::kMatMulB).shape.rank() == 2 &&
+         !op.attrs->Flag("transpose_a");
+}
+
+PackedLayout LayoutOfPairs(const Operation& op) {
+  PackedLayout layout = LayoutOfMatrix(op);
+  layout.depth = PairsIn(layout.depth);
+  return layout;
+}
+
+void PackProductPairs(const Operation& op, int input, std::span<std::byte> packed,
+                      Workspace /*scratch*/) {
+  if (input != fused::kMatMulB) return;
+  const PackedLayout matrix = LayoutOfMatrix(op);
+  const bool transposed = op.attrs->Flag("transpose_b");
+  const int64_t row_pitch = transposed ? 1 : matrix.columns;
+  const auto offsets_of_row = [&](int64_t row) {
+    const int64_t first = 2 * row * row_pitch;
+    return std::array{first, 2 * row + 1 < matrix.depth ? first + row_pitch : kNoPartner};
+  };
+  const float alpha = op.attrs->Float("alpha", 1);
+  Codes weights = CodesOf(op);
+  if (alpha != 1) weights.scales = &alpha;  // Only a product without scales has one.
+  PackPairs(weights, LayoutOfPairs(op), offsets_of_row, transposed ? matrix.depth : 1,
+            packed.data());
+}
+
+int64_t RoundedProductWorkspace(const Operation& op, const KernelSetup& setup) {
+  return Workspace::BytesFor<float>(LayoutOfPairs(op).rounded_floats(RowsOfProduct(op)) *
+                                    setup.threads);
+}
+
+class RoundedProductKernel final : public Kernel {
+ public:
+  RoundedProductKernel(const Operation& op, const PrepareOptions& options)
+      : routines_(SelectGemmRoutines(options.isa)),
+        product_{.rows = RowsOfProduct(op),
+                 .a_pitch = LayoutOfMatrix(op).depth,
+                 .layout = LayoutOfPairs(op),
+                 .c_pitch = op.output(0).last_axis_pitch(),
+                 .activation = Activation::Read(*op.attrs),
+                 .in_pairs = true} {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const RowRange rows = ItemsOfRows(op, context.rows, product_.rows);
+    Gemm gemm = product_;
+    gemm.rows = rows.end - rows.begin;
+    gemm.a = op.input(fused::kMatMulA).as<float>() + rows.begin * gemm.a_pitch;
+    gemm.b = op.input(fused::kMatMulB).as<float>();
+    gemm.c = op.output(0).as<float>() + rows.begin * gemm.c_pitch;
+    gemm.rounding = {gemm.a_pitch, reinterpret_cast<float*>(context.workspace.data()),
+                     gemm.layout.rounded_floats(gemm.rows)};
+    if (op.has_input(fused::kMatMulBias)) gemm.bias = op.input(fused::kMatMulBias).as<float>();
+    if (op.has_input(fused::kMatMulResidual)) {
+      const TensorView& residual = op.input(fused::kMatMulResidual);
+      gemm.residual_pitch = residual.last_axis_pitch();
+      gemm.residual = residual.as<float>() + rows.begin * gemm.residual_pitch;
+    }
+    MultiplyInParallel(routines_, gemm, context.pool);
+  }
+
+ private:
+  const GemmRoutines& routines_;
+  Gemm product_;
+};
+
+double RoundedProductNs(const Operation& op, Processor processor) {
+  const PackedLayout layout = LayoutOfPairs(op);
+  return std::max(PairProductsNs(TypicalFlops(op) / 4, processor),
+                  StreamNs(static_cast<double>(layout.bytes()))) +
+         RoundingNs(TypicalElements(op.input(fused::kMatMulA)), processor);
+}
+
+constexpr Variant RoundedProductVariant(bool is_narrow) {
+  return PairsVariant({.id = "matmul.bfloat16",
+                       .applies = IsRoundableProduct,
+                       .estimate_ns = RoundedProductNs,
+                       .workspace_bytes = RoundedProductWorkspace,
+                       .packed_bytes =
+                           [](const Operation& op, int input) {
+                             return input == fused::kMatMulB ? LayoutOfPairs(op).bytes() : 0;
+                           },
+                       .pack = PackProductPairs,
+                       .packing_attributes = "alpha transpose_b",
+                       .in_place_inputs = {fused::kMatMulResidual},
+                       .pitched_inputs = {fused::kMatMulResidual},
+                       .pitched_output = true,
+                       .computes_rows = !is_narrow,
+                       .prepare = Prepare<RoundedProductKernel>},
+                      is_narrow ? fused::kNarrowMatMul : fused::kMatMul);
+}
+
+constexpr Variant kRoundedProductVariants[] = {RoundedProductVariant(false),
+                                               RoundedProductVariant(true)};
+
+}  // namespace
+
+std::span<const Variant> Bfloat16Variants() { return kRoundedProductVariants; }
+
+}  // namespace lamina::cpu
