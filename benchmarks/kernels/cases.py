@@ -32,6 +32,17 @@ def windows() -> Any:
     )
 
 
+def attention() -> Any:
+    net = Net(opset=23)
+    query = net.input("query", 1, 8, 128, 64)
+    keys, values = (net.input(name, 1, 2, 1024, 64) for name in ("keys", "values"))
+    return net.finish(
+        net.add("RotaryEmbedding", query, *(net.weight(1, 128, 32) for _ in "cs")),
+        net.rotate_halves(query, 128, 64),
+        net.add("Attention", net.input("token", 1, 8, 1, 64), keys, values),
+    )
+
+
 def sequences() -> Any:
     net = Net()
     x = net.input("x", 128, 1, 256)
@@ -179,6 +190,7 @@ def gpu_layers() -> Any:
 CPU_CASES = [
     windows,
     sequences,
+    attention,
     elementwise,
     movement,
     old_opset,

@@ -18,8 +18,12 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/place/place_on_gpu.h"
 #include "compiler/passes/state/carry_state.h"
+#include "compiler/passes/state/decoder_inputs.h"
+#include "compiler/passes/state/keep_caches.h"
+#include "compiler/passes/state/last_position.h"
 #include "ops/forms/blocks.h"
 #include "ops/forms/narrow.h"
+#include "ops/fused.h"
 #include "program/format/program_file.h"
 #include "program/plan/textures.h"
 #include "program/plan/total_memory.h"
@@ -79,9 +83,11 @@ void Optimize(Model& model, const Registry& registry) {
       FuseQuantized(model);
     }
   }
-  RecognizeAttention(model);
+  const bool has_caches = registry.FindOp(fused::kCacheRead) != nullptr;
+  RecognizeAttention(model, has_caches ? AttentionForms::kAll : AttentionForms::kFirstRelease);
   // Folds the weights that stayed in float, and carries attention's exact shapes downstream.
   Simplify(model, {});
+  if (registry.FindOp(fused::kRotateHalves) != nullptr) RecognizeRotations(model);
   RecognizeLayerNorms(model);
   RecognizeActivations(model);
 
@@ -168,6 +174,17 @@ void GiveUpDenormals(ProgramDef& program) {
   }
 }
 
+DecoderDef DescribeDecoder(const Model& model, const CompileOptions& options) {
+  DecoderDef decoder = {.tokens = DecoderInputIndex(model, options.decoder->tokens),
+                        .length = DecoderInputIndex(model, kCacheLengthInput),
+                        .logits = DecoderOutputIndex(model, options.decoder->logits),
+                        .all_logits = options.decoder->all_logits};
+  for (const auto& [output, input] : options.asked.carry) {
+    decoder.recurrent_inputs.push_back(DecoderInputIndex(model, input));
+  }
+  return decoder;
+}
+
 void CheckPlannable(const std::optional<std::string>& why_dynamic, const CompileOptions& options) {
   const bool has_budget = options.memory_budget_bytes || options.total_memory_bytes;
   if (has_budget && !why_dynamic && options.executor == ExecutorKind::kVm) {
@@ -185,9 +202,15 @@ LoweredProgram RunPassesAndLower(std::unique_ptr<Model> model, const CompileOpti
   model->exact = options.asked.exact;
   const std::vector<PortInfo> declared_inputs = DescribeInputs(*model);
   ShapeRanges ranges = BindInputs(*model, options);
+  Value* cache_length =
+      options.decoder ? BindDecoderInputs(*model, *options.decoder, ranges) : nullptr;
   Normalize(*model, options);
   std::vector<State> states = FindStates(*model, declared_inputs, options.asked);
   if (options.fuse) Optimize(*model, *options.registry);
+  if (options.decoder) {
+    KeepCaches(*model, *options.decoder, cache_length, states);
+    if (!options.decoder->all_logits) KeepLastPosition(*model, options.decoder->logits);
+  }
   ChooseNumerics(*model);
   const bool uses_gpu = options.device != DeviceKind::kCpu && options.fuse;
   if (uses_gpu) PlaceOnGpu(*model, options);
@@ -201,6 +224,7 @@ LoweredProgram RunPassesAndLower(std::unique_ptr<Model> model, const CompileOpti
 
   ProgramDef program = Lower(*model);
   program.states = std::move(states);
+  if (options.decoder) program.decoder = DescribeDecoder(*model, options);
   model.reset();
   for (Port& input : program.inputs) input.ranges = std::move(ranges[input.name]);
   program.registry = options.registry;

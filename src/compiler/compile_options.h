@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/cost/measured_times.h"
+#include "compiler/passes/state/decoder_plan.h"
 #include "lamina/compiler.h"
 #include "program/format/program_file.h"
 
@@ -50,6 +51,7 @@ struct CompileOptions {
   MeasuredTimes measured_times;                            // They replace the estimates.
   std::map<std::string, KernelOverride> kernel_overrides;  // By layer id.
   bool packed_sizes_only = false;                          // As PackWeights takes it.
+  std::optional<DecoderPlan> decoder;
   // For the options that need no settling. It has no machine.
   BuildOptions asked{.machine = Machine(nullptr)};
 };

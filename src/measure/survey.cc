@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/forms/cache.h"
+
 namespace lamina {
 namespace {
 
@@ -52,6 +54,10 @@ void SurveyProbe::Note(const Call& call, const Operation& op, CallSamples& seen)
     int64_t& sum = tensor.is_constant ? constant_bytes : io_bytes;
     sum = CheckedAdd(sum, bytes);
     moved_bytes += static_cast<double>(only_moves ? std::min(bytes, written_bytes) : bytes);
+  }
+
+  if (const std::optional<int64_t> bytes = CacheTrafficBytes(op)) {
+    moved_bytes = static_cast<double>(*bytes);
   }
 
   seen.flops += flops;

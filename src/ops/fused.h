@@ -38,13 +38,52 @@ enum LayerNormInput { kNormX, kNormScale, kNormBias, kNormResidual };
 // `k_perm` and `v_perm`; Y is the result transposed by `y_perm`. Each is as Transpose's `perm`, and
 // absent means none. Batch and heads broadcast among the three, and the mask broadcasts with the
 // scores. `zero_masked_rows` is a ZeroedRows: the rows of the softmax that are zeros, and not NaN.
+//
+// The first release had only that. A runtime that has kCacheRead has the rest too:
+//   group           Each head of K and V serves this many neighbouring heads of Q.
+//   softcap         A scaled score s becomes softcap * tanh(s / softcap).
+//   kFilled?        Bool, and broadcast like the mask. Where it equals `fills_where`, the attribute
+//                   `fill` then replaces the score. The mask is added after that.
+//   a bool mask     It adds 0 for true, and -infinity for false.
+//   kSecondMask?    It is added after the first. With `cycles_mask`, its images repeat over the
+//                   batch, as the masks of an image's windows do.
+//   kKeyCounts?     Only this many keys exist, and masks need cover no more. K and V may be caches.
+//   causal          Query i is at kFirstPositions? + i, and sees no later key. With `window`, it
+//                   sees that many keys, its own included.
+// Counts and positions are int64, one for each image or one for all. A query that sees no key gives
+// zeros.
 inline constexpr std::string_view kAttention = "lamina.Attention";
-enum AttentionInput { kQuery, kKey, kValue, kMask };
+enum AttentionInput {
+  kQuery,
+  kKey,
+  kValue,
+  kMask,
+  kFilled,
+  kSecondMask,
+  kKeyCounts,
+  kFirstPositions
+};
+inline constexpr AttentionInput kAttentionMasks[] = {kFilled, kMask, kSecondMask};  // As applied.
 enum class ZeroedRows : uint8_t {
   kNone = 0,
   kEveryNan = 1,  // As after Where(IsNaN(p), 0, p).
   kMasked = 2,    // Those whose scores are all -infinity.
 };
+
+// Y = X * cosines + Concat(-second half of X, first half of X) * sines, along the last axis, which
+// is rotary embedding as PyTorch spells it. X has four axes. The tables broadcast to its first
+// three.
+inline constexpr std::string_view kRotateHalves = "lamina.RotateHalves";
+
+// A cache is a tensor with a fixed number of rows along `axis`, of which the first are filled.
+// ops/forms/cache.h has its types. Lengths are int64, with one element.
+//
+// CacheWrite(cache, rows, length) is the cache with `rows`, transposed by `perm`, in the places
+// that end at `length`. With `whole`, they must start at 0.
+inline constexpr std::string_view kCacheWrite = "lamina.CacheWrite";
+enum CacheWriteInput { kWrittenCache, kWrittenRows, kWrittenLength };
+// CacheRead(cache, length) is the first `length` rows.
+inline constexpr std::string_view kCacheRead = "lamina.CacheRead";
 
 // A chain of elementwise steps over broadcast inputs, in one pass: see ops/elementwise_program.h.
 inline constexpr std::string_view kElementwise = "lamina.Elementwise";

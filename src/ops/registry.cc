@@ -38,6 +38,8 @@ std::vector<const OpDef*> CollectOps() {
                                               ResamplingOps(),
                                               RecurrentOps(),
                                               AttentionOps(),
+                                              RotaryOps(),
+                                              CacheOps(),
                                               DetectionOps(),
                                               QuantizationOps(),
                                               BlockQuantizedOps(),

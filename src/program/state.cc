@@ -1,5 +1,10 @@
 #include "program/state.h"
 
+#include <algorithm>
+#include <limits>
+
+#include "ops/fused.h"
+
 namespace lamina {
 
 int64_t StateBytes(const ProgramDef& program) {
@@ -31,6 +36,41 @@ std::vector<int32_t> StoredInInputs(const ProgramDef& program) {
   std::vector<int32_t> inputs(program.tensors.size(), -1);
   for (const State& state : program.states) {
     if (state.is_planned) inputs[program.outputs[state.output].tensor] = state.input;
+  }
+  return inputs;
+}
+
+std::vector<int32_t> AppendedInInputs(const ProgramDef& program) {
+  // Of the main function's kernels. A use that may outlast its call counts as later than all.
+  constexpr CallId kForEver = std::numeric_limits<CallId>::max();
+  std::vector<CallId> last_readers(program.tensors.size(), -1);
+  std::vector<TensorId> next_values(program.inputs.size(), kNoTensor);
+  const std::vector<int32_t> stored_in = StoredInInputs(program);
+  for (CallId id = 0; id < std::ssize(program.calls); ++id) {
+    const Call& call = program.calls[id];
+    const bool only_reads = call.function == 0 && call.variant != nullptr && !call.is_view();
+    for (const TensorId input : call.inputs) {
+      if (input == kNoTensor) continue;
+      last_readers[input] = std::max(last_readers[input], only_reads ? id : kForEver);
+    }
+    if (call.is_view() && stored_in[call.outputs[0]] >= 0) {
+      next_values[stored_in[call.outputs[0]]] = call.inputs[0];
+    }
+  }
+  for (const Function& function : program.functions) {
+    for (const TensorId result : function.results()) last_readers[result] = kForEver;
+  }
+
+  std::vector<int32_t> inputs(program.tensors.size(), -1);
+  for (const State& state : program.states) {
+    const TensorId cache = program.inputs[state.input].tensor;
+    if (last_readers[cache] < 0 || last_readers[cache] == kForEver) continue;
+    const Call& call = program.calls[last_readers[cache]];
+    if (call.op == fused::kCacheWrite && call.variant->in_place_inputs.Has(fused::kWrittenCache) &&
+        call.inputs[fused::kWrittenCache] == cache && call.outputs[0] == next_values[state.input] &&
+        std::count(call.inputs.begin(), call.inputs.end(), cache) == 1) {
+      inputs[call.outputs[0]] = state.input;
+    }
   }
   return inputs;
 }

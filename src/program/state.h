@@ -19,6 +19,10 @@ std::vector<bool> PlannedStateOutputs(const ProgramDef& program);
 // By TensorId: for a store's result, the input in whose memory it lies, and otherwise -1.
 std::vector<int32_t> StoredInInputs(const ProgramDef& program);
 
+// The same, for the results that the VM writes straight into a state: those of the appends to a
+// cache, after which nothing reads its old value.
+std::vector<int32_t> AppendedInInputs(const ProgramDef& program);
+
 // Throws unless the states fit the ports, which must have been verified.
 void VerifyStates(const ProgramDef& program);
 

@@ -50,7 +50,9 @@ bool RestateOperators(Model& model);
 // Subgraphs of ONNX operators become single fused ones.
 void FuseBlockWeights(Model& model, bool has_kernels);
 void FuseQuantized(Model& model);
-void RecognizeAttention(Model& model);
+enum class AttentionForms : uint8_t { kFirstRelease, kAll };  // Those that the runtime has.
+void RecognizeAttention(Model& model, AttentionForms forms);
+void RecognizeRotations(Model& model);
 void RecognizeLayerNorms(Model& model);
 void RecognizeActivations(Model& model);
 

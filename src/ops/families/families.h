@@ -36,6 +36,8 @@ std::span<const OpDef> NormalizationOps();
 std::span<const OpDef> ResamplingOps();
 std::span<const OpDef> RecurrentOps();
 std::span<const OpDef> AttentionOps();
+std::span<const OpDef> RotaryOps();
+std::span<const OpDef> CacheOps();
 std::span<const OpDef> DetectionOps();
 std::span<const OpDef> QuantizationOps();
 std::span<const OpDef> BlockQuantizedOps();

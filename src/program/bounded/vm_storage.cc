@@ -19,6 +19,7 @@ class StorageTracer {
       : program_(program),
         may_overwrite_(may_overwrite),
         stored_in_(StoredInInputs(program)),
+        appended_in_(AppendedInInputs(program)),
         homes_(program.tensors.size()) {
     storage_.overwritten_inputs.resize(program.calls.size(), -1);
     storage_.tensor_steps.resize(program.tensors.size());
@@ -161,7 +162,9 @@ class StorageTracer {
       if (CanOverwrite(id, call.inputs[index], next)) overwritten = index;
     }
     for (const TensorId output : call.outputs) {
-      if (output == call.outputs[0] && overwritten >= 0) {
+      if (appended_in_[output] >= 0) {
+        Share(output, call.inputs[0]);
+      } else if (output == call.outputs[0] && overwritten >= 0) {
         Share(output, call.inputs[overwritten]);
       } else {
         Hold(output, NewBuffer(VmBuffer::Kind::kTensor, output));
@@ -230,6 +233,7 @@ class StorageTracer {
   const ProgramDef& program_;
   std::span<const InputSet> may_overwrite_;
   std::vector<int32_t> stored_in_;
+  std::vector<int32_t> appended_in_;
   VmStorage storage_;
   std::vector<Home> homes_;       // By TensorId.
   std::vector<int64_t> holders_;  // By buffer.

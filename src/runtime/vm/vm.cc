@@ -24,6 +24,7 @@ class VirtualMachine final : public Executor {
         sites_(program_.calls.size()),
         owners_(program_.tensors.size(), -1),
         stored_in_(StoredInInputs(program_)),
+        appended_in_(AppendedInInputs(program_)),
         function_peaks_(program_.functions.size()) {
     Load(0, 1, false);
     if (program_.vm_plan && program_.vm_plan->prefix) prefix_.emplace(registers_, threads);
@@ -191,6 +192,8 @@ class VirtualMachine final : public Executor {
       const TensorId id = call.outputs[index];
       Register& output = registers_[id];
       void* data = registers_.device_handle(id);
+      if (appended_in_[id] >= 0)
+        data = registers_[program_.inputs[appended_in_[id]].tensor].view.data;
       if (data == nullptr) {
         output.memory = MemoryForOutput(call_id, index);
         data = output.memory.data();
@@ -279,7 +282,9 @@ class VirtualMachine final : public Executor {
     const TensorView& state = registers_[program_.inputs[stored_in_[call.outputs[0]]].tensor].view;
     registers_.CheckShape(call.outputs[0], value.shape);
     prepared_->outputs[0].data = state.data;
-    Report(id, &prepared_->op, [&] { std::memmove(state.data, value.data, state.size_bytes()); });
+    Report(id, &prepared_->op, [&] {
+      if (state.data != value.data) std::memmove(state.data, value.data, state.size_bytes());
+    });
     registers_[call.outputs[0]] = {state};
   }
 
@@ -372,6 +377,7 @@ class VirtualMachine final : public Executor {
   std::vector<Site> sites_;
   std::vector<FunctionId> owners_;  // The function that sets each tensor.
   std::vector<int32_t> stored_in_;
+  std::vector<int32_t> appended_in_;
   std::vector<int64_t> function_peaks_;
   std::vector<TensorView> outputs_;
   std::vector<Draw*> draws_;  // Of the sites that are not pure.

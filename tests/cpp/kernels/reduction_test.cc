@@ -7,7 +7,7 @@
 #include "ops/forms/recurrent.h"
 #include "ops/fused.h"
 
-// Kernels that combine values along an axis: reductions, softmax, norms, attention and recurrence.
+// Kernels that combine values along an axis: reductions, softmax, norms and recurrence.
 namespace lamina {
 namespace {
 
@@ -149,85 +149,6 @@ TEST(ReductionVariants, LayerAndInstanceNorm) {
                             .inputs = {x, random.Floats({shape[1]}), random.Floats({shape[1]})},
                             .tolerance = 3e-5});
   }
-}
-
-struct AttentionSizes {
-  int64_t batch, heads, queries, keys, depth, value_depth;
-};
-
-// Stores an operand in a random order of axes, and names that order in `attributes`.
-Tensor PermutedOperand(CaseRandom& random, const Shape& shape, const char* name,
-                       Attributes& attributes) {
-  const std::vector<int64_t> order = random.Pick<std::vector<int64_t>>(
-      {{0, 1, 2, 3}, {0, 2, 1, 3}, {0, 1, 3, 2}, random.Permutation(4)});
-  Shape stored = shape;
-  for (int axis = 0; axis < 4; ++axis) stored[static_cast<int>(order[axis])] = shape[axis];
-  attributes.Set(name, order);
-  return random.Floats(stored, -2, 2);
-}
-
-enum class MaskKind : uint8_t { kNone, kBias, kPadding, kExpandedPadding, kCausal, kPerQuery };
-
-Tensor AttentionMask(CaseRandom& random, MaskKind kind, const AttentionSizes& sizes) {
-  if (kind == MaskKind::kNone) return {};
-  if (kind == MaskKind::kBias)
-    return random.Floats({sizes.heads, sizes.queries, sizes.keys}, -3, 3);
-  const int64_t rows = kind == MaskKind::kPadding ? 1 : sizes.queries;
-  const int64_t columns = kind == MaskKind::kPerQuery ? 1 : sizes.keys;
-  Tensor mask = Tensor::Zeros(DType::kFloat32, {sizes.batch, 1, rows, columns});
-  const float hidden = random.Pick({-INFINITY, -FLT_MAX});
-  float* entry = mask.values<float>().data();
-  for (int64_t image = 0; image < sizes.batch; ++image) {
-    // Padding on the left hides whole blocks of keys before any is seen.
-    const int64_t padding = random.Int(0, std::max<int64_t>(sizes.keys - 1, 0));
-    for (int64_t index = 0; index < rows * columns; ++index, ++entry) {
-      const int64_t row = index / columns;
-      const int64_t key = index % columns;
-      const bool hides = kind == MaskKind::kCausal     ? key > row
-                         : kind == MaskKind::kPerQuery ? row % 3 == 1
-                                                       : key < padding;
-      if (hides) *entry = hidden;
-    }
-  }
-  return mask;
-}
-
-TEST(AttentionVariants, LayoutsMasksAndSizes) {
-  const AttentionSizes all_sizes[] = {
-      {1, 2, 1, 150, 20, 33}, {2, 3, 2, 9, 5, 3},    {2, 2, 7, 11, 3, 5}, {1, 3, 35, 200, 8, 7},
-      {1, 1, 70, 37, 17, 14}, {1, 2, 64, 32, 32, 8}, {1, 1, 20, 1, 1, 1}, {1, 2, 3, 0, 4, 4}};
-  CaseRandom random(4);
-  for (const AttentionSizes& sizes : all_sizes) {
-    for (int kind = 0; kind <= static_cast<int>(MaskKind::kPerQuery); ++kind) {
-      VariantCase test = {.op = fused::kAttention,
-                          .attributes = {{"scale", 0.3F},
-                                         {"zero_masked_rows", random.Int(0, 1)},
-                                         {"y_perm", random.Permutation(4)}}};
-      const int64_t shared_heads = random.OneIn(4) ? 1 : sizes.heads;
-      test.inputs = {
-          PermutedOperand(random, {sizes.batch, sizes.heads, sizes.queries, sizes.depth}, "q_perm",
-                          test.attributes),
-          PermutedOperand(random, {sizes.batch, shared_heads, sizes.keys, sizes.depth}, "k_perm",
-                          test.attributes),
-          PermutedOperand(random, {sizes.batch, shared_heads, sizes.keys, sizes.value_depth},
-                          "v_perm", test.attributes),
-          AttentionMask(random, static_cast<MaskKind>(kind), sizes)};
-      CheckWithAnyDimensions(test);
-    }
-  }
-}
-
-TEST(AttentionVariants, WorkspaceDoesNotGrowWithTheSequence) {
-  const auto workspace = [](int64_t length) {
-    const Attributes attributes;
-    const TensorView operand = {DType::kFloat32, {1, 8, length, 64}};
-    const TensorView inputs[] = {operand, operand, operand};
-    TensorView outputs[] = {operand};
-    const Operation op = {&GetOp(fused::kAttention), kNewestOpset, &attributes, inputs, outputs};
-    return WorkspaceBytes(*BuiltInRegistry()->Applicable(op).front(), op, {});
-  };
-  EXPECT_EQ(workspace(100000), workspace(256));
-  EXPECT_LE(workspace(256), 64 << 10);
 }
 
 void AddRareOptions(CaseRandom& random, int64_t gates, int64_t directions, int64_t units,

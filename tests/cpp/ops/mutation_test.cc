@@ -147,6 +147,16 @@ std::vector<Call> LayerMutationSeeds() {
       {"lamina.Attention",
        {image, image, image, square},
        {{"k_perm", Ints{0, 2, 1, 3}}, {"y_perm", Ints{0, 2, 1, 3}}}},
+      {"lamina.Attention",
+       {image, Typed(DType::kInt8, {1, 2, 1, 10}, std::vector<double>(20, 3)),
+        Counting({1, 2, 1, 3}), Counting({4, 1}), Typed(DType::kBool, {1}, {1}),
+        Counting({1, 1, 1, 1}), Int64s({1}), Int64s({0})},
+       {number("group", 2), number("causal", 1), number("window", 2), number("cycles_mask", 1)}},
+      {"lamina.RotateHalves", {image, Counting({4, 6}), Counting({4, 1, 6})}},
+      {"lamina.CacheWrite",
+       {cube, Counting({2, 2, 4}), Int64s({3})},
+       {number("axis", 1), {"perm", Ints{1, 0, 2}}}},
+      {"lamina.CacheRead", {cube, Int64s({2})}, {number("axis", 1)}},
       {"DeformConv",
        {state, state, Counting({2, 8, 1, 1}), Counting({2}), Counting({2, 4, 1, 1})},
        {number("offset_group", 1), strides}},
@@ -419,6 +429,7 @@ void ExpectNoContradictionWhenLessIsKnown(const Call& call, CallMutator& random)
       call.op == "lamina.QuantizedMatMul") {
     vague.inputs[1] = exact.inputs[1];
   }
+  if (call.op.starts_with("lamina.Cache")) vague.inputs[0] = exact.inputs[0];
   try {
     InferOutputs(vague.op);
   } catch (const Error& error) {

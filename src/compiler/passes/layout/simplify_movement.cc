@@ -45,13 +45,27 @@ bool SameLastTwoDims(const Shape& a, const Shape& b) {
          ProvablyEqual(SubShape(a, a.rank() - 2, a.rank()), SubShape(b, b.rank() - 2, b.rank()));
 }
 
+// Whether a Reshape's target is Concat(-1, the input's rows, its columns). Shapes do not show that
+// for an open count of rows, since a 0 in a target means something else.
+bool AsksForLastTwoDims(const Node& merge) {
+  const Node* target = ProducerIf(merge.input(1), "Concat");
+  const Shape& merged = merge.output()->shape;
+  if (target == nullptr || target->input_count() != 3 || merged.rank() != 3) return false;
+  const Node* rows = ProducerIf(target->input(1), "Slice");
+  const Node* sizes = rows != nullptr ? ProducerIf(rows->input(0), "Shape") : nullptr;
+  return sizes != nullptr && sizes->input(0) == merge.input(0) && !sizes->attrs.Has("end") &&
+         ScalarOf(target->input(0)) == -1 && ScalarOf(rows->input(1)) == -2 &&
+         ScalarOf(rows->input(2)) == -1 && merge.input(0)->shape.rank() >= 2 &&
+         ProvablyEqual(merge.input(0)->shape.back(), merged[2]);
+}
+
 // PyTorch's newer exporter swaps the last two axes by merging the others, and splitting them again.
 void RecognizeMatrixTranspose(Model& model, Node& split) {
   Node* swap = ExclusiveProducerIf(split.input(0), "Transpose", split);
   Node* merge = swap != nullptr ? ExclusiveProducerIf(swap->input(0), "Reshape", *swap) : nullptr;
   if (merge == nullptr) return;
   Value* source = merge->input(0);
-  if (!SameLastTwoDims(source->shape, merge->output()->shape) ||
+  if (!(SameLastTwoDims(source->shape, merge->output()->shape) || AsksForLastTwoDims(*merge)) ||
       PermutationOf(*swap) != LastTwoSwapped(merge->output()->shape.rank())) {
     return;
   }

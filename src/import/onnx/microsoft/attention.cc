@@ -185,9 +185,15 @@ class AttentionExpander {
                   {later, e_.Scalar(DType::kFloat32, kLowestScore), e_.Scalar(DType::kFloat32, 0)});
   }
 
+  // A query whose own keys all have the lowest score weighs the later ones equally with them.
+  bool HidesLaterKeys(const Value* mask) const {
+    return e_.attrs().Flag("unidirectional") &&
+           (mask == nullptr || e_.attrs().Float("mask_filter_value", 0) > kLowestScore / 2);
+  }
+
   Value* AddedScores(Value* mask, Value* score_bias) {
     Value* added = mask != nullptr ? PaddingScores(mask) : nullptr;
-    if (e_.attrs().Flag("unidirectional")) {
+    if (e_.attrs().Flag("unidirectional") && !HidesLaterKeys(mask)) {
       Value* causal = CausalScores();
       added = added != nullptr ? e_.Add("Min", {added, causal}) : causal;
     }
@@ -205,6 +211,11 @@ class AttentionExpander {
     }
     attributes.Set("scale", ScoreScale(e_, inputs[0]));
     inputs.push_back(AddedScores(mask, score_bias));
+    if (HidesLaterKeys(mask)) {
+      attributes.Set("causal", int64_t{1});
+      inputs.resize(fused::kFirstPositions + 1);
+      if (past_ != nullptr) inputs.back() = e_.Dims(past_, 2, 3);
+    }
     Value* result = e_.Main(e_.Add(fused::kAttention, inputs, attributes));
     e_.SetOutput(0, e_.Cast(RemoveHeadAxis(e_, result), dtype));
   }

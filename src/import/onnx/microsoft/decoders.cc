@@ -71,19 +71,24 @@ class GroupedAttentionExpander {
       ThrowUnsupported(
           "attention_bias, head_sink, smooth_softmax and quantised caches are not supported");
     }
-    RequireRank(e.operation(), kGroupedQuery, 3);
+    for (const int input : {kGroupedQuery, kGroupedKey, kGroupedValue})
+      RequireRank(e.operation(), input, 3);
     RequireOneElement(e.operation(), kTotalLength);
   }
 
   void Expand() {
-    std::vector<Value*> heads = SplitHeads();
-    FindPositions();
+    std::vector<Value*> parts = SplitProjections();
+    Value* length = e_.Dim(e_.input(kGroupedQuery), 1);
+    IsPastFull() ? StartAfterPast() : FindStarts(length);
     if (e_.attrs().Flag("do_rotary")) {
-      for (const int part : {kGroupedQuery, kGroupedKey}) heads[part] = Rotated(heads[part]);
+      Value* positions = e_.input(kGroupedPositions);
+      if (positions == nullptr) positions = e_.Plus(Unsqueezed(starts_, {1}), e_.CountUpTo(length));
+      parts[kGroupedQuery] = Rotated(parts[kGroupedQuery], heads_, positions);
+      parts[kGroupedKey] = Rotated(parts[kGroupedKey], groups_, positions);
     }
-    Value* keys = Cached(heads[kGroupedKey], e_.input(kGroupedPastKey));
-    Value* values = Cached(heads[kGroupedValue], e_.input(kGroupedPastValue));
-    e_.SetOutput(0, e_.Cast(Attend(heads[kGroupedQuery], keys, values), keys->dtype));
+    Value* keys = Cached(parts[kGroupedKey], e_.input(kGroupedPastKey));
+    Value* values = Cached(parts[kGroupedValue], e_.input(kGroupedPastValue));
+    e_.SetOutput(0, e_.Cast(Attend(parts[kGroupedQuery], keys, values), keys->dtype));
     e_.SetOutput(1, keys);
     e_.SetOutput(2, values);
   }
@@ -94,25 +99,30 @@ class GroupedAttentionExpander {
     return e_.Add("Unsqueeze", {tensor, e_.Ints(axes)});
   }
 
-  // The queries, keys and values, each as [batch, heads, length, depth].
-  std::vector<Value*> SplitHeads() {
-    const auto split = [this](int input, int64_t count) {
-      return e_.Transpose(AddHeadAxis(e_, e_.RequiredInput(input), count), HeadsAndLengthSwapped());
-    };
+  // The queries, keys and values, each as [batch, length, heads * depth].
+  std::vector<Value*> SplitProjections() {
     if (e_.input(kGroupedKey) != nullptr) {
-      return {split(kGroupedQuery, heads_), split(kGroupedKey, groups_),
-              split(kGroupedValue, groups_)};
+      return {e_.input(kGroupedQuery), e_.input(kGroupedKey), e_.RequiredInput(kGroupedValue)};
     }
-    return e_.AddWithOutputs(
-        3, "Split",
-        {split(kGroupedQuery, heads_ + 2 * groups_), e_.Ints({heads_, groups_, groups_})},
-        {{"axis", int64_t{1}}});
+    Value* packed = AddHeadAxis(e_, e_.input(kGroupedQuery), heads_ + 2 * groups_);
+    std::vector<Value*> parts = e_.AddWithOutputs(
+        3, "Split", {packed, e_.Ints({heads_, groups_, groups_})}, {{"axis", int64_t{2}}});
+    for (Value*& part : parts) part = RemoveHeadAxis(e_, part);
+    return parts;
   }
+
+  // The compiler takes the lengths away where it keeps the cache itself. Every row of the past is
+  // then valid.
+  bool IsPastFull() const {
+    return e_.input(kLastPositions) == nullptr && e_.input(kTotalLength) == nullptr &&
+           e_.input(kGroupedPastKey) != nullptr && e_.input(kGroupedPastValue) != nullptr;
+  }
+
+  void StartAfterPast() { starts_ = e_.Dims(e_.input(kGroupedPastKey), 2, 3); }
 
   // A first prompt fills the whole length, and may be padded on the right. Later tokens end at each
   // row's last position.
-  void FindPositions() {
-    Value* length = e_.Dim(e_.input(kGroupedQuery), 1);
+  void FindStarts(Value* length) {
     total_ =
         e_.Add("Reshape", {e_.Cast(e_.RequiredInput(kTotalLength), DType::kInt64), e_.Ints({1})});
     Value* last = e_.Cast(e_.RequiredInput(kLastPositions), DType::kInt64);
@@ -120,22 +130,22 @@ class GroupedAttentionExpander {
                   {{"allowzero", int64_t{1}}});
     Value* start = e_.Add("Sub", {e_.Plus(last, Integer(1)), length});
     starts_ = e_.Add("Where", {e_.Add("Equal", {total_, length}), Integer(0), start});
-    positions_ = e_.Plus(Unsqueezed(starts_, {1}), e_.CountUpTo(length));
   }
 
-  Value* Rotated(Value* heads) {
+  Value* Rotated(Value* projection, int64_t heads, Value* positions) {
     Value* cosines = e_.RequiredInput(kGroupedCosines);
-    Value* given = e_.input(kGroupedPositions);
-    return e_.Add(
-        "RotaryEmbedding",
-        {heads, cosines, e_.RequiredInput(kGroupedSines), given != nullptr ? given : positions_},
-        {{"interleaved", e_.attrs().Int("rotary_interleaved", 0)},
-         {"rotary_embedding_dim", RotatedSize(cosines)}});
+    return e_.Add("RotaryEmbedding",
+                  {projection, cosines, e_.RequiredInput(kGroupedSines), positions},
+                  {{"interleaved", e_.attrs().Int("rotary_interleaved", 0)},
+                   {"num_heads", heads},
+                   {"rotary_embedding_dim", RotatedSize(cosines)}});
   }
 
   // The valid rows of the past, then the new ones, then zeros. It is as long as the longer of the
   // past and the total.
-  Value* Cached(Value* fresh, Value* past) {
+  Value* Cached(Value* projection, Value* past) {
+    Value* fresh = e_.Transpose(AddHeadAxis(e_, projection, groups_), HeadsAndLengthSwapped());
+    if (IsPastFull()) return e_.Add("Concat", {past, fresh}, {{"axis", int64_t{2}}});
     Value* rows = past != nullptr ? past : fresh;
     Value* missing = e_.Add("Max", {e_.Add("Sub", {total_, e_.Dims(rows, 2, 3)}), Integer(0)});
     Value* pads = e_.Add("Concat", {e_.Ints({0}), missing}, {{"axis", int64_t{0}}});
@@ -146,40 +156,27 @@ class GroupedAttentionExpander {
     return e_.Add("TensorScatter", {kept, fresh, starts_}, {{"axis", int64_t{2}}});
   }
 
-  // [batch, 1, queries of a group, keys]: zero where the query sees the key.
-  Value* AddedScores(Value* keys) {
-    Value* own = Unsqueezed(e_.Add("Tile", {positions_, e_.Ints({1, heads_ / groups_})}), {1, 3});
-    Value* distance = e_.Add("Sub", {own, e_.CountUpTo(e_.Dim(keys, 2))});
-    Value* visible = e_.Add("GreaterOrEqual", {distance, Integer(0)});
-    if (const int64_t window = e_.attrs().Int("local_window_size", -1); window > 0) {
-      visible = e_.Add("And", {visible, e_.Add("Less", {distance, Integer(window)})});
-    }
-    return e_.Add("Where",
-                  {visible, e_.Scalar(DType::kFloat32, 0), e_.Scalar(DType::kFloat32, -HUGE_VAL)});
-  }
-
-  // The heads of a group read the same keys, so their queries are taken as those of one head.
-  Value* Attend(Value* queries, Value* keys, Value* values) {
-    queries = e_.Cast(queries, DType::kFloat32);
-    Attributes attributes = {{"scale", ScoreScale(e_, queries)}};
-    const float cap = e_.attrs().Float("softcap", 0);
-    if (cap > 0) attributes.Set("softcap", cap);
-    Value* grouped = e_.Add("Reshape", {queries, e_.Ints({0, groups_, -1, 0})});
-    Value* result = e_.Main(e_.Add(cap > 0 ? "Attention" : fused::kAttention,
-                                   {grouped, e_.Cast(keys, DType::kFloat32),
-                                    e_.Cast(values, DType::kFloat32), AddedScores(keys)},
-                                   attributes));
-    Value* by_head =
-        e_.Add("Reshape", {result, e_.Add("Shape", {queries})}, {{"allowzero", int64_t{1}}});
-    return RemoveHeadAxis(e_, e_.Transpose(by_head, HeadsAndLengthSwapped()));
+  Value* Attend(Value* projection, Value* keys, Value* values) {
+    Value* queries = e_.Cast(AddHeadAxis(e_, projection, heads_), DType::kFloat32);
+    const Attributes attributes = {{"scale", ScoreScale(e_, queries)},
+                                   {"q_perm", HeadsAndLengthSwapped()},
+                                   {"y_perm", HeadsAndLengthSwapped()},
+                                   {"group", heads_ / groups_},
+                                   {"softcap", e_.attrs().Float("softcap", 0)},
+                                   {"causal", int64_t{1}},
+                                   {"window", e_.attrs().Int("local_window_size", 0)}};
+    std::vector<Value*> inputs = {queries, e_.Cast(keys, DType::kFloat32),
+                                  e_.Cast(values, DType::kFloat32)};
+    inputs.resize(fused::kFirstPositions + 1);
+    inputs.back() = starts_;
+    return RemoveHeadAxis(e_, e_.Main(e_.Add(fused::kAttention, inputs, attributes)));
   }
 
   Expansion& e_;
   int64_t heads_;
   int64_t groups_;
-  Value* total_ = nullptr;      // [1]
-  Value* starts_ = nullptr;     // [batch]: the position of each row's first new token.
-  Value* positions_ = nullptr;  // [batch, length]
+  Value* total_ = nullptr;   // [1]
+  Value* starts_ = nullptr;  // [batch] or [1]: the position of each row's first new token.
 };
 
 constexpr Composite kDecoderComposites[] = {

@@ -2,12 +2,10 @@
 // they lie, whatever their strides, so neither is ever packed, and softmax needs no sums across
 // lanes. Keys come in blocks, with a running maximum and sum.
 
-#include <bit>
 #include <cfloat>
 
-#include "kernels/cpu/attention/routines.h"
+#include "kernels/cpu/attention/operands_inl.h"
 #include "kernels/cpu/movement/float_copy_inl.h"
-#include "kernels/cpu/reduction/softmax_inl.h"
 
 LAMINA_SIMD_BEGIN
 namespace {
@@ -17,14 +15,6 @@ constexpr int kAttentionTileRows = 6;
 constexpr int kAttentionVectors = kRegisters / 8;
 
 using InputMatrix = StridedMatrix<const float>;
-
-// A scale goes into the queries, which are fewer than the scores, unless it could make one
-// overflow.
-bool ScalesQueries(const AttentionBlock& block) { return std::abs(block.scale) <= 1; }
-
-void ScaleRun(float* values, int64_t count, float factor) {
-  MapFloats(values, values, count, [factor](Vec x) { return x * Splat(factor); });
-}
 
 // c = c * keep + a @ b, where the rows of b and c are kVectors vectors. A null `keep` means zero.
 template <int kRows, int kVectors>
@@ -79,36 +69,93 @@ void MultiplyLanes(InputMatrix a, int64_t rows, int64_t inner, const float* b, c
   }
 }
 
-// `scores` is [keys, width], for the keys from `first_key` on.
-void AddAttentionMask(const AttentionBlock& block, int64_t first_key, int64_t keys, int64_t width,
-                      float* scores) {
-  if (block.mask.strides.row == 0) {
-    for (int64_t key = 0; key < keys; ++key) {
-      const float bias = *block.mask.At(0, first_key + key);
-      if (bias == 0) continue;
-      MapFloats(scores + key * width, scores + key * width, width,
-                [=](Vec score) { return score + Splat(bias); });
+// The scores of a block of keys: a row for each key, and a lane for each query.
+struct LaneScores {
+  float* data;
+  int64_t first_key;
+  int64_t keys;
+  int64_t width;
+};
+
+// scores = combine(entries, scores).
+template <typename Combine>
+void ApplyMaskInLanes(const TypedMatrix& mask, int64_t queries, const LaneScores& scores,
+                      const Combine& combine) {
+  if (mask.strides.row == 0) {
+    for (int64_t key = 0; key < scores.keys; ++key) {
+      const int64_t at = (scores.first_key + key) * mask.strides.column;
+      const bool is_bool = mask.dtype == DType::kBool;
+      const float entry = is_bool ? mask.As<uint8_t>().data[at] : mask.As<float>().data[at];
+      if (!is_bool && entry == 0) continue;
+      float* row = scores.data + key * scores.width;
+      MapFloats(row, row, scores.width, [&](Vec score) { return combine(Splat(entry), score); });
     }
     return;
   }
-  alignas(64) float turned[kLanes * kAttentionVectors * kLanes];
-  if (block.queries < width) std::fill_n(turned, kLanes * width, 0.0f);
-  for (int64_t key = 0; key < keys; key += kLanes, scores += kLanes * width) {
-    const int64_t count = std::min<int64_t>(kLanes, keys - key);
-    CopyFloatMatrix(block.mask.At(0, first_key + key), block.mask.strides, turned, {1, width},
-                    block.queries, count);
-    for (int64_t index = 0; index < count * width; index += kLanes) {
-      Store(Load(scores + index) + Load(turned + index), scores + index);
+  for (int64_t query = 0; query < scores.width; query += kLanes) {
+    for (int64_t key = 0; key < scores.keys; key += kLanes) {
+      const int64_t count = scores.keys - key;
+      Vec entries[kLanes];
+      LAMINA_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        entries[lane] =
+            LoadMaskRun(mask, std::min(query + lane, queries - 1), scores.first_key + key, count);
+      }
+      Transpose(entries);
+      LAMINA_UNROLL
+      for (int step = 0; step < kLanes; ++step) {
+        if (step >= count) break;
+        float* row = scores.data + (key + step) * scores.width + query;
+        Store(combine(entries[step], Load(row)), row);
+      }
     }
   }
+}
+
+// Query i sees the key if key - position <= i < key - position + window.
+void HideKeysInLanes(const AttentionBlock& block, const LaneScores& scores) {
+  const Vec hidden = Splat(-INFINITY);
+  for (int64_t key = 0; key < scores.keys; ++key) {
+    const int64_t first = scores.first_key + key - block.position;
+    const int64_t end = block.rules.window > 0 ? first + block.rules.window : scores.width;
+    if (first <= 0 && end >= scores.width) continue;
+    for (int64_t query = 0; query < scores.width; query += kLanes) {
+      const auto lanes_before = [query](int64_t limit) {
+        return FirstLanes(std::clamp<int64_t>(limit - query, 0, kLanes));
+      };
+      float* row = scores.data + key * scores.width + query;
+      Store(Select(lanes_before(first), hidden, Select(lanes_before(end), Load(row), hidden)), row);
+    }
+  }
+}
+
+void FinishScoresInLanes(const AttentionBlock& block, const LaneScores& scores) {
+  ScaleAndCapScores(block, scores.data, scores.keys * scores.width);
+  if (block.filled.data != nullptr) {
+    ApplyMaskInLanes(block.filled, block.queries, scores,
+                     [&](Vec truths, Vec score) { return FillScores(block, truths, score); });
+  }
+  for (const TypedMatrix& mask : {block.mask, block.second_mask}) {
+    if (mask.data == nullptr) continue;
+    ApplyMaskInLanes(mask, block.queries, scores,
+                     [&](Vec entries, Vec score) { return AddMaskToScores(mask, entries, score); });
+  }
+  if (block.rules.causal) HideKeysInLanes(block, scores);
+}
+
+// Rows of keys or values as floats: where they lie, or else decoded into `spare`.
+InputMatrix FloatRows(const TypedMatrix& matrix, int64_t first, int64_t count, int64_t depth,
+                      float* spare) {
+  if (matrix.dtype == DType::kFloat32) return {matrix.As<float>().At(first, 0), matrix.strides};
+  DecodeCacheLines(matrix, first, count, depth, spare);
+  return {spare, {depth, 1}};
 }
 
 template <int kVectors>
 class RunningSoftmax {
  public:
   // Starting from a finite maximum makes a block of masked keys count as zeros, not as NaN.
-  LAMINA_INLINE explicit RunningSoftmax(int64_t keys)
-      : shrink_(1 / static_cast<float>(std::bit_ceil(static_cast<uint64_t>(keys)))) {
+  LAMINA_INLINE explicit RunningSoftmax(int64_t keys) : shrink_(WeightShrink(keys)) {
     std::fill_n(largest_, kVectors, Splat(-FLT_MAX));
     std::fill_n(sum_, kVectors, Zero());
   }
@@ -147,11 +194,11 @@ class RunningSoftmax {
   void Normalise(const AttentionBlock& block, float* totals) const {
     for (int part = 0; part < kVectors; ++part) {
       Vec inverse = Splat(1) / sum_[part];
-      if (block.zeroed != fused::ZeroedRows::kNone) {
+      if (block.rules.zeroed != fused::ZeroedRows::kNone) {
         inverse = Select(Equal(sum_[part], Zero()), Zero(), inverse);
       }
       const Mask is_nan = IsNan(sum_[part]);
-      const bool mends = block.zeroed == fused::ZeroedRows::kEveryNan && AnyLane(is_nan);
+      const bool mends = block.rules.zeroed == fused::ZeroedRows::kEveryNan && AnyLane(is_nan);
       for (int64_t row = 0; row < block.value_depth; ++row) {
         float* total = totals + (row * kVectors + part) * kLanes;
         const Vec mean = Load(total) * inverse;
@@ -161,14 +208,7 @@ class RunningSoftmax {
   }
 
  private:
-  // Not always zero, since a value may be infinite.
-  static float WeighByZeros(const AttentionBlock& block, int64_t column) {
-    float sum = 0;
-    for (int64_t key = 0; key < block.keys; ++key) sum += 0 * *block.value.At(key, column);
-    return sum;
-  }
-
-  float shrink_;  // It keeps the sum of the weights below 1, so that large values do not overflow.
+  float shrink_;
   Vec largest_[kVectors];
   Vec sum_[kVectors];
 };
@@ -179,29 +219,31 @@ void AttendInLanes(const AttentionBlock& block, float* scratch) {
   if constexpr (kVectors > 1) {
     if (block.queries <= kWidth - kLanes) return AttendInLanes<kVectors - 1>(block, scratch);
   }
+  const KeyRange visible = block.VisibleKeys();
+  if (visible.size() == 0) return WriteZeros(block);
   float* queries = scratch;
   float* totals = queries + block.depth * kWidth;
   float* scores = totals + block.value_depth * kWidth;
+  float* spare = scores + std::min(visible.size(), kAttentionKeyBlock) * kWidth;
 
   if (block.queries < kWidth) std::fill_n(queries, block.depth * kWidth, 0.0f);
   CopyFloatMatrix(block.query.data, block.query.strides, queries, {1, kWidth}, block.queries,
                   block.depth);
-  if (ScalesQueries(block)) ScaleRun(queries, block.depth * kWidth, block.scale);
+  if (ScalesQueries(block)) ScaleRun(queries, block.depth * kWidth, block.rules.scale);
 
-  RunningSoftmax<kVectors> softmax(block.keys);
-  const int64_t blocks = CeilDiv(block.keys, kAttentionKeyBlock);
-  const int64_t step =
-      CeilDiv(CeilDiv(block.keys, blocks), kAttentionTileRows) * kAttentionTileRows;
-  for (int64_t first = 0; first < block.keys; first += step) {
-    const int64_t keys = std::min(step, block.keys - first);
-    MultiplyLanes<kVectors>({block.key.At(first, 0), block.key.strides}, keys, block.depth, queries,
-                            nullptr, scores);
-    if (!ScalesQueries(block)) ScaleRun(scores, keys * kWidth, block.scale);
-    if (block.mask.data != nullptr) AddAttentionMask(block, first, keys, kWidth, scores);
+  RunningSoftmax<kVectors> softmax(visible.size());
+  const int64_t blocks = CeilDiv(visible.size(), kAttentionKeyBlock);
+  const int64_t step = RoundUp(CeilDiv(visible.size(), blocks), kAttentionTileRows);
+  for (int64_t first = visible.begin; first < visible.end; first += step) {
+    const int64_t keys = std::min(step, visible.end - first);
+    MultiplyLanes<kVectors>(FloatRows(block.key, first, keys, block.depth, spare), keys,
+                            block.depth, queries, nullptr, scores);
+    FinishScoresInLanes(block, {scores, first, keys, kWidth});
     Vec keep[kVectors];
     softmax.Weigh(scores, keys, keep);
-    MultiplyLanes<kVectors>({block.value.At(first, 0), block.value.strides.Swapped()},
-                            block.value_depth, keys, scores, first > 0 ? keep : nullptr, totals);
+    const InputMatrix values = FloatRows(block.value, first, keys, block.value_depth, spare);
+    MultiplyLanes<kVectors>({values.data, values.strides.Swapped()}, block.value_depth, keys,
+                            scores, first > visible.begin ? keep : nullptr, totals);
   }
   softmax.Normalise(block, totals);
   CopyFloatMatrix(totals, {1, kWidth}, block.out.data, block.out.strides, block.queries,
@@ -240,27 +282,27 @@ void AttendOneQuery(const AttentionBlock& block, float* scratch) {
   float* scores = totals + block.value_depth;
   float* mask = scores + block.keys;
 
-  const float query_scale = ScalesQueries(block) ? block.scale : 1;
+  const float query_scale = ScalesQueries(block) ? block.rules.scale : 1;
   for (int64_t index = 0; index < block.depth; ++index)
     query[index] = *block.query.At(0, index) * query_scale;
-  MultiplyMatrixByVector(block.key, block.keys, block.depth, query, scores);
-  if (!ScalesQueries(block)) ScaleRun(scores, block.keys, block.scale);
+  MultiplyMatrixByVector(block.key.As<float>(), block.keys, block.depth, query, scores);
+  if (!ScalesQueries(block)) ScaleRun(scores, block.keys, block.rules.scale);
   if (block.mask.data != nullptr) {
-    CopyFloatMatrix(block.mask.data, block.mask.strides, mask, {}, 1, block.keys);
+    CopyFloatMatrix(block.mask.As<float>().data, block.mask.strides, mask, {}, 1, block.keys);
     ForEachVector(block.keys, [=](int64_t key, int64_t count) LAMINA_INLINE_LAMBDA {
       StoreUpTo(LoadUpTo(scores + key, count) + LoadUpTo(mask + key, count), scores + key, count);
     });
   }
   const float largest = std::max(-FLT_MAX, LargestOfRun(scores, block.keys));
   const float sum = ExponentiateRun(scores, scores, block.keys, largest);
-  if ((sum == 0 && block.zeroed != fused::ZeroedRows::kNone) ||
-      (std::isnan(sum) && block.zeroed == fused::ZeroedRows::kEveryNan)) {
+  if ((sum == 0 && block.rules.zeroed != fused::ZeroedRows::kNone) ||
+      (std::isnan(sum) && block.rules.zeroed == fused::ZeroedRows::kEveryNan)) {
     std::fill_n(scores, block.keys, 0.0f);
   } else {
     ScaleRun(scores, block.keys, 1 / sum);
   }
-  MultiplyMatrixByVector({block.value.data, block.value.strides.Swapped()}, block.value_depth,
-                         block.keys, scores, totals);
+  MultiplyMatrixByVector({block.value.As<float>().data, block.value.strides.Swapped()},
+                         block.value_depth, block.keys, scores, totals);
   for (int64_t index = 0; index < block.value_depth; ++index)
     *block.out.At(0, index) = totals[index];
 }

@@ -175,64 +175,6 @@ class OnnxAttention {
   Shape scores_;  // [batch, heads, queries, keys]
 };
 
-enum RotaryInput { kRotaryX, kRotaryCos, kRotarySin, kRotaryPositions };
-
-// How many pairs of each head are rotated.
-int64_t RotatedPairs(const Operation& op, int64_t depth) {
-  const int64_t declared = op.attrs->Int("rotary_embedding_dim", 0);
-  const int64_t rotated = declared != 0 ? declared : depth;
-  if (declared < 0 || (IsKnown(depth) && (rotated > depth || rotated % 2 != 0))) {
-    ThrowInvalid("{} elements of a head of {} cannot be rotated", rotated, depth);
-  }
-  return IsKnown(rotated) ? rotated / 2 : kUnknownDim;
-}
-
-void InferRotary(const Operation& op) {
-  const Shape x = SplitHeads(op, op.input(kRotaryX).shape, "num_heads").shape;
-  const int64_t pairs = RotatedPairs(op, x[3]);
-  RequireType(op, kRotaryPositions, {DType::kInt64});
-  RequireBroadcastsTo(op, kRotaryPositions, {x[0], x[2]});
-  if (op.has_input(kRotaryPositions)) {
-    RequireShape(op, kRotaryCos, {kUnknownDim, pairs});
-  } else {
-    RequireShape(op, kRotaryCos, {kUnknownDim, x[2], pairs});
-    RequireBroadcastsTo(op, kRotaryCos, {x[0], x[2], pairs});
-  }
-  RequireShape(op, kRotarySin, op.input(kRotaryCos).shape);
-  SetOutput(op, 0, RequireFloats(op, {kRotaryCos, kRotarySin}), op.input(kRotaryX).shape);
-}
-
-// The row of the cosines and sines for one of the [batch, length] tokens.
-int64_t RotaryRow(const Operation& op, const Shape& tokens, int64_t token) {
-  const Shape& cache = op.input(kRotaryCos).shape;
-  if (!op.has_input(kRotaryPositions)) return BroadcastSource(SubShape(cache, 0, 2), tokens, token);
-  const TensorView& positions = op.input(kRotaryPositions);
-  const int64_t row = positions.IntAt(BroadcastSource(positions.shape, tokens, token));
-  if (row < 0 || row >= cache[0])
-    ThrowInvalid("position {} is outside a cache of {}", row, cache[0]);
-  return row;
-}
-
-void RunRotary(const Operation& op, Workspace /*workspace*/) {
-  const TensorView& x = op.input(kRotaryX);
-  const HeadLayout layout = SplitHeads(op, x.shape, "num_heads");
-  const Shape tokens = {layout.shape[0], layout.shape[2]};
-  const int64_t pairs = RotatedPairs(op, layout.shape[3]);
-  const bool interleaved = op.attrs->Flag("interleaved");
-  CopyElements(x, 0, op.output(0), 0, x.count());
-  ForEachIndex(SubShape(layout.shape, 0, 3), [&](const Shape& at) {
-    const int64_t row = RotaryRow(op, tokens, at[0] * tokens[1] + at[2]);
-    for (int64_t pair = 0; pair < pairs; ++pair) {
-      const int64_t first = layout.Index(at[0], at[1], at[2], interleaved ? 2 * pair : pair);
-      const int64_t second = first + (interleaved ? 1 : pairs);
-      const double cosine = op.input(kRotaryCos).DoubleAt(row * pairs + pair);
-      const double sine = op.input(kRotarySin).DoubleAt(row * pairs + pair);
-      WriteOutput(op, 0, first, cosine * x.DoubleAt(first) - sine * x.DoubleAt(second));
-      WriteOutput(op, 0, second, sine * x.DoubleAt(first) + cosine * x.DoubleAt(second));
-    }
-  });
-}
-
 constexpr OpDef kAttentionOps[] = {
     {.name = "Attention",
      .since_opset = 23,
@@ -244,13 +186,6 @@ constexpr OpDef kAttentionOps[] = {
      .run = [](const Operation& op, Workspace workspace) { OnnxAttention(op).Run(workspace); },
      .workspace_bytes = [](const Operation& op) { return OnnxAttention(op).workspace_bytes(); },
      .flops = [](const Operation& op) { return OnnxAttention(op).flops(); }},
-    {.name = "RotaryEmbedding",
-     .since_opset = 23,
-     .inputs = {3, 4},
-     .attributes = "interleaved num_heads rotary_embedding_dim",
-     .infer = InferRotary,
-     .run = RunRotary,
-     .flops = [](const Operation& op) { return 3 * OneFlopPerOutput(op); }},
 };
 
 }  // namespace

@@ -4,8 +4,10 @@
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
 #include "ops/forms/attention_layout.h"
+#include "ops/forms/cache.h"
 #include "ops/forms/softmax.h"
 #include "ops/fused.h"
+#include "ops/iteration.h"
 
 namespace lamina {
 namespace {
@@ -30,111 +32,269 @@ HeadLayout PermutedLayout(const Shape& stored, const Shape& permutation) {
   return layout;
 }
 
+// The batch and the heads of the keys or values, as the queries meet them.
+Shape ServedHeads(const Shape& operand, int64_t group) {
+  return {operand[0], group == 1 ? operand[1] : MulDims(operand[1], group)};
+}
+
+void CheckAttentionTypes(const Operation& op) {
+  RequireType(op, fused::kQuery, {DType::kFloat32});
+  for (const int input : {fused::kKey, fused::kValue}) {
+    RequireType(op, input,
+                op.has_input(fused::kKeyCounts) ? kCacheTypes : TypeSet{DType::kFloat32});
+  }
+  RequireType(op, fused::kMask, {DType::kFloat32, DType::kBool});
+  RequireType(op, fused::kSecondMask, {DType::kFloat32});
+  RequireType(op, fused::kFilled, kBoolType);
+  for (const int input : {fused::kKeyCounts, fused::kFirstPositions}) {
+    RequireType(op, input, {DType::kInt64});
+  }
+}
+
+Shape BroadcastWithMask(const Operation& op, int input, const Shape& scores) {
+  if (!op.has_input(input)) return scores;
+  if (op.input(input).rank() > 4) ThrowInvalid("the mask has more than four axes");
+  Shape mask = AttentionInputLayout(op, input).shape;
+  if (op.has_input(fused::kKeyCounts) && (!IsKnown(scores[3]) || mask[3] < scores[3])) mask[3] = 1;
+  if (input == fused::kSecondMask && op.attrs->Flag("cycles_mask")) {
+    if (mask[0] == 0 || (IsKnown(mask[0]) && IsKnown(scores[0]) && scores[0] % mask[0] != 0)) {
+      ThrowInvalid("{} masks cannot repeat over a batch of {}", mask[0], scores[0]);
+    }
+    mask[0] = 1;
+  }
+  return Broadcast(scores, mask);
+}
+
 void InferFusedAttention(const Operation& op) {
-  RequireFloat32s(op);
-  op.attrs->Float("scale", 1);
+  CheckAttentionTypes(op);
+  const AttentionRules rules = AttentionRules::Read(op);
   const Shape query = AttentionInputLayout(op, fused::kQuery).shape;
   const Shape key = AttentionInputLayout(op, fused::kKey).shape;
   const Shape value = AttentionInputLayout(op, fused::kValue).shape;
   MergeDims(query[3], key[3], "the depth of queries and keys");
-  ReadZeroedRows(op);
-  const Shape heads =
-      Broadcast(Broadcast(SubShape(query, 0, 2), SubShape(key, 0, 2)), SubShape(value, 0, 2));
-  if (op.has_input(fused::kMask) && op.input(fused::kMask).rank() > 4) {
-    ThrowInvalid("the mask has more than four axes");
-  }
-  const Shape scores = Broadcast({heads[0], heads[1], query[2], key[2]},
-                                 AttentionInputLayout(op, fused::kMask).shape);
+  const Shape heads = Broadcast(Broadcast(SubShape(query, 0, 2), ServedHeads(key, rules.group)),
+                                ServedHeads(value, rules.group));
+  Shape scores = {heads[0], heads[1], query[2], key[2]};
+  for (const int mask : fused::kAttentionMasks) scores = BroadcastWithMask(op, mask, scores);
   MergeDims(scores[3], value[2], "the number of keys");
+  for (const int input : {fused::kKeyCounts, fused::kFirstPositions}) {
+    RequireBroadcastsTo(op, input, {scores[0]});
+  }
   SetOutput(
       op, 0, DType::kFloat32,
       Permuted({scores[0], scores[1], scores[2], value[3]}, HeadPermutation(op, "y_perm").dims()));
 }
 
-void RunFusedAttention(const Operation& op, Workspace workspace) {
-  const HeadLayout query = AttentionInputLayout(op, fused::kQuery);
-  const HeadLayout key = AttentionInputLayout(op, fused::kKey);
-  const HeadLayout value = AttentionInputLayout(op, fused::kValue);
-  const HeadLayout mask = AttentionInputLayout(op, fused::kMask);
-  const HeadLayout result = AttentionOutputLayout(op);
-  const double scale = op.attrs->Float("scale", 1);
-  const fused::ZeroedRows zeroed = ReadZeroedRows(op);
-  const int64_t keys = value.shape[2];
-  const std::span<double> weights = workspace.Take<double>(keys);
-
-  const auto attend = [&](int64_t image, int64_t head, int64_t row) {
-    const auto read = [&](int input, const HeadLayout& layout, int64_t i, int64_t j) -> double {
-      return op.input(input).as<float>()[layout.Index(image, head, i, j)];
-    };
-    for (int64_t k = 0; k < keys; ++k) {
-      double score = 0;
-      for (int64_t d = 0; d < key.shape[3]; ++d) {
-        score += read(fused::kQuery, query, row, d) * read(fused::kKey, key, k, d);
-      }
-      score *= scale;
-      // Rounded as the unfused graph would, where a large mask swallows the score.
-      if (op.has_input(fused::kMask)) {
-        score = static_cast<float>(score + read(fused::kMask, mask, row, k));
-      }
-      weights[k] = score;
+class ReferenceAttention {
+ public:
+  explicit ReferenceAttention(const Operation& op)
+      : op_(op), rules_(AttentionRules::Read(op)), result_(AttentionOutputLayout(op)) {
+    for (int input = fused::kQuery; input <= fused::kSecondMask; ++input) {
+      layouts_[input] = AttentionInputLayout(op, input);
     }
-    zeroed == fused::ZeroedRows::kNone ? SoftmaxInPlace(weights) : SoftmaxOfVisibleKeys(weights);
-    if (zeroed == fused::ZeroedRows::kEveryNan) {
+  }
+
+  void Run(Workspace workspace) const {
+    const int64_t stored_keys = layouts_[fused::kValue].shape[2];
+    const std::span<double> weights = workspace.Take<double>(stored_keys);
+    ForEachIndex(SubShape(result_.shape, 0, 3), [&](const Shape& at) {
+      const KeyRange keys = rules_.VisibleKeys(AttentionKeyCount(op_, at[0], stored_keys),
+                                               AttentionFirstPosition(op_, at[0]) + at[2]);
+      Attend(at, keys.begin, weights.first(keys.size()));
+    });
+  }
+
+ private:
+  // `at` is the query's image, head and row.
+  double Read(int input, const Shape& at, int64_t row, int64_t column) const {
+    const HeadLayout& layout = layouts_[input];
+    const TensorView& tensor = op_.input(input);
+    const int64_t head =
+        input == fused::kKey || input == fused::kValue ? at[1] / rules_.group : at[1];
+    const int64_t image = at[0] % layout.shape[0];
+    if (tensor.dtype != DType::kInt8)
+      return tensor.DoubleAt(layout.Index(image, head, row, column));
+    return ReadCached(tensor, layout.Index(image, head, row, 0), layout.shape[3], column);
+  }
+
+  double Score(const Shape& at, int64_t key) const {
+    double score = 0;
+    for (int64_t column = 0; column < layouts_[fused::kKey].shape[3]; ++column) {
+      score += Read(fused::kQuery, at, at[2], column) * Read(fused::kKey, at, key, column);
+    }
+    score *= rules_.scale;
+    if (rules_.softcap > 0) score = rules_.softcap * std::tanh(score / rules_.softcap);
+    if (op_.has_input(fused::kFilled) &&
+        (Read(fused::kFilled, at, at[2], key) != 0) == rules_.fills_where) {
+      score = rules_.fill;
+    }
+    for (const int mask : {fused::kMask, fused::kSecondMask}) {
+      if (!op_.has_input(mask)) continue;
+      double added = Read(mask, at, at[2], key);
+      if (op_.input(mask).dtype == DType::kBool) added = added != 0 ? 0 : -HUGE_VAL;
+      // Rounded as the unfused graph would, where a large mask swallows the score.
+      score = static_cast<float>(score + added);
+    }
+    return score;
+  }
+
+  void Attend(const Shape& at, int64_t first_key, std::span<double> weights) const {
+    const int64_t keys = std::ssize(weights);
+    for (int64_t key = 0; key < keys; ++key) weights[key] = Score(at, first_key + key);
+    rules_.zeroed == fused::ZeroedRows::kNone ? SoftmaxInPlace(weights)
+                                              : SoftmaxOfVisibleKeys(weights);
+    if (rules_.zeroed == fused::ZeroedRows::kEveryNan) {
       std::replace_if(
           weights.begin(), weights.end(), [](double p) { return std::isnan(p); }, 0.0);
     }
-    for (int64_t d = 0; d < value.shape[3]; ++d) {
+    for (int64_t column = 0; column < result_.shape[3]; ++column) {
       double sum = 0;
-      for (int64_t k = 0; k < keys; ++k) sum += weights[k] * read(fused::kValue, value, k, d);
-      op.output(0).as<float>()[result.Index(image, head, row, d)] = static_cast<float>(sum);
-    }
-  };
-  for (int64_t image = 0; image < result.shape[0]; ++image) {
-    for (int64_t head = 0; head < result.shape[1]; ++head) {
-      for (int64_t row = 0; row < result.shape[2]; ++row) attend(image, head, row);
+      for (int64_t key = 0; key < keys; ++key) {
+        sum += weights[key] * Read(fused::kValue, at, first_key + key, column);
+      }
+      op_.output(0).as<float>()[result_.Index(at[0], at[1], at[2], column)] =
+          static_cast<float>(sum);
     }
   }
-}
+
+  const Operation& op_;
+  AttentionRules rules_;
+  HeadLayout result_;
+  HeadLayout layouts_[fused::kSecondMask + 1];
+};
 
 int64_t FusedAttentionWorkspace(const Operation& op) {
   return Workspace::BytesFor<double>(AttentionInputLayout(op, fused::kValue).shape[2]);
 }
 
+int64_t OneForImage(const TensorView& numbers, int64_t image) {
+  return numbers.as<int64_t>()[numbers.count() == 1 ? 0 : image];
+}
+
+// What one image's queries see. Without the data, they come last in a full cache.
+struct KeysAndPosition {
+  KeysAndPosition(const Operation& op, int64_t image, int64_t queries)
+      : keys(AttentionInputLayout(op, fused::kValue).shape[2]) {
+    if (op.has_value(fused::kKeyCounts)) {
+      keys = std::clamp<int64_t>(OneForImage(op.input(fused::kKeyCounts), image), 0, keys);
+    }
+    const bool is_open =
+        op.has_input(fused::kFirstPositions) && !op.has_value(fused::kFirstPositions);
+    position = is_open ? std::max<int64_t>(keys - queries, 0) : AttentionFirstPosition(op, image);
+  }
+
+  int64_t keys;
+  int64_t position;
+};
+
 double FusedAttentionFlops(const Operation& op) {
-  const Shape key = AttentionInputLayout(op, fused::kKey).shape;
+  const AttentionRules rules = AttentionRules::Read(op);
   const Shape result = AttentionOutputLayout(op).shape;
-  return 2.0 * DimProduct(result, 0, 3) * key[2] * (static_cast<double>(key[3]) + result[3]);
+  const bool images_differ =
+      op.has_value(fused::kKeyCounts) || op.has_value(fused::kFirstPositions);
+  double pairs = 0;  // Of a query and a key that it sees, in one head.
+  for (int64_t image = 0; image < (images_differ ? result[0] : 1); ++image) {
+    const KeysAndPosition seen(op, image, result[2]);
+    // The count of keys is linear in the position, but for the edges.
+    const int64_t keys = rules.VisibleKeys(seen.keys, seen.position + result[2] / 2).size() +
+                         rules.VisibleKeys(seen.keys, seen.position + (result[2] - 1) / 2).size();
+    pairs += static_cast<double>(keys) / 2 * static_cast<double>(result[2]);
+  }
+  if (!images_differ) pairs *= static_cast<double>(result[0]);
+  const auto depth = static_cast<double>(AttentionInputLayout(op, fused::kKey).shape[3]);
+  return 2 * pairs * static_cast<double>(result[1]) * (depth + static_cast<double>(result[3]));
 }
 
 constexpr OpDef kFusedAttentionOps[] = {
     {.name = fused::kAttention,
-     .inputs = {3, 4},
-     .attributes = "scale q_perm k_perm v_perm y_perm zero_masked_rows",
+     .inputs = {3, 8},
+     .attributes = "scale q_perm k_perm v_perm y_perm zero_masked_rows group softcap fill "
+                   "fills_where cycles_mask causal window",
      .infer = InferFusedAttention,
-     .run = RunFusedAttention,
+     .run = [](const Operation& op, Workspace workspace) { ReferenceAttention(op).Run(workspace); },
      .workspace_bytes = FusedAttentionWorkspace,
      .flops = FusedAttentionFlops},
 };
 
+// No tensor is this long, and sums of a few such numbers cannot overflow.
+constexpr int64_t kFarthestPosition = int64_t{1} << 60;
+
 }  // namespace
 
-fused::ZeroedRows ReadZeroedRows(const Operation& op) {
-  const int64_t code = op.attrs->Int("zero_masked_rows", 0);
-  if (code < 0 || code > static_cast<int64_t>(fused::ZeroedRows::kMasked)) {
-    ThrowInvalid("zero_masked_rows is {}, and must be from 0 to 2", code);
+AttentionRules AttentionRules::Read(const Operation& op) {
+  const Attributes& attrs = *op.attrs;
+  const int64_t zeroed = attrs.Int("zero_masked_rows", 0);
+  if (zeroed < 0 || zeroed > static_cast<int64_t>(fused::ZeroedRows::kMasked)) {
+    ThrowInvalid("zero_masked_rows is {}, and must be from 0 to 2", zeroed);
   }
-  return static_cast<fused::ZeroedRows>(code);
+  AttentionRules rules = {
+      .scale = attrs.Float("scale", 1),
+      .softcap = attrs.Float("softcap", 0),
+      .fill = attrs.Float("fill", 0),
+      .fills_where = attrs.Flag("fills_where"),
+      .causal = attrs.Flag("causal"),
+      .zeroed = static_cast<fused::ZeroedRows>(zeroed),
+      .window = std::clamp<int64_t>(attrs.Int("window", 0), 0, kFarthestPosition),
+      .group = CountAttribute(op, "group", 1)};
+  if (rules.causal && rules.zeroed == fused::ZeroedRows::kNone) {
+    rules.zeroed = fused::ZeroedRows::kMasked;
+  }
+  return rules;
+}
+
+KeyRange AttentionRules::VisibleKeys(int64_t keys, int64_t position, int64_t queries) const {
+  if (!causal) return {0, keys};
+  const int64_t end = std::clamp<int64_t>(position + queries, 0, keys);
+  return {window > 0 ? std::clamp<int64_t>(position + 1 - window, 0, end) : 0, end};
+}
+
+int64_t AttentionKeyCount(const Operation& op, int64_t image, int64_t stored_keys) {
+  if (!op.has_input(fused::kKeyCounts)) return stored_keys;
+  const int64_t count =
+      std::clamp<int64_t>(OneForImage(op.input(fused::kKeyCounts), image), 0, stored_keys);
+  for (const int mask : fused::kAttentionMasks) {
+    if (!op.has_input(mask) || op.input(mask).rank() == 0) continue;
+    const int64_t covered = op.input(mask).shape.back();
+    if (covered != 1 && covered < count) {
+      ThrowInvalid("the mask covers {} keys, but there are {}", covered, count);
+    }
+  }
+  return count;
+}
+
+int64_t AttentionFirstPosition(const Operation& op, int64_t image) {
+  if (!op.has_input(fused::kFirstPositions)) return 0;
+  return std::clamp(OneForImage(op.input(fused::kFirstPositions), image), -kFarthestPosition,
+                    kFarthestPosition);
+}
+
+int64_t AttentionKeysRead(const Operation& op) {
+  const AttentionRules rules = AttentionRules::Read(op);
+  const Shape result = AttentionOutputLayout(op).shape;
+  int64_t rows = 0;
+  for (int64_t image = 0; image < result[0]; ++image) {
+    const KeysAndPosition seen(op, image, result[2]);
+    rows += rules.VisibleKeys(seen.keys, seen.position, result[2]).size();
+  }
+  return rows;
 }
 
 HeadLayout AttentionInputLayout(const Operation& op, int input) {
-  if (input == fused::kMask) {
+  if (input >= fused::kMask) {
     const Shape given = op.has_input(input) ? op.input(input).shape : Shape();
     Shape shape = FilledShape(4 - given.rank(), given.has_rank() ? 1 : kUnknownDim);
     for (const int64_t size : given) shape.push_back(size);
     return PermutedLayout(shape, {0, 1, 2, 3});
   }
   constexpr std::string_view kPermutations[] = {"q_perm", "k_perm", "v_perm"};
-  return PermutedLayout(ShapeOfRank(op, input, 4), HeadPermutation(op, kPermutations[input]));
+  const Shape permutation = HeadPermutation(op, kPermutations[input]);
+  HeadLayout layout = PermutedLayout(ShapeOfRank(op, input, 4), permutation);
+  const DType dtype = op.input(input).dtype;
+  if (dtype != DType::kFloat32 && permutation[3] != 3) {
+    ThrowInvalid("the depth of a cache of {} must be its last axis", DTypeName(dtype));
+  }
+  layout.shape[3] = CacheDepth(dtype, layout.shape[3]);
+  return layout;
 }
 
 HeadLayout AttentionOutputLayout(const Operation& op) {
