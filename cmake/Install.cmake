@@ -20,7 +20,7 @@ function(lamina_public_target name library)
   install(TARGETS lamina_public_${name} EXPORT Lamina)
 endfunction()
 lamina_public_target(runtime lamina_session)
-lamina_public_target(compiler lamina_api)
+lamina_public_target(compiler lamina_fit)
 
 foreach(folder IN LISTS lamina_folders)
   if(TARGET lamina_${folder} AND NOT folder STREQUAL "cli")

@@ -8,6 +8,7 @@
 #include "base/process/fork_guard.h"
 #include "cli/command.h"
 #include "data.h"
+#include "fit.h"
 #include "interpreter.h"
 #include "lamina/debug.h"
 #include "lamina/version.h"
@@ -267,6 +268,7 @@ void BindCore(nb::module_& core) {
   BindRunning(module);
   BindMeasuring(module);
   BindData(core);
+  BindFit(core);
   BindSweepSupport(core);
   core.def("options", DescribeOptions);
   core.def("version", Version);

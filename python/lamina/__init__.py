@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lamina import _core, debug_executor, graph_executor, nd, report_data, rpc, runtime
+from lamina._fit import FitResult, fit
 from lamina.data import Samples, read_input, read_input_sequence
 from lamina.device import Device, cpu, opencl
 from lamina.errors import (
@@ -36,6 +37,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "Executor",
+    "FitResult",
     "FunctionInfo",
     "GraphModule",
     "InvalidError",
@@ -57,6 +59,7 @@ __all__ = [
     "debug_executor",
     "device",
     "diff",
+    "fit",
     "graph_executor",
     "inspect",
     "load_module",

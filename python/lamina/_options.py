@@ -51,6 +51,10 @@ class DataArguments(TypedDict, total=False):
     sample_rate: int | None
 
 
+class FitArguments(BuildArguments, DataArguments, total=False):
+    """For type checkers: the options that `fit` does not name itself."""
+
+
 class Option(NamedTuple):
     """One row. `threads`, for one, has a row of the kind "build" and another of "module"."""
 

@@ -276,6 +276,44 @@ class RunData(Record):
     outputs: tuple[RunOutput, ...]
 
 
+class FitPoint(Record):
+    """One program. Without samples it has only a time and a size."""
+
+    label: str
+    latency_us: float
+    total_bytes: int
+    agreement: float | None
+    error: float | None
+    kl_divergence: float | None
+
+
+class FitLayer(Record):
+    name: str
+    weight_dtype: str
+    compute_dtype: str
+    kernel: str
+    reason: str
+
+
+class FitObstacle(Record):
+    limit: str
+    excess: float
+    layers: tuple[str, ...]
+    text: str
+
+
+class FitData(Record):
+    fits: bool
+    before: FitPoint
+    after: FitPoint
+    held_out_samples: int
+    agreement_bound: float | None
+    error_bound: float | None
+    layers: tuple[FitLayer, ...]
+    frontier: tuple[FitPoint, ...]
+    obstacles: tuple[FitObstacle, ...]
+
+
 _DATA_OF_KIND: dict[str, type[Record]] = {
     "profile": ProfileData,
     "bench": BenchData,
@@ -285,6 +323,7 @@ _DATA_OF_KIND: dict[str, type[Record]] = {
     "inspect": InspectData,
     "plan": PlanData,
     "run": RunData,
+    "fit": FitData,
 }
 
 

@@ -197,6 +197,15 @@ Program Build(const Source& source, const BuildOptions& options) {
                                          options.carry_auto));
 }
 
+std::unique_ptr<Model> NormalizedGraph(const Source& source, const BuildOptions& options) {
+  std::unique_ptr<Model> model = source.impl().TakeGraph();
+  source.impl().files.WhileUnchanged([&] {
+    BindAndNormalize(*model, ToCompileOptions(source, options));
+    source.impl().files.Detach(*model);
+  });
+  return model;
+}
+
 Program BuildUnfused(const Source& source, const BuildOptions& options) {
   if (source.is_compiled()) return Build(source, options);
   CompileOptions compile = ToCompileOptions(source, options);

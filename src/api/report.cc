@@ -7,6 +7,7 @@
 #include "report/buffers/pack_csv.h"
 #include "report/compare/compare_report.h"
 #include "report/diff/diff.h"
+#include "report/fit/fit_report.h"
 #include "report/inspect/inspect_report.h"
 #include "report/memory/memory_report.h"
 #include "report/outputs_report.h"
@@ -46,6 +47,7 @@ constexpr ReportKind kReportKinds[] = {
     KindOf<CompareReport, ReadCompareReport>("against"),
     KindOf<InspectReport, ReadInspectReport>("blockers"),
     KindOf<PlanReport, ReadPlanReport>("height_bytes"),
+    KindOf<FitReport, ReadFitReport>("frontier"),
     KindOf<RunReport, ReadRunReport>("outputs"),
 };
 

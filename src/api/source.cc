@@ -20,6 +20,15 @@ std::unique_ptr<Model> ImportSource(const Source::Impl& source, UnsupportedLayer
 
 }  // namespace
 
+Source Source::Impl::OfGraph(std::unique_ptr<Model> model,
+                             std::shared_ptr<const Registry> operators) {
+  auto impl = std::make_shared<Impl>();
+  impl->registry = std::move(operators);
+  impl->graph = std::move(model);
+  impl->was_built = true;  // There is no file to import again.
+  return Source(std::move(impl));
+}
+
 std::unique_ptr<Model> Source::Impl::TakeGraph() const {
   const std::lock_guard lock(mutex);
   // A graph with unsupported operators is only for surveys: importing again throws their list.

@@ -1,6 +1,9 @@
 #include "api/source_files.h"
 
+#include <algorithm>
+
 #include "base/stop_signal.h"
+#include "compiler/passes/narrow/narrow_form.h"
 
 namespace lamina {
 namespace {
@@ -36,6 +39,36 @@ void SourceFiles::WhileUnchanged(FunctionRef<void()> work) const {
     for (const auto& file : opened()) file->RequireUnchanged();
   };
   lamina::WhileUnchanged(require_unchanged, work);
+}
+
+void SourceFiles::Detach(Model& model) const {
+  const std::vector<std::shared_ptr<const WatchedFile>> files = opened();
+  const auto own_copy = [&files](const Tensor& tensor) {
+    const std::span bytes(static_cast<const std::byte*>(tensor.data()), tensor.size_bytes());
+    const auto maps = [bytes](const auto& file) { return file->Maps(bytes); };
+    if (std::none_of(files.begin(), files.end(), maps)) return tensor;
+    return Tensor::Copy(tensor.dtype(), tensor.shape(), bytes.data());
+  };
+  const auto detach = [&own_copy](const std::vector<Value*>& values) {
+    for (Value* value : values) {
+      if (value == nullptr) continue;
+      if (value->default_value.defined()) value->default_value = own_copy(value->default_value);
+      if (value->is_constant()) value->constant = own_copy(value->constant.ToTensor());
+      if (value->narrow == nullptr) continue;
+      NarrowForm form = *value->narrow;
+      form.codes = own_copy(form.codes);
+      value->narrow = std::make_shared<const NarrowForm>(std::move(form));
+    }
+  };
+  model.ForEachGraph([&](Graph& graph) {
+    detach(graph.inputs);
+    detach(graph.outputs());
+    for (Node& node : graph.nodes()) {
+      CopyTensorAttributes(node.attrs);
+      detach(node.inputs());
+    }
+  });
+  for (const auto& file : files) file->Evict();
 }
 
 void SourceFiles::Detach(ProgramDef& program) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/watched_file.h"
+#include "graph/graph.h"
 #include "program/program.h"
 
 namespace lamina {
@@ -23,6 +24,7 @@ class SourceFiles {
   // Gives the program its own copy of whatever it still borrows from the files, and lets go of
   // their pages.
   void Detach(ProgramDef& program) const;
+  void Detach(Model& model) const;
 
  private:
   std::vector<std::shared_ptr<const WatchedFile>> opened() const;

@@ -11,6 +11,9 @@
 namespace lamina {
 
 struct Source::Impl {
+  // A source that is this graph. Its constants must not lie in a file.
+  static Source OfGraph(std::unique_ptr<Model> model, std::shared_ptr<const Registry> operators);
+
   // A graph for the compiler to consume.
   std::unique_ptr<Model> TakeGraph() const;
   // The graph's name, ports and unsupported operators, which need no compiling.
@@ -30,6 +33,9 @@ struct Source::Impl {
   mutable bool was_built = false;
   mutable UnsupportedLayers unsupported;  // In `graph`.
 };
+
+// The source's graph after BindAndNormalize, with its own copy of the weights.
+std::unique_ptr<Model> NormalizedGraph(const Source& source, const BuildOptions& options);
 
 // As Build, but every ONNX tensor that depends on an input is some call's output. A source that is
 // already compiled stays as it is.

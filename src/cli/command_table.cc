@@ -137,6 +137,36 @@ Examples:
   lamina compile model.onnx --target aarch64 --threads 4 --shape data=1x3x224x224 -o model.lam)"};
 }
 
+CommandSpec FitSpec() {
+  return {
+      "fit",
+      "Quantise and plan a model so that it meets limits on time, memory and error",
+      {ModelArgument()},
+      {{"Limits (--total-memory is another)",
+        {{"--max-latency", "TIME", "The longest that a run may take, such as 10ms"},
+         {"--min-agreement", "97%", "The least top-1 agreement with the model as it is"},
+         {"--max-error", "2%", "The largest relative L2 error of an output"},
+         {"--data", "[NAME=]PATH", "Samples: a folder of images, sounds or tensors, .npy or .npz",
+          true}}},
+       {"Output",
+        {{"-o,--output", "FILE", "The .lam file to write, if it fits"},
+         {"--save-onnx", "FILE", "Also write the quantised model as ONNX"},
+         {"--report", "FILE", "Also write the report here; .json, .csv and .html set the format"},
+         {"--format", "FORMAT", "Of standard output: table (the default), json, csv or html"},
+         {"--top", "N", "Show only the N slowest layers"}}},
+       InputOptions(),
+       MediaOptions(),
+       CompilerOptions(),
+       MachineOptions()},
+      R"(Of the programs that fit, it writes the one with the least error; if only error is limited, the
+fastest. If nothing fits, the exit status is 1.
+
+Examples:
+  lamina fit model.onnx --data photos/ --image-mean imagenet --total-memory 16MiB \
+      --max-latency 10ms --min-agreement 95% -o model.lam --report fit.html
+  lamina fit vad.onnx --data speech/ --constant sr=16000 --carry auto --max-error 2% -o vad.lam)"};
+}
+
 CommandSpec InspectSpec() {
   return {
       "inspect",
@@ -253,10 +283,11 @@ Exit status: 0 success; 1 a check failed; 2 invalid usage or input, or over a li
 std::vector<Command> AllCommands() {
   return {{ProfileSpec(), ProfileCommand}, {BenchSpec(), BenchCommand},
           {MemorySpec(), MemoryCommand},   {InferenceSpec(), InferenceCommand},
-          {CompileSpec(), CompileCommand}, {InspectSpec(), InspectCommand},
-          {CompareSpec(), CompareCommand}, {DiffSpec(), DiffCommand},
-          {ShowSpec(), ShowCommand},       {SweepSpec(), SweepCommand},
-          {PlanSpec(), PlanCommand},       {KeygenSpec(), KeygenCommand}};
+          {CompileSpec(), CompileCommand}, {FitSpec(), FitCommand},
+          {InspectSpec(), InspectCommand}, {CompareSpec(), CompareCommand},
+          {DiffSpec(), DiffCommand},       {ShowSpec(), ShowCommand},
+          {SweepSpec(), SweepCommand},     {PlanSpec(), PlanCommand},
+          {KeygenSpec(), KeygenCommand}};
 }
 
 }  // namespace lamina::cli

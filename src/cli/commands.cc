@@ -149,7 +149,7 @@ ExitStatus ShowCommand(const Invocation& invocation) {
   };
   refuse_unless("--by", {"profile"});
   refuse_unless("--module-depth", {"profile"});
-  refuse_unless("--top", {"profile", "memory", "compare", "diff"});
+  refuse_unless("--top", {"profile", "memory", "compare", "diff", "fit"});
   if (report.kind() == "sweep") ShowSweep(invocation, report.Render({.format = Format::kJson}));
   output.Write(report.Render(output.options()));
   // The check was made earlier, so it does not decide the exit status again.

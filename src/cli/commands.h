@@ -25,6 +25,7 @@ ExitStatus BenchCommand(const Invocation& invocation);
 ExitStatus MemoryCommand(const Invocation& invocation);
 ExitStatus InferenceCommand(const Invocation& invocation);  // `lamina run`
 ExitStatus CompileCommand(const Invocation& invocation);
+ExitStatus FitCommand(const Invocation& invocation);
 ExitStatus InspectCommand(const Invocation& invocation);
 ExitStatus CompareCommand(const Invocation& invocation);
 ExitStatus DiffCommand(const Invocation& invocation);

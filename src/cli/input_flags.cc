@@ -237,6 +237,14 @@ bool InputFlags::MayBeCarried(const std::string& input) const {
                      [&](const std::string& output) { return AreNamedAsState(output, input); });
 }
 
+std::map<std::string, Tensor> InputFlags::values() const {
+  std::map<std::string, Tensor> values;
+  for (const auto& [name, data] : data_) {
+    if (!data.is_sequence) values[name] = data.tensor;
+  }
+  return values;
+}
+
 void InputFlags::AddPortsTo(BuildOptions& options) const {
   for (const auto& [input, output] : carries_) options.carry.emplace(output, input);
   options.carry_auto = carries_auto_;

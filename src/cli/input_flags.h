@@ -25,6 +25,8 @@ class InputFlags {
   // What --carry, --constant and --outputs ask of the compiler.
   void AddPortsTo(BuildOptions& options) const;
 
+  std::map<std::string, Tensor> values() const;  // Those of --input.
+
   bool leaves_shapes_open() const { return leaves_shapes_open_; }
 
   // Whether a carried output has another shape than its input, as a growing cache does.

@@ -13,6 +13,8 @@ class ModelJob {
 
   const Source& source() const { return source_; }
   const BuildOptions& build_options() const { return build_options_; }
+  const ModuleOptions& module_options() const { return module_options_; }
+  const InputFlags& inputs() const { return inputs_; }
 
   // Finds shapes that work for the inputs that the options leave open. Later builds have them.
   void AssumeOpenShapes();

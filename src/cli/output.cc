@@ -9,11 +9,11 @@
 namespace lamina::cli {
 namespace {
 
-Format ChooseFormat(const Arguments& arguments, std::initializer_list<Format> formats) {
+Format ChooseFormat(const Arguments& arguments, const std::string& path,
+                    std::initializer_list<Format> formats) {
   std::vector<std::string> names;
   for (const Format format : formats) names.emplace_back(FormatName(format));
   const bool asked = arguments.Has("--format");
-  const std::string path = arguments.Text("--output");
   for (const Format format : formats) {
     const std::string name(FormatName(format));
     if (asked ? arguments.Text("--format") == name : path.ends_with("." + name)) return format;
@@ -27,8 +27,8 @@ Format ChooseFormat(const Arguments& arguments, std::initializer_list<Format> fo
 
 }  // namespace
 
-void CheckOutputPath(const Arguments& arguments) {
-  const std::string path = arguments.Text("--output");
+void CheckOutputPath(const Arguments& arguments, std::string_view option) {
+  const std::string path = arguments.Text(option);
   std::error_code absent;
   const std::filesystem::file_status output = std::filesystem::status(path, absent);
   if (!absent) {
@@ -36,17 +36,19 @@ void CheckOutputPath(const Arguments& arguments) {
     if (!is_regular_file(output)) return;  // Opening a pipe for a trial would end its reader.
     for (const auto& [argument, what] : {std::pair{"MODEL", "model"}, {"REPORT", "report"}}) {
       if (std::filesystem::equivalent(arguments.Text(argument), path, absent)) {
-        ThrowInvalid("-o {} would overwrite the {} itself", path, what);
+        ThrowInvalid("{} {} would overwrite the {} itself", option == "--output" ? "-o" : option,
+                     path, what);
       }
     }
   }
   const AtomicFile trial(path);
 }
 
-Output::Output(const Invocation& invocation, std::initializer_list<Format> formats)
-    : console_(invocation.console), path_(invocation.arguments.Text("--output")) {
+Output::Output(const Invocation& invocation, std::initializer_list<Format> formats,
+               std::string_view path_option)
+    : console_(invocation.console), path_(invocation.arguments.Text(path_option)) {
   const Arguments& arguments = invocation.arguments;
-  options_.format = ChooseFormat(arguments, formats);
+  options_.format = ChooseFormat(arguments, path_, formats);
   if (arguments.Has("--by")) options_.by = ParseGroupBy(arguments.Text("--by"));
   options_.top = static_cast<int>(arguments.Integer("--top", 0).value_or(0));
   options_.module_depth = static_cast<int>(arguments.Integer("--module-depth", 1).value_or(0));
@@ -55,7 +57,7 @@ Output::Output(const Invocation& invocation, std::initializer_list<Format> forma
     options_.color = console_.prints_color();
     options_.width = console_.table_width();
   } else {
-    CheckOutputPath(arguments);
+    CheckOutputPath(arguments, path_option);
   }
 }
 

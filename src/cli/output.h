@@ -11,8 +11,9 @@ namespace lamina::cli {
 // format or an unwritable path costs the user no waiting.
 class Output {
  public:
-  // The first of `formats` is the default.
-  Output(const Invocation& invocation, std::initializer_list<Format> formats);
+  // The first of `formats` is the default. `path_option` is the one that names a file for it.
+  Output(const Invocation& invocation, std::initializer_list<Format> formats,
+         std::string_view path_option = "--output");
 
   const RenderOptions& options() const { return options_; }
 
@@ -26,7 +27,7 @@ class Output {
   RenderOptions options_;
 };
 
-// Throws unless -o names a file that can be written and is not the model or report itself.
-void CheckOutputPath(const Arguments& arguments);
+// Throws unless the option names a file that can be written and is not the model or report itself.
+void CheckOutputPath(const Arguments& arguments, std::string_view option = "--output");
 
 }  // namespace lamina::cli

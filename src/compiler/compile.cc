@@ -247,6 +247,11 @@ LoweredProgram RunPassesAndLower(std::unique_ptr<Model> model, const CompileOpti
 
 }  // namespace
 
+void BindAndNormalize(Model& model, const CompileOptions& options) {
+  BindInputs(model, options);
+  Normalize(model, options);
+}
+
 LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options) {
   std::unique_ptr<Model> spare = options.prefers_size && options.fuse ? model->Clone() : nullptr;
   LoweredProgram lowered = RunPassesAndLower(std::move(model), options);

@@ -17,6 +17,10 @@ struct LoweredProgram {
   std::optional<std::string> why_dynamic;  // Nothing if the graph executor can run it.
 };
 
+// Only the first passes, which bind the inputs and leave ONNX's operators, with all that can be
+// known before running known. For rewriting a model before it is compiled.
+void BindAndNormalize(Model& model, const CompileOptions& options);
+
 // Runs the passes. Threads, the budget, measurements and overrides may change after this stage.
 LoweredProgram OptimizeAndLower(std::unique_ptr<Model> model, const CompileOptions& options);
 // Chooses kernels and plans memory. It is quick, since weights are not touched.

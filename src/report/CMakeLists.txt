@@ -12,6 +12,7 @@ file(READ ${page_folder}/page.css page_style)
 file(READ ${page_folder}/page.html page)
 string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT generated/report/page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+file(CONFIGURE OUTPUT generated/report/page_style.inc CONTENT "R\"page(@page_style@)page\"\n" @ONLY)
 list(TRANSFORM page_scripts PREPEND ${page_folder}/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
              ${page_scripts} ${page_folder}/page.css ${page_folder}/page.html)

@@ -157,7 +157,7 @@ class TotalSolver {
     }
     if (total.arena_bytes > 0)
       message += fmt::format("; the arena is set by {}", CauseOfEitherArena(smallest.program));
-    throw BudgetError(message);
+    throw TotalBudgetError(message, total.total_bytes());
   }
 
   static std::string HeaviestLayer(const ProgramDef& program) {

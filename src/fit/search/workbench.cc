@@ -1,0 +1,182 @@
+#include "fit/search/workbench.h"
+
+#include <algorithm>
+
+#include "api/source_impl.h"
+#include "base/error.h"
+#include "base/options/option_spelling.h"
+#include "compiler/memory/meet_budgets.h"
+#include "fit/error/calibration.h"
+#include "fit/layers/prepare_model.h"
+
+namespace lamina::fit {
+namespace {
+
+constexpr int64_t kHeldBytes = 128 << 20;
+constexpr double kSensitivityFlops = 1e12;
+
+BuildOptions WithoutBudgets(BuildOptions options) {
+  options.total_memory_bytes.reset();
+  options.memory_budget_bytes.reset();
+  return options;
+}
+
+std::unique_ptr<Model> PreparedGraph(const Source& source, const BuildOptions& options) {
+  std::unique_ptr<Model> model = NormalizedGraph(source, options);
+  PrepareModel(*model);
+  return model;
+}
+
+}  // namespace
+
+Workbench::Workbench(const Source& source, const Problem& problem, Host& host)
+    : problem_(problem),
+      host_(host),
+      device_(problem, host),
+      model_(PreparedGraph(source, problem.options.build)),
+      layers_(FindLayers(*model_)),
+      costs_(layers_),
+      weights_(std::in_place, MomentsByWeights(), host.pool()),
+      rewriter_(std::in_place, *model_, layers_, Ranges(), *weights_) {
+  host.Progress("Timing the source model");
+  BuildOptions plain = WithoutBudgets(problem.options.build);
+  plain.control = {.interrupted = host.control().interrupted};
+  const Program program = Build(source, plain);
+  before_ = device_.Measure(program, Device::Effort::kProfile);
+  options_ = OptionsForRewrites(problem.options.build, program);
+  if (!problem.samples) return;
+
+  const Program reference = host.Build(model_->Clone(), Host::PortsOnly(options_));
+  const FidelityMeter meter(problem.options.metric, /*has_logits=*/false);
+  working_.emplace(reference, problem.samples->working, meter, host);
+  held_out_.emplace(reference, problem.samples->held_out, meter, host);
+  if (problem.options.min_agreement && !working_->HasAnswers()) {
+    ThrowInvalid("the model's first output is a single number, so it has no top-1 answer; use {}",
+                 SpellOption("max_error"));
+  }
+}
+
+void Workbench::Study() {
+  Calibration calibration;
+  if (problem_.samples) {
+    calibration = Calibrate(*model_, layers_, Host::PortsOnly(options_), problem_.samples->working,
+                            SamplesToHold(), host_);
+  } else {
+    for (WeightedLayer& layer : layers_) std::erase(layer.forms, Form::kInt8);
+  }
+  weights_.emplace(std::move(calibration.moments), host_.pool());
+  rewriter_.emplace(*model_, layers_, std::move(calibration.ranges), *weights_);
+
+  for (const Form form : kAllForms) Survey(form, Between::kFloats);
+  Survey(Form::kInt8, Between::kBytes);
+  for (int index = 0; index < std::ssize(layers_); ++index) {
+    std::erase_if(layers_[index].forms, [&](Form form) { return !costs_.IsUseful(index, form); });
+  }
+  if (problem_.samples) {
+    costs_.SetErrors(
+        MeasureSensitivities(*rewriter_, SamplesForSensitivity(calibration.held), host_));
+    corrector_.emplace(*rewriter_, std::move(calibration.held), host_);
+  } else {
+    costs_.SetErrors(GuessSensitivities(*rewriter_));
+  }
+  has_studied_ = true;
+}
+
+void Workbench::Survey(Form form, Between between) {
+  const auto allows = [form](const WeightedLayer& layer) { return layer.Allows(form); };
+  if (std::none_of(layers_.begin(), layers_.end(), allows)) return;
+  host_.Progress(fmt::format("Timing each layer in {}", FormName(form)));
+  Trial& trial = trials_.emplace_back(Trial{UniformChoice(layers_, form, between), true});
+  BuildOptions options = WithoutBudgets(options_);
+  // Where memory is short, float layers will not have their larger, faster packings.
+  if (form == Form::kFloat && options_.total_memory_bytes) options.prefer = "size";
+  trial.measurement = device_.Measure(host_.Build(rewriter_->Apply(trial.choice).model, options),
+                                      Device::Effort::kProfile);
+  costs_.Record(trial.choice, trial.measurement);
+}
+
+int64_t Workbench::SamplesToHold() const {
+  int64_t widest = 1;
+  for (const ProfileRow& row : before_.rows) widest = std::max(widest, row.io_bytes);
+  return std::min(std::clamp<int64_t>(kHeldBytes / widest, 8, 256),
+                  problem_.samples->working.size());
+}
+
+Batch Workbench::SamplesForSensitivity(const Batch& held) const {
+  double flops = 1;
+  for (const ProfileRow& row : before_.rows) flops += row.flops;
+  const double flops_per_sample = flops * static_cast<double>(layers_.size() + 1) / 2;
+  const auto affordable = static_cast<size_t>(kSensitivityFlops / flops_per_sample);
+  const size_t count = std::min(std::clamp<size_t>(affordable, 2, 32), held.size());
+  Batch samples;
+  for (size_t index = 0; index < count; ++index)
+    samples.push_back(held[index * held.size() / count]);
+  return samples;
+}
+
+Trial& Workbench::Try(const Choice& choice) {
+  for (Trial& trial : trials_) {
+    if (!trial.is_survey && trial.choice == choice) return trial;
+  }
+  host_.Progress("Planning and timing program", std::ssize(trials_) + 1);
+  Trial& trial = trials_.emplace_back(Trial{choice});
+  try {
+    trial.measurement = device_.Measure(host_.Build(rewriter_->Apply(choice).model, options_),
+                                        Device::Effort::kTime);
+  } catch (const TotalBudgetError& error) {
+    trial.memory_failure = error.what();
+    trial.measurement.total_bytes = error.least_bytes;
+  } catch (const BudgetError& error) {
+    trial.memory_failure = error.what();
+  }
+  return trial;
+}
+
+int64_t Workbench::SmallestTotal(const Choice& choice) const {
+  BuildOptions options = WithoutBudgets(options_);
+  options.total_memory_bytes = 1;
+  options.describe_only = true;
+  try {
+    host_.Build(rewriter_->Apply(choice).model, options);
+  } catch (const TotalBudgetError& error) {
+    return error.least_bytes;
+  }
+  return *options.total_memory_bytes;
+}
+
+DType Workbench::TypeOfFloats(const WeightedLayer& layer, Form form) {
+  return form == Form::kHalfWeights ? weights_->Halves(layer).values.dtype() : layer.source_dtype;
+}
+
+const Biases& Workbench::BiasesOf(Trial& trial) {
+  if (!trial.biases) trial.biases = corrector_ ? corrector_->Correct(trial.choice) : Biases();
+  return *trial.biases;
+}
+
+void Workbench::JudgeOnWorking(Trial& trial) {
+  if (!working_ || trial.fidelity) return;
+  BuildOptions options = Host::PortsOnly(options_);
+  options.precision = options_.precision;
+  trial.fidelity =
+      working_->Compare(host_.Build(rewriter_->Apply(trial.choice, BiasesOf(trial)).model, options),
+                        "Measuring error");
+}
+
+Finished Workbench::Finish(Trial& trial) {
+  // The clone lets go of the weights that were replaced.
+  std::unique_ptr<Model> model = rewriter_->Apply(trial.choice, BiasesOf(trial)).model->Clone();
+  host_.Progress("Compiling and timing the result");
+  BuildOptions options = options_;
+  if (!trial.memory_failure.empty() && trial.measurement.total_bytes > 0) {
+    options.total_memory_bytes = trial.measurement.total_bytes;
+  }
+  const Program program = host_.Build(model->Clone(), options);
+  return {&trial, std::move(model), program, device_.Measure(program, Device::Effort::kProof)};
+}
+
+std::optional<Fidelity> Workbench::JudgeOnHeldOut(const Program& program) {
+  if (!held_out_) return std::nullopt;
+  return held_out_->Compare(program, "Checking on the held-out samples");
+}
+
+}  // namespace lamina::fit
