@@ -75,10 +75,10 @@ inline constexpr int64_t kMostStreamedQueries = 16;
 inline constexpr int64_t kStreamedKeyBlock = 64;
 
 // What a span of keys gives one query: its weighted values, its largest score and its weights' sum.
-constexpr int64_t SpanSumFloats(int64_t value_depth) {
+inline int64_t SpanSumFloats(int64_t value_depth) {
   return RoundUp(value_depth + 2, kAttentionMostLanes);
 }
-constexpr int64_t StreamedScratchFloats(int64_t depth) {
+inline int64_t StreamedScratchFloats(int64_t depth) {
   return RoundUp(depth, kAttentionMostLanes) + kStreamedKeyBlock;
 }
 
