@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "kernels/cpu/blocks/units_inl.h"
+#include "kernels/cpu/reduction/fold_inl.h"
 
 LAMINA_SIMD_BEGIN
 namespace {
@@ -97,12 +98,24 @@ struct TileWeights {
   int64_t ahead_per_step = 0;
 };
 
+// Calls body(index) for each index below kCount. GCC unrolls a loop too late to give the elements
+// of an array a register each, and then copies them about.
+template <int kCount, typename Body>
+LAMINA_INLINE void Unrolled(const Body& body) {
+#if defined(LAMINA_SIMD_PORTABLE) || defined(LAMINA_SANITIZED)
+  for (int index = 0; index < kCount; ++index) body(index);
+#else
+  if constexpr (kCount > 1) Unrolled<kCount - 1>(body);
+  body(kCount - 1);
+#endif
+}
+
 template <typename Unit, int kBits, int kRows, int kVectors>
 class BlockTile {
  public:
   // Adds to `totals`, [kRows][kBlockStripColumns].
-  static void Multiply(const BlockLayout& given, const TileWeights& weights, const RoundedRows& x,
-                       float* totals) {
+  [[gnu::noinline]] static void Multiply(const BlockLayout& given, const TileWeights& weights,
+                                         const RoundedRows& x, float* totals) {
     const BlockLayout layout = given;  // Stores of totals cannot alias a local.
     const int64_t slots = kRows == 1 ? x.slots : kRows;
     const int lane = kVectors >= kPanelVectors ? 0 : weights.lane;
@@ -112,15 +125,14 @@ class BlockTile {
     const uint8_t* step = weights.panel;
     const int8_t* inputs = x.codes;
     const RoundedBlock* rounded = x.blocks;
-    Reals held[kVectors] = {};  // One row's totals stay in registers.
     for (int64_t block = 0; block < layout.blocks; ++block, rounded += slots) {
       const uint8_t* header = step;
       if constexpr (kRows == 1) PrefetchToL1(header + kBlockPrefetchBytes);
       step += layout.header_bytes;
       Sums sums;
-      LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
-        LAMINA_UNROLL for (Ints& sum : sums[row]) sum = Ints{} + rounded[row].offset;
-      }
+      Unrolled<kRows * kVectors>([&](int cell) LAMINA_INLINE_LAMBDA {
+        sums[cell] = Ints{} + rounded[cell / kVectors].offset;
+      });
       int64_t steps = layout.StepsIn(block);
       do {
         if constexpr (kRows == 1) {
@@ -128,7 +140,7 @@ class BlockTile {
           // Sums of its own spare each step the wait for the one before.
           Sums part = {};
           AddStep(step + 4 * lane, next_panel, inputs, part);
-          LAMINA_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] += part[0][v];
+          Unrolled<kVectors>([&](int cell) LAMINA_INLINE_LAMBDA { sums[cell] += part[cell]; });
         } else {
           PrefetchToL2(ahead);
           ahead += ahead_per_step;
@@ -137,63 +149,53 @@ class BlockTile {
         step += kBits / 2 * kGroupBytes;
         inputs += slots * kStepCodes;
       } while (--steps != 0);
-      if (layout.zero_points == BlockLayout::ZeroPoints::kNone) {
-        AddBlock<false>(layout, header, lane, next_panel, rounded, sums, held, totals);
-      } else {
-        AddBlock<true>(layout, header, lane, next_panel, rounded, sums, held, totals);
-      }
-    }
-    if constexpr (kRows == 1) {
-      LAMINA_UNROLL for (int v = 0; v < kVectors; ++v) StoreAll(held[v], totals + v * kLanes);
+      Unrolled<kVectors>([&](int vector) LAMINA_INLINE_LAMBDA {
+        AddBlock(layout, header + vector / kPanelVectors * next_panel,
+                 lane + vector % kPanelVectors * kLanes, rounded, sums + vector,
+                 totals + vector * kLanes);
+      });
+      // There are no registers left to keep many rows' totals in.
+      if constexpr (kRows > 1) asm volatile("" ::: "memory");
     }
   }
 
  private:
-  using Sums = Ints[kRows][kVectors];
+  using Sums = Ints[kRows * kVectors];
 
   static LAMINA_INLINE void AddStep(const uint8_t* step, int64_t next_panel, const int8_t* inputs,
                                     Sums& sums) {
-    LAMINA_UNROLL for (int group = 0; group < kStepGroups; group += Unit::kGroups) {
+    Unrolled<kStepGroups / Unit::kGroups>([&](int part) LAMINA_INLINE_LAMBDA {
+      const int group = part * Unit::kGroups;
       typename Unit::Weights weights[kVectors];
-      LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
+      Unrolled<kVectors>([&](int vector) LAMINA_INLINE_LAMBDA {
         weights[vector] = Unit::Load(
-            step + vector / kPanelVectors * next_panel + vector % kPanelVectors * kByteLanes,
-            group);
-      }
-      LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
-        LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-          sums[row][vector] =
-              Unit::Add(sums[row][vector], weights[vector], inputs + row * kStepCodes + 4 * group);
-        }
-      }
-    }
+            step + vector / kPanelVectors * next_panel + vector % kPanelVectors * kByteLanes, group);
+      });
+      Unrolled<kRows * kVectors>([&](int cell) LAMINA_INLINE_LAMBDA {
+        sums[cell] = Unit::Add(sums[cell], weights[cell % kVectors],
+                               inputs + cell / kVectors * kStepCodes + 4 * group);
+        if constexpr (kRows > 1) Settle(sums[cell]);
+      });
+    });
   }
 
-  template <bool kHasZeroPoints>
-  static LAMINA_INLINE void AddBlock(const BlockLayout& layout, const uint8_t* first_header,
-                                     int first_lane, int64_t next_panel,
-                                     const RoundedBlock* rounded, const Sums& sums,
-                                     Reals (&held)[kVectors], float* totals) {
-    LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-      const uint8_t* header = first_header + vector / kPanelVectors * next_panel;
-      const int lane = first_lane + vector % kPanelVectors * kLanes;
-      const Reals scales = LoadBlockScales(layout, header, lane);
-      Reals shifts{};
-      if constexpr (kHasZeroPoints) {
-        shifts = AllReals(1 << (kBits - 1)) - LoadZeroPoints<kBits>(layout, header, lane);
-      }
-      LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
-        Reals sum = ToReals(sums[row][vector]);
-        if constexpr (kHasZeroPoints) sum = MulAddReals(shifts, AllReals(rounded[row].sum), sum);
-        const Reals factors = scales * rounded[row].step;
-        if constexpr (kRows == 1) {
-          held[vector] = MulAddReals(sum, factors, held[vector]);
-        } else {
-          float* total = totals + row * kBlockStripColumns + vector * kLanes;
-          StoreAll(MulAddReals(sum, factors, LoadAll<Reals>(total)), total);
-        }
-      }
+  // For one vector of columns.
+  static LAMINA_INLINE void AddBlock(const BlockLayout& layout, const uint8_t* header, int lane,
+                                     const RoundedBlock* rounded, const Ints* sums, float* totals) {
+    Reals centred[kRows];
+    Unrolled<kRows>(
+        [&](int row) LAMINA_INLINE_LAMBDA { centred[row] = ToReals(sums[row * kVectors]); });
+    if (layout.zero_points != BlockLayout::ZeroPoints::kNone) {
+      const Reals shifts = AllReals(1 << (kBits - 1)) - LoadZeroPoints<kBits>(layout, header, lane);
+      Unrolled<kRows>([&](int row) LAMINA_INLINE_LAMBDA {
+        centred[row] = MulAddReals(shifts, AllReals(rounded[row].sum), centred[row]);
+      });
     }
+    const Reals scales = LoadBlockScales(layout, header, lane);
+    Unrolled<kRows>([&](int row) LAMINA_INLINE_LAMBDA {
+      float* total = totals + row * kBlockStripColumns;
+      StoreAll(MulAddReals(centred[row], scales * rounded[row].step, LoadAll<Reals>(total)), total);
+    });
   }
 };
 
@@ -226,14 +228,15 @@ void MultiplyRounded(const BlockProduct& product, const RoundedRows& x) {
                                   (kBlockStripColumns / (kVectors * kLanes));
   const int64_t ahead_per_step = CeilDiv(strip_bytes, std::max<int64_t>(steps_per_strip, 1));
 
-  alignas(kAlignment) float totals[kBlockTileRows * kBlockStripColumns];
+  constexpr int kTotals = kBlockTileRows * kBlockStripColumns;
+  alignas(kAlignment) float totals[kTotals];
   for (int64_t column = product.column_begin; column < product.column_end;
        column += kBlockStripColumns) {
     const int64_t columns = std::min<int64_t>(product.column_end - column, kBlockStripColumns);
     const uint8_t* strip = product.weights + column / kBlockPanelColumns * layout.panel_bytes;
     TileWeights weights{.ahead = strip + strip_bytes, .ahead_per_step = ahead_per_step};
     for (int64_t row = 0; row < tiled_rows; row += kBlockTileRows) {
-      LAMINA_UNROLL for (size_t index = 0; index < std::size(totals); index += kLanes) {
+      LAMINA_UNROLL for (int index = 0; index < kTotals; index += kLanes) {
         StoreAll(Reals{}, totals + index);
       }
       MultiplyStrip<Unit, kBits, kBlockTileRows, kVectors>(layout, strip, columns, weights,
@@ -242,6 +245,9 @@ void MultiplyRounded(const BlockProduct& product, const RoundedRows& x) {
                        totals);
     }
     for (int64_t row = tiled_rows; row < product.rows; ++row) {
+      LAMINA_UNROLL for (int index = 0; index < kBlockStripColumns; index += kLanes) {
+        StoreAll(Reals{}, totals + index);
+      }
       MultiplyStrip<Unit, kBits, 1, kPanelVectors>(layout, strip, columns, weights,
                                                    FromRow(layout, x, row), totals);
       FinishBlockStrip(product, row, 1, column, totals);

@@ -30,6 +30,16 @@ LAMINA_INLINE Ints LoadSignedGroup(const uint8_t* step, int group) {
   return kBits == 8 ? SameBits<Ints>(SameBits<Bytes>(codes) ^ 0x80) : codes;
 }
 
+// Has the sums in a register at this point. Otherwise the compiler interleaves the rows of a tile,
+// and runs out of registers.
+LAMINA_INLINE void Settle([[maybe_unused]] Ints& sums) {
+#if defined(LAMINA_SIMD_NEON)
+  asm volatile("" : "+w"(sums));
+#elif !defined(LAMINA_SIMD_PORTABLE)
+  asm volatile("" : "+v"(sums));
+#endif
+}
+
 LAMINA_INLINE Ints SplatFourInputs(const int8_t* inputs) {
   return Ints{} + LoadAll<int32_t>(inputs);
 }
@@ -80,13 +90,9 @@ LAMINA_INLINE PairSums MultiplyPairs(Ints unsigned_bytes, Ints signed_bytes) {
                                                       SameBits<Register>(signed_bytes)));
 }
 
-// The empty statement keeps the compiler from doing every row's multiplications first, and so
-// running out of registers.
 LAMINA_INLINE Ints AddPairSums(Ints sums, PairSums pairs) {
-  sums +=
-      SameBits<Ints>(LAMINA_X86(madd_epi16)(SameBits<Register>(pairs), LAMINA_X86(set1_epi16)(1)));
-  asm volatile("" : "+v"(sums));
-  return sums;
+  const Register ones = LAMINA_X86(set1_epi16)(1);
+  return sums + SameBits<Ints>(LAMINA_X86(madd_epi16)(SameBits<Register>(pairs), ones));
 }
 
 template <int kBits>
@@ -191,7 +197,6 @@ struct WideningBlockUnit : WholeStepUnit<kBits> {
       sums += vpaddq_s32(vpadalq_s16(vpaddlq_s16(first.low), last.low),
                          vpadalq_s16(vpaddlq_s16(first.high), last.high));
     }
-    asm volatile("" : "+w"(sums));  // Or the rows are interleaved, and run out of registers.
     return sums;
   }
 };
