@@ -70,6 +70,7 @@ measure memory "$zoo"
 [ -z "${LAMINA_TEST_DATA-}" ] || measure totals "$zoo"
 measure narrow "$zoo"
 measure precision "$zoo"
+measure blocks
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 measure sweep

@@ -174,7 +174,9 @@ class BlockTile {
       Unrolled<kRows * kVectors>([&](int cell) LAMINA_INLINE_LAMBDA {
         sums[cell] = Unit::Add(sums[cell], weights[cell % kVectors],
                                inputs + cell / kVectors * kStepCodes + 4 * group);
-        if constexpr (kRows > 1) Settle(sums[cell]);
+        // Only after a whole row, whose vectors share their loads of the inputs.
+        if (kRows == 1 || (cell + 1) % kVectors != 0) return;
+        Unrolled<kVectors>([&](int back) LAMINA_INLINE_LAMBDA { Settle(sums[cell - back]); });
       });
     });
   }
