@@ -61,7 +61,7 @@ def save(folder, nodes, weights, x, result=np.float32, declared=None):
 
 
 def run(model, x, **options):
-    module = package.GraphModule(package.build(model, threads=2, **options))
+    module = package.GraphModule(package.build(model, threads=2, **options), threads=2)
     module.run(x=x)
     return np.asarray(module.get_output(0))
 
@@ -70,8 +70,8 @@ def kernels_of(profile):
     return [row["kernel"] for row in profile["rows"]]
 
 
-def stored_bytes(model):
-    return package.build(model).memory().to_dict()["constant_bytes"]
+def stored_bytes(model, **options):
+    return package.build(model, **options).memory().to_dict()["constant_bytes"]
 
 
 # The weights' shape, the axis of their blocks, the layers that read "w", and their input.
@@ -164,6 +164,16 @@ def test_a_tied_table_is_stored_once_with_half_scales(tmp_path, dtype):
     expected = (table[TOKENS] @ table.T).astype(dtype)
     assert_close(run(model, TOKENS), expected, 1e-2)
     assert_close(run(model, TOKENS, exact=True), expected, 1e-5 if dtype == np.float32 else 2e-3)
+
+
+def test_padding_gives_way_where_size_is_preferred(tmp_path):
+    product, weights = nbits("t", "q", "y", 64, 41, accuracy_level=4)
+    gather = microsoft("GatherBlockQuantized", "table x q_scales", "t", bits=4, block_size=32)
+    nodes = [node("Reshape", "q shape", "table"), gather, product]
+    model = save(tmp_path, nodes, weights | {"shape": np.int64([41, 32])}, TOKENS)
+    assert stored_bytes(model) == 48 * 2 * (16 + 4)
+    assert stored_bytes(model, prefer="size") == 41 * 2 * (16 + 4)
+    np.testing.assert_array_equal(run(model, TOKENS, prefer="size"), run(model, TOKENS))
 
 
 @pytest.mark.parametrize("bits", [4, 8])

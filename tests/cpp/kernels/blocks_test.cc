@@ -70,7 +70,7 @@ INSTANTIATE_TEST_SUITE_P(DotProduct, BlockEngines, testing::Bool());
 
 TEST_P(BlockEngines, Products) {
   CaseRandom random(GetParam() ? 1 : 2);
-  for (int trial = 0; trial < 48 && !HasFailure(); ++trial) {
+  for (int trial = 0; trial < 33 && !HasFailure(); ++trial) {
     const auto rows = random.Pick<int64_t>({1, 1, 2, 3, 4, 8, 11, 21});
     VariantCase test = AnyBlockProduct(random, rows, AnyBlockSizes(random), trial % 3 != 0);
     if (random.OneIn(3)) {

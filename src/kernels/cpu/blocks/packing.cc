@@ -108,11 +108,10 @@ BlockLayout BlockLayout::Of(const BlockMatrix& matrix) {
   return layout;
 }
 
-void PackBlocks(const BlockMatrix& matrix, std::span<std::byte> packed) {
+void PackBlocks(const BlockMatrix& matrix, int64_t begin, int64_t end, uint8_t* packed) {
   const BlockLayout layout = BlockLayout::Of(matrix);
-  for (int64_t row = 0; row < matrix.rows; ++row) {
-    uint8_t* panel =
-        reinterpret_cast<uint8_t*>(packed.data()) + row / kBlockPanelColumns * layout.panel_bytes;
+  for (int64_t row = begin; row < end; ++row) {
+    uint8_t* panel = packed + (row - begin) / kBlockPanelColumns * layout.panel_bytes;
     if (row % kBlockPanelColumns == 0) std::memset(panel, 0, layout.panel_bytes);
     PackColumn(matrix, layout, row, panel);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "ops/forms/blocks.h"
 
@@ -52,7 +51,8 @@ struct BlockLayout {
   int64_t panel_bytes = 0;
 };
 
-void PackBlocks(const BlockMatrix& matrix, std::span<std::byte> packed);
+// Writes the panels of the matrix's rows [begin, end). The first is a multiple of 16.
+void PackBlocks(const BlockMatrix& matrix, int64_t begin, int64_t end, uint8_t* packed);
 
 // What BlockMatrix::WidenRow gives for the same row.
 void WidenPackedColumn(const BlockLayout& layout, const uint8_t* packed, int64_t column,

@@ -169,7 +169,8 @@ class BlockTile {
       typename Unit::Weights weights[kVectors];
       Unrolled<kVectors>([&](int vector) LAMINA_INLINE_LAMBDA {
         weights[vector] = Unit::Load(
-            step + vector / kPanelVectors * next_panel + vector % kPanelVectors * kByteLanes, group);
+            step + vector / kPanelVectors * next_panel + vector % kPanelVectors * kByteLanes,
+            group);
       });
       Unrolled<kRows * kVectors>([&](int cell) LAMINA_INLINE_LAMBDA {
         sums[cell] = Unit::Add(sums[cell], weights[cell % kVectors],
@@ -185,8 +186,8 @@ class BlockTile {
   static LAMINA_INLINE void AddBlock(const BlockLayout& layout, const uint8_t* header, int lane,
                                      const RoundedBlock* rounded, const Ints* sums, float* totals) {
     Reals centred[kRows];
-    Unrolled<kRows>(
-        [&](int row) LAMINA_INLINE_LAMBDA { centred[row] = ToReals(sums[row * kVectors]); });
+    Unrolled<kRows>([&](int row)
+                        LAMINA_INLINE_LAMBDA { centred[row] = ToReals(sums[row * kVectors]); });
     if (layout.zero_points != BlockLayout::ZeroPoints::kNone) {
       const Reals shifts = AllReals(1 << (kBits - 1)) - LoadZeroPoints<kBits>(layout, header, lane);
       Unrolled<kRows>([&](int row) LAMINA_INLINE_LAMBDA {

@@ -41,6 +41,19 @@ struct BlockProduct {
     if (gate != nullptr) part.gate += first * gate_pitch;
     return part;
   }
+
+  // Columns [begin, end) as a product of their own, whose weights are `panels`.
+  BlockProduct Columns(int64_t begin, int64_t end, const uint8_t* panels) const {
+    BlockProduct part = *this;
+    part.weights = panels;
+    part.column_begin = 0;
+    part.column_end = end - begin;
+    part.y += begin;
+    if (bias != nullptr) part.bias += begin;
+    if (residual != nullptr) part.residual += begin;
+    if (gate != nullptr) part.gate += begin;
+    return part;
+  }
 };
 
 // What one block of one row needs besides its codes.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/cpu/blocks/routines.h"
 #include "kernels/cpu/families.h"
@@ -30,7 +31,9 @@ int64_t PackedBlockBytes(const Operation& op, int input) {
 
 void PackBlockInput(const Operation& op, int input, std::span<std::byte> packed,
                     Workspace /*scratch*/) {
-  if (input == fused::kBlockCodes) PackBlocks(BlockMatrix::Of(op), packed);
+  if (input != fused::kBlockCodes) return;
+  const BlockMatrix matrix = BlockMatrix::Of(op);
+  PackBlocks(matrix, 0, matrix.rows, reinterpret_cast<uint8_t*>(packed.data()));
 }
 
 bool RoundsInput(const Operation& op) { return op.attrs->Flag("rounds_input"); }
@@ -43,17 +46,21 @@ double BlockProductNs(const BlockLayout& layout, double rows, bool rounds, Proce
   return std::max(arithmetic, StreamNs(static_cast<double>(layout.bytes())));
 }
 
+template <bool kIsPacked>
 double EstimateBlockProduct(const Operation& op, Processor processor) {
   const BlockLayout layout = BlockLayoutOf(op);
   const double rows = TypicalElements(op.output(0)) / static_cast<double>(layout.columns);
-  return BlockProductNs(layout, rows, RoundsInput(op), processor);
+  // Packing moves four bytes at a time.
+  const double packing = kIsPacked ? 0 : 16 * StreamNs(static_cast<double>(layout.bytes()));
+  return BlockProductNs(layout, rows, RoundsInput(op), processor) + packing;
 }
 
 // Cuts a product into a part for each thread, which has its own share of the workspace.
 class BlockProductPlan {
  public:
-  BlockProductPlan(const Operation& op, const KernelSetup& setup)
+  BlockProductPlan(const Operation& op, const KernelSetup& setup, bool is_packed)
       : layout_(BlockLayoutOf(op)),
+        piece_panels_(is_packed ? 0 : std::min(layout_.panels(), kPackedPiecePanels)),
         rounds_(RoundsInput(op)),
         rows_(op.output(0).count() / layout_.columns),
         workers_(setup.threads) {
@@ -105,16 +112,29 @@ class BlockProductPlan {
         part = whole.Rows(span.begin, span.size());
       }
       if (part.rows == 0 || part.column_begin == part.column_end) return;
-      multiply(part, Workspace(context.workspace.subspan(worker * bytes, bytes)));
+      Workspace workspace(context.workspace.subspan(worker * bytes, bytes));
+      if (piece_panels_ == 0) return multiply(part, workspace);
+      uint8_t* panels = workspace.Take<uint8_t>(piece_bytes()).data();
+      const int64_t step = piece_panels_ * kBlockPanelColumns;
+      for (int64_t begin = part.column_begin; begin < part.column_end; begin += step) {
+        const int64_t end = std::min(begin + step, part.column_end);
+        PackBlocks(BlockMatrix::Of(op), begin, end, panels);
+        multiply(part.Columns(begin, end, panels), workspace);
+      }
     });
   }
 
  private:
+  // Weights that are not packed yet are packed into workspace, this many panels at a time.
+  static constexpr int64_t kPackedPiecePanels = 8;
+
+  int64_t piece_bytes() const { return CheckedMul(piece_panels_, layout_.panel_bytes); }
   int64_t rounded_row_bytes() const {
     return layout_.steps() * kStepCodes + layout_.blocks * int64_t{sizeof(RoundedBlock)};
   }
   int64_t worker_bytes() const {
-    return Workspace::BytesFor<float>(scratch_floats()) +
+    return Workspace::BytesFor<uint8_t>(piece_bytes()) +
+           Workspace::BytesFor<float>(scratch_floats()) +
            Workspace::BytesFor<int8_t>(rounded_codes()) +
            Workspace::BytesFor<RoundedBlock>(rounded_blocks());
   }
@@ -141,22 +161,19 @@ class BlockProductPlan {
   }
 
   BlockLayout layout_;
+  int64_t piece_panels_;
   bool rounds_;
   int64_t rows_;
   int workers_;
   int threads_ = 1;
 };
 
-int64_t BlockProductWorkspace(const Operation& op, const KernelSetup& setup) {
-  return BlockProductPlan(op, setup).workspace_bytes();
-}
-
 class RoundedBlockKernel final : public Kernel {
  public:
-  RoundedBlockKernel(const Operation& op, const PrepareOptions& options)
+  RoundedBlockKernel(const Operation& op, const PrepareOptions& options, bool is_packed)
       : routines_(SelectRoundedBlockRoutines(options.isa)),
         float_routines_(SelectFloatBlockRoutines(options.isa)),
-        plan_(op, options),
+        plan_(op, options, is_packed),
         engine_(*std::find_if(routines_.engines.begin(), routines_.engines.end(),
                               [this](const BlockEngine& engine) {
                                 return engine.bits == plan_.layout().bits &&
@@ -199,9 +216,9 @@ class RoundedBlockKernel final : public Kernel {
 
 class FloatBlockKernel final : public Kernel {
  public:
-  FloatBlockKernel(const Operation& op, const PrepareOptions& options)
+  FloatBlockKernel(const Operation& op, const PrepareOptions& options, bool is_packed)
       : routines_(SelectFloatBlockRoutines(options.isa)),
-        plan_(op, options),
+        plan_(op, options, is_packed),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -243,45 +260,47 @@ class BlockGatherKernel final : public Kernel {
   BlockLayout layout_;
 };
 
-// All three have one packing, so a table that is also multiplied by is stored once.
+// The products and the gather have one packing, so a tied table is stored once.
 constexpr std::string_view kBlockPackingAttributes = "bits block_size depth";
 
+template <bool kRounds, bool kIsPacked>
+constexpr Variant BlockProductVariant(std::string_view id) {
+  using KernelType = std::conditional_t<kRounds, RoundedBlockKernel, FloatBlockKernel>;
+  Variant variant = {
+      .id = id,
+      .op = fused::kBlockMatMul,
+      .compute_dtype = kRounds ? DType::kInt8 : DType::kFloat32,
+      .applies =
+          [](const Operation& op) {
+            return RoundsInput(op) == kRounds && HasConstantBlocks(op, kPackedForProduct);
+          },
+      .estimate_ns = EstimateBlockProduct<kIsPacked>,
+      .workspace_bytes =
+          [](const Operation& op, const KernelSetup& setup) {
+            return BlockProductPlan(op, setup, kIsPacked).workspace_bytes();
+          },
+      .in_place_inputs = {fused::kBlockResidual},
+      .pitched_inputs = {fused::kBlockResidual, fused::kBlockGate},
+      .pitched_output = true,
+      .computes_rows = true,
+      .prepare = [](const Operation& op, const PrepareOptions& options) -> std::unique_ptr<Kernel> {
+        return std::make_unique<KernelType>(op, options, kIsPacked);
+      }};
+  if (kRounds) variant.in_place_inputs.Add(fused::kBlockGate);
+  if (kIsPacked) {
+    variant.packed_inputs = kPackedForProduct;
+    variant.packed_bytes = PackedBlockBytes;
+    variant.pack = PackBlockInput;
+    variant.packing_attributes = std::optional(kBlockPackingAttributes);
+  }
+  return variant;
+}
+
 constexpr Variant kBlockVariants[] = {
-    {.id = "blocks.int8",
-     .op = fused::kBlockMatMul,
-     .compute_dtype = DType::kInt8,
-     .applies =
-         [](const Operation& op) {
-           return RoundsInput(op) && HasConstantBlocks(op, kPackedForProduct);
-         },
-     .estimate_ns = EstimateBlockProduct,
-     .workspace_bytes = BlockProductWorkspace,
-     .packed_inputs = kPackedForProduct,
-     .packed_bytes = PackedBlockBytes,
-     .pack = PackBlockInput,
-     .packing_attributes = kBlockPackingAttributes,
-     .in_place_inputs = {fused::kBlockResidual, fused::kBlockGate},
-     .pitched_inputs = {fused::kBlockResidual, fused::kBlockGate},
-     .pitched_output = true,
-     .computes_rows = true,
-     .prepare = Prepare<RoundedBlockKernel>},
-    {.id = "blocks.float",
-     .op = fused::kBlockMatMul,
-     .applies =
-         [](const Operation& op) {
-           return !RoundsInput(op) && HasConstantBlocks(op, kPackedForProduct);
-         },
-     .estimate_ns = EstimateBlockProduct,
-     .workspace_bytes = BlockProductWorkspace,
-     .packed_inputs = kPackedForProduct,
-     .packed_bytes = PackedBlockBytes,
-     .pack = PackBlockInput,
-     .packing_attributes = kBlockPackingAttributes,
-     .in_place_inputs = {fused::kBlockResidual},
-     .pitched_inputs = {fused::kBlockResidual, fused::kBlockGate},
-     .pitched_output = true,
-     .computes_rows = true,
-     .prepare = Prepare<FloatBlockKernel>},
+    BlockProductVariant<true, true>("blocks.int8"),
+    BlockProductVariant<false, true>("blocks.float"),
+    BlockProductVariant<true, false>("blocks.int8_unpacked"),
+    BlockProductVariant<false, false>("blocks.float_unpacked"),
     {.id = "blocks.gather",
      .op = fused::kBlockGather,
      .compute_dtype = DType::kFloat32,
@@ -292,6 +311,17 @@ constexpr Variant kBlockVariants[] = {
      .pack = PackBlockInput,
      .packing_attributes = kBlockPackingAttributes,
      .prepare = Prepare<BlockGatherKernel>},
+    // Rows that lie as they came need no more than the reference kernel.
+    {.id = "blocks.gather_unpacked",
+     .op = fused::kBlockGather,
+     .compute_dtype = DType::kFloat32,
+     .applies = [](const Operation&) { return true; },
+     .estimate_ns = [](const Operation& op,
+                       Processor) { return 2 * TypicalElements(op.output(0)); },
+     .prepare =
+         [](const Operation& op, const PrepareOptions& options) {
+           return ReferenceVariant().prepare(op, options);
+         }},
 };
 
 }  // namespace
