@@ -3,6 +3,7 @@
 # instead, it runs every benchmark in this folder.
 #   LAMINA_ZOO           the folder of zoo models, which is filled if it lacks any
 #   LAMINA_TEST_DATA     a folder whose models/ holds the small real models
+#   LAMINA_GENERATIVE    a folder that generative_models.py has filled
 #   LAMINA_BENCH_PYTHON  an interpreter that already has lamina and requirements.txt
 set -euo pipefail
 
@@ -73,6 +74,7 @@ measure precision "$zoo"
 measure blocks
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
+[ -z "${LAMINA_GENERATIVE-}" ] || measure decoders "$LAMINA_GENERATIVE"
 measure sweep
 measure forests
 printf '\n## operators\n\n'

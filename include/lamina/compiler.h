@@ -32,6 +32,8 @@ class Source {
   // Those that have a default, which inputs() leaves out. It is compiled in like any weight, unless
   // BuildOptions::shapes names the input.
   std::vector<PortInfo> inputs_with_defaults() const;
+  // If it can run as a decoder, the inputs that Lamina then supplies, starting with the tokens.
+  std::vector<std::string> decoder_inputs() const;
 
   const Impl& impl() const { return *impl_; }
 
@@ -79,6 +81,12 @@ struct BuildOptions {
   std::map<std::string, Tensor> constants;  // Inputs to compile in, with their values.
   // "float32", or "bfloat16", to which products and convolutions may then round what they multiply.
   std::string precision;
+  // Compiles a model with tokens, logits and a cache for lamina/decoder.h. The three options after
+  // this one imply it.
+  bool decoder = false;
+  int64_t context = 0;      // The most tokens in the cache. 0: 2,048, or all that the model takes.
+  std::string cache_type;   // "float32", "float16" or "int8". Empty: the model's.
+  bool all_logits = false;  // Computes the logits of every position, not only of the last.
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -29,6 +29,9 @@ struct RunOptions {
 
 // Runs once, or once for each slice of the input sequences, and describes the outputs.
 Report RunAndReport(Module& module, const RunOptions& options = {});
+// Generates a new sequence. `output_dir`, unless it is empty, gets tokens.npy and logits.npy.
+Report RunAndReport(Decoder& decoder, const DecodeOptions& work = {},
+                    const std::string& output_dir = "");
 
 // Runs on the current inputs, without advancing a sequence, and returns the tensor called `name`
 // or the first output of the layer called `name`. If it was fused away, it comes from a separate

@@ -9,7 +9,7 @@ namespace lamina {
 enum class Format : uint8_t { kTable, kJson, kCsv, kTrace, kHtml };
 
 // What one row of a profile stands for.
-enum class GroupBy : uint8_t { kKernel, kOp, kModule, kFunction, kInstruction };
+enum class GroupBy : uint8_t { kKernel, kOp, kModule, kFunction, kInstruction, kBlock };
 
 // The names used on the command line. Parsing throws, and lists the names.
 std::string_view FormatName(Format format);

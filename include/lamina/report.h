@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lamina/compiler.h"
+#include "lamina/decoder.h"
 #include "lamina/render_options.h"
 #include "lamina/report_data.h"
 
@@ -66,6 +67,12 @@ Report Profile(Module& module, const ProfileOptions& options = {});
 std::vector<ProfileRow> SelectRows(const ProfileReport& report, const RenderOptions& options);
 // Module::Benchmark, with a description of the model and the machine.
 Report Bench(Module& module, const BenchOptions& options = {});
+// The same for a decoder, which is reset afterwards. The rows of its profile are those of the whole
+// prompt, and then those of one later token.
+Report Profile(Decoder& decoder, const DecodeOptions& work = {},
+               const ProfileOptions& options = {});
+Report Bench(Decoder& decoder, const DecodeOptions& work = {},
+             const BenchOptions& options = {.number = 1});
 
 // The memory plan of a static program, for `threads` threads or else for those that it was planned
 // for. Nothing runs, and the arena is not allocated.

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lamina/decoding.h"
 #include "lamina/program.h"
 #include "lamina/summary.h"
 #include "lamina/total_memory.h"
@@ -57,6 +58,21 @@ struct BenchReport {
   bool end_to_end = false;
   Summary time;
   std::vector<double> samples_us;
+  std::optional<DecodingTimes> decoding;  // For a decoder, whose runs are whole generations.
+};
+
+// What the length of a decoder's context costs.
+struct ContextUse {
+  struct Point {
+    int64_t context = 0;
+    int64_t total_bytes = 0;         // With a cache of that length, and the same arena.
+    std::optional<double> token_us;  // Of the token that fills it, if that was measured.
+  };
+
+  int64_t context = 0;
+  int64_t cache_bytes_per_token = 0;
+  std::optional<int64_t> longest_context;  // That fits the total budget, if there is one.
+  std::vector<Point> points;               // By rising length.
 };
 
 // A layer of the model that no kernel computes.
@@ -111,6 +127,9 @@ struct ProfileRow {
   std::map<std::string, double> counters;  // Such as "cycles". Those that were counted.
 
   std::vector<float> samples_us;  // One for each run. Files do not keep these.
+
+  std::string scope;  // The main layer's module and operation, if its name does not give them.
+  std::string phase;  // For a decoder: "prefill", the whole prompt, or "decode", one token.
 };
 
 struct ProfileReport : TotalMemory {
@@ -165,6 +184,20 @@ struct ProfileReport : TotalMemory {
   std::vector<Span> timeline;
   double timeline_us = 0;
   bool timeline_truncated = false;
+
+  // The rest is for decoders. The totals above are then the sums of the phases'.
+  struct Phase {
+    std::string name;
+    int64_t runs = 0;
+    Summary total;
+    Summary unprofiled;
+  };
+
+  std::optional<DecodingTimes> decoding;
+  std::vector<Phase> phases;
+  std::optional<ContextUse> context_use;
+  double token_bytes = 0;         // The least that one token reads and writes.
+  double token_bytes_per_us = 0;  // The bandwidth that was measured on that much memory.
 };
 
 // The bytes behind one kernel call, or behind the whole model on one device.
@@ -234,6 +267,8 @@ struct MemoryReport : TotalMemory {
   // The same calls with their operators and, if measured, their times, which the HTML page adds.
   // Files do not keep this.
   std::optional<ProfileReport> profile;
+
+  std::optional<ContextUse> context_use;  // For a decoder.
 };
 
 enum class DiffVerdict : uint8_t { kSame, kSlower, kFaster };

@@ -5,27 +5,20 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/process/fork_guard.h"
 #include "cli/command.h"
 #include "data.h"
+#include "decoder.h"
 #include "fit.h"
 #include "interpreter.h"
 #include "lamina/debug.h"
 #include "lamina/version.h"
+#include "noted.h"
 #include "options.h"
 #include "saved_reports.h"
 #include "sweep.h"
 
 namespace lamina::python {
 namespace {
-
-// Where a program is built for, or runs.
-template <typename Options>
-Options OptionsOn(const Machine& machine, const nb::dict& keywords) {
-  auto options = OptionsFrom<Options>(keywords);
-  options.machine = machine;
-  return options;
-}
 
 nb::list DescribePorts(const std::vector<PortInfo>& ports) {
   nb::list described;
@@ -59,33 +52,7 @@ nb::list DescribeFunctions(const Program& program) {
   return described;
 }
 
-// Notes wait here until Python turns them into warnings, so no Python code runs inside a call.
-struct NotedModule {
-  NotedModule(const Program& program, ModuleOptions options)
-      : module(program, WithCallbacks(std::move(options))) {}
-
-  // A forked child has none of the module's threads to wait for, so it abandons the module.
-  ~NotedModule() {
-    if (fork_guard.is_in_child()) new (std::nothrow) Module(std::move(module));
-  }
-
-  ModuleOptions WithCallbacks(ModuleOptions options) {
-    options.control.interrupted = SignalHandlerRaised;
-    options.control.note = [this](std::string_view text) { notes.emplace_back(text); };
-    return options;
-  }
-
-  nb::list TakeNotes() {
-    nb::list taken;
-    for (const std::string& note : notes) taken.append(DecodeText(note));
-    notes.clear();
-    return taken;
-  }
-
-  const ForkGuard fork_guard;
-  std::vector<std::string> notes;
-  Module module;
-};
+using NotedModule = Noted<Module>;
 
 BuildOptions InterruptibleBuild(const Machine& machine, const nb::dict& keywords) {
   auto options = OptionsOn<BuildOptions>(machine, keywords);
@@ -137,6 +104,7 @@ void BindPrograms(nb::module_& core) {
                states[DecodeText(input)] = DecodeText(output);
              return states;
            })
+      .def("context", &Program::context)
       .def("target", &Program::target)
       .def("device", &Program::device)
       .def("executor", &Program::executor)
@@ -197,25 +165,25 @@ void BindRunning(nb::class_<NotedModule>& module) {
            })
       .def("take_notes", &NotedModule::TakeNotes)
       .def("set_timeout", [](NotedModule& self,
-                             double seconds) { self.module.control().timeout_seconds = seconds; })
+                             double seconds) { self.runner.control().timeout_seconds = seconds; })
       .def("set_input", [](NotedModule& self, std::string_view name,
-                           nb::handle value) { self.module.SetInput(name, TensorOfArray(value)); })
+                           nb::handle value) { self.runner.SetInput(name, TensorOfArray(value)); })
       .def("set_input_sequence",
            [](NotedModule& self, std::string_view name, nb::handle slices) {
-             self.module.SetInputSequence(name, TensorOfArray(slices));
+             self.runner.SetInputSequence(name, TensorOfArray(slices));
            })
       .def("carry", [](NotedModule& self, std::string_view output,
-                       std::string_view input) { self.module.Carry(output, input); })
+                       std::string_view input) { self.runner.Carry(output, input); })
       .def("get_state",
            [](NotedModule& self, const std::string& name) {
-             return ArrayOfTensor(WithoutGil([&] { return self.module.GetState(name); }));
+             return ArrayOfTensor(WithoutGil([&] { return self.runner.GetState(name); }));
            })
       .def("set_state", [](NotedModule& self, std::string_view name,
-                           nb::handle value) { self.module.SetState(name, TensorOfArray(value)); })
-      .def("reset_state", [](NotedModule& self) { WithoutGil([&] { self.module.ResetState(); }); })
-      .def("run", [](NotedModule& self) { WithoutGil([&] { self.module.Run(); }); })
+                           nb::handle value) { self.runner.SetState(name, TensorOfArray(value)); })
+      .def("reset_state", [](NotedModule& self) { WithoutGil([&] { self.runner.ResetState(); }); })
+      .def("run", [](NotedModule& self) { WithoutGil([&] { self.runner.Run(); }); })
       .def("get_output", [](NotedModule& self, int index) {
-        return ArrayOfTensor(WithoutGil([&] { return self.module.GetOutput(index); }));
+        return ArrayOfTensor(WithoutGil([&] { return self.runner.GetOutput(index); }));
       });
 }
 
@@ -224,29 +192,29 @@ void BindMeasuring(nb::class_<NotedModule>& module) {
       .def("benchmark",
            [](NotedModule& self, const nb::dict& keywords) {
              const auto options = OptionsFrom<BenchOptions>(keywords);
-             const BenchResult result = WithoutGil([&] { return self.module.Benchmark(options); });
+             const BenchResult result = WithoutGil([&] { return self.runner.Benchmark(options); });
              return nb::make_tuple(result.samples_us, result.number);
            })
       .def("profile",
            [](NotedModule& self, const nb::dict& keywords) {
              const auto options = OptionsFrom<ProfileOptions>(keywords);
-             return WithoutGil([&] { return Profile(self.module, options); });
+             return WithoutGil([&] { return Profile(self.runner, options); });
            })
       .def(
           "measured_memory",
-          [](NotedModule& self) { return WithoutGil([&] { return MeasuredMemory(self.module); }); })
+          [](NotedModule& self) { return WithoutGil([&] { return MeasuredMemory(self.runner); }); })
       .def("run_and_dump",
            [](NotedModule& self, const nb::bytes& path, bool tvm_files) {
              const std::string folder = StringOfBytes(path);
-             WithoutGil([&] { RunAndDump(self.module, folder, {tvm_files}); });
+             WithoutGil([&] { RunAndDump(self.runner, folder, {tvm_files}); });
            })
       .def("debug_get_output",
            [](NotedModule& self, std::string_view name) {
-             return ArrayOfTensor(WithoutGil([&] { return DebugGetOutput(self.module, name); }));
+             return ArrayOfTensor(WithoutGil([&] { return DebugGetOutput(self.runner, name); }));
            })
       .def("compare", [](NotedModule& self, const nb::bytes& against, std::optional<double> limit) {
         const CompareOptions options{StringOfBytes(against), limit};
-        return WithoutGil([&] { return Compare(self.module, options); });
+        return WithoutGil([&] { return Compare(self.runner, options); });
       });
 }
 
@@ -269,6 +237,7 @@ void BindCore(nb::module_& core) {
   BindMeasuring(module);
   BindData(core);
   BindFit(core);
+  BindDecoder(core);
   BindSweepSupport(core);
   core.def("options", DescribeOptions);
   core.def("version", Version);

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/options/data_options.h"
+#include "base/options/decode_options.h"
 #include "base/options/option_spelling.h"
 #include "base/options/option_table.h"
 #include "base/options/parse.h"
@@ -192,6 +193,7 @@ template ModuleOptions OptionsFrom(const nb::dict& keywords);
 template BenchOptions OptionsFrom(const nb::dict& keywords);
 template ProfileOptions OptionsFrom(const nb::dict& keywords);
 template DataOptions OptionsFrom(const nb::dict& keywords);
+template DecodeOptions OptionsFrom(const nb::dict& keywords);
 
 void SpellOptionsAsKeywords() {
   static constexpr OptionSpelling kKeywordSpelling{OptionAsKeyword, ShapesAsKeyword};

@@ -4,6 +4,7 @@
 
 #include "interpreter.h"
 #include "lamina/compiler.h"
+#include "lamina/runtime.h"
 
 namespace lamina::python {
 
@@ -16,5 +17,13 @@ Options OptionsFrom(const nb::dict& keywords);
 
 // From now on, messages name options as Python code would.
 void SpellOptionsAsKeywords();
+
+// The same for where a program is built for, or runs.
+template <typename Options>
+Options OptionsOn(const Machine& machine, const nb::dict& keywords) {
+  auto options = OptionsFrom<Options>(keywords);
+  options.machine = machine;
+  return options;
+}
 
 }  // namespace lamina::python

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from lamina import _core, debug_executor, graph_executor, nd, report_data, rpc, runtime
 from lamina._fit import FitResult, fit
 from lamina.data import Samples, read_input, read_input_sequence
+from lamina.decoder import Decoder, DecoderBenchmark
 from lamina.device import Device, cpu, opencl
 from lamina.errors import (
     BudgetError,
@@ -33,6 +34,8 @@ __version__ = _core.version()
 __all__ = [
     "BenchmarkResult",
     "BudgetError",
+    "Decoder",
+    "DecoderBenchmark",
     "Device",
     "DeviceError",
     "Error",

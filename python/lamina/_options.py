@@ -29,6 +29,9 @@ class BuildArguments(TypedDict, total=False):
     carry: Mapping[str, str] | Literal["auto"] | None
     outputs: Sequence[str] | None
     constants: Mapping[str, ArrayLike] | None
+    context: int | None
+    cache_type: Literal["float32", "float16", "int8"] | None
+    all_logits: bool
     precision: Literal["float32", "bfloat16", "float16"] | None
 
 

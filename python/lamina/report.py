@@ -13,7 +13,7 @@ from lamina import _core
 from lamina.errors import InvalidError
 from lamina.report_data import ProfileData, ProfileRow, Record, _data_of
 
-GroupBy: TypeAlias = Literal["kernel", "op", "module", "function", "instruction"]
+GroupBy: TypeAlias = Literal["kernel", "op", "module", "block", "function", "instruction"]
 
 _TABLE_WIDTH = 120
 
@@ -91,7 +91,7 @@ class Profile(Report):
     def table(
         self,
         *,
-        by: GroupBy = "kernel",
+        by: GroupBy | None = None,
         top: int | None = None,
         width: int = _TABLE_WIDTH,
         color: bool = False,
@@ -99,7 +99,11 @@ class Profile(Report):
         aggregate: bool = True,
         col_sums: bool = True,
     ) -> str:
-        """TVM's last three arguments are accepted. The table is always sorted and summed."""
+        """By default its rows are kernels or, for a decoder, the roles in its blocks.
+
+        TVM's last three arguments are accepted. The table is always sorted and summed.
+        """
+        by = by or ("block" if self.data.prefill_us is not None else "kernel")
         return self._report.render("table", by, top or 0, width, color)
 
     def json(self, *, by: GroupBy = "kernel", top: int | None = None) -> str:

@@ -86,9 +86,16 @@ class ProfileRow(Record):
     constant_bytes: int
     live_bytes: int
     flops: float
+    phase: str
+    bandwidth_percent: float | None
 
 
 class _Measurement(Record):
+    """The times of the prompt and of a token are None unless the model ran as a decoder."""
+
+    prefill_us: float | None
+    token_us: float | None
+    tokens_per_s: float | None
     model: str
     threads: int
     machine: Record
@@ -109,6 +116,8 @@ class _TotalMemory(Record):
     texture_bytes: int
     runtime_bytes: int
     source_constant_bytes: int | None
+    context: int | None
+    longest_context: int | None
 
 
 class ProfileData(_Measurement, _TotalMemory):

@@ -1,1 +1,2 @@
-lamina_library(api DEPENDS platform base program session text graph import compiler report LINKS remote data)
+lamina_library(api DEPENDS platform base program measure session text graph import compiler report
+               LINKS remote data)

@@ -1,5 +1,6 @@
 // The reports that need no run.
 
+#include "api/decoder/context_use.h"
 #include "api/plans.h"
 #include "api/seeded_inputs.h"
 #include "api/source_impl.h"
@@ -44,6 +45,7 @@ MemoryReport ReportPlanOf(const Program& program, int threads) {
 
 Report PlannedMemory(const Program& program, int threads) {
   MemoryReport report = ReportPlanOf(program, threads);
+  if (program.context() > 0) report.context_use = DescribeContext(program, report);
   const ShapesByInput& assumed = program.impl().hints.assumed_shapes;
   if (!assumed.empty())
     DescribeAssumptions(SpellShapes({assumed.begin(), assumed.end()}), report.notes);

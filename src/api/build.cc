@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "api/decoder/build_decoder.h"
+#include "api/decoder/fit_context.h"
 #include "api/source_impl.h"
 #include "base/error.h"
 #include "base/options/option_spelling.h"
@@ -74,6 +76,7 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
   if (!options.prefer.empty() && !compile.prefers_size && options.prefer != "speed") {
     ThrowInvalid("{} is unknown; choose speed or size", SpellOption("prefer", options.prefer));
   }
+  if (AsksForDecoder(options) && !source.is_compiled()) PlanDecoder(source, compile);
   return compile;
 }
 
@@ -104,6 +107,16 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
     changed.fed_defaults.push_back(name);
     return CompileSource(source, changed);
   };
+  hints.build_decoder = [source, options] {
+    CompileOptions changed = options;
+    PlanDecoder(source, changed);
+    return CompileDecoder(source, changed, CompileSource);
+  };
+  if (options.decoder) {
+    hints.find_longest_context = [source, options](int64_t estimate, int64_t per_token) {
+      return FindLongestContext(source, options, CompileSource, estimate, per_token);
+    };
+  }
   const SourceFiles& files = source.impl().files;
   std::optional<Program> program;
   files.WhileUnchanged([&] {
@@ -173,6 +186,7 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
     refuse(fmt::format("input '{}' of shape {}", name, DeclaredShape(input)), shape.ToString());
   }
   ApplyRanges(program.inputs(), options.shape_ranges, options.dims);  // Throws if it cannot.
+  if (AsksForDecoder(options)) CheckCompiledDecoder(program, options);
   if (!options.constants.empty()) {
     refuse("its own constants", SpellOption("constants"));
   }
@@ -190,8 +204,12 @@ Program Build(const Source& source, const BuildOptions& options) {
   const StopSignal stop(options.control.timeout_seconds, options.control.interrupted);
   const StopScope polled(stop);
   const std::optional<Program>& compiled = source.impl().program;
-  if (!compiled)
-    return CompileSource(source, WithGpuLimits(ToCompileOptions(source, options), options.machine));
+  if (!compiled) {
+    const CompileOptions compile =
+        WithGpuLimits(ToCompileOptions(source, options), options.machine);
+    return compile.decoder ? CompileDecoder(source, compile, CompileSource)
+                           : CompileSource(source, compile);
+  }
   CheckOptionsOfCompiled(source, options);
   return WithStates(*compiled, PairPorts(compiled->outputs(), compiled->inputs(), options.carry,
                                          options.carry_auto));

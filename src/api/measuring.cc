@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/plans.h"
+#include "api/report_context.h"
 #include "api/seeded_inputs.h"
 #include "lamina/report.h"
 #include "program/state.h"
@@ -12,23 +13,6 @@
 
 namespace lamina {
 namespace {
-
-ReportContext ContextOf(Module& module) {
-  Backend& machine = module.impl().options().machine.backend();
-  const bool uses_gpu = module.impl().def().device != DeviceKind::kCpu;
-  ReportContext context{module.program().name(), uses_gpu ? machine.InfoWithGpu() : machine.info()};
-  DescribeSeededInputs(module, context.notes, context.warnings);
-  const ModelInputs& inputs = module.impl().inputs();
-  DescribeAssumptions(inputs.AssumedOptions(), context.notes);
-  const ShapesByInput assumed = inputs.assumed_shapes();
-  const std::vector<Shape> shapes = inputs.ShapesOfRun({});
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    const std::string& name = module.program().inputs()[i].name;
-    context.input_shapes.push_back(name + "=" + shapes[i].ToString());
-    if (assumed.contains(name)) context.assumed_shapes.push_back(context.input_shapes.back());
-  }
-  return context;
-}
 
 // Of one run's inputs and outputs. A copy runs, so that the module's stream does not advance.
 int64_t MeasureIoBytes(Module& module) {
@@ -48,6 +32,23 @@ bool HasOpenPorts(const Program& program) {
 }
 
 }  // namespace
+
+ReportContext ContextOf(Module& module) {
+  Backend& machine = module.impl().options().machine.backend();
+  const bool uses_gpu = module.impl().def().device != DeviceKind::kCpu;
+  ReportContext context{module.program().name(), uses_gpu ? machine.InfoWithGpu() : machine.info()};
+  DescribeSeededInputs(module, context.notes, context.warnings);
+  const ModelInputs& inputs = module.impl().inputs();
+  DescribeAssumptions(inputs.AssumedOptions(), context.notes);
+  const ShapesByInput assumed = inputs.assumed_shapes();
+  const std::vector<Shape> shapes = inputs.ShapesOfRun({});
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const std::string& name = module.program().inputs()[i].name;
+    context.input_shapes.push_back(name + "=" + shapes[i].ToString());
+    if (assumed.contains(name)) context.assumed_shapes.push_back(context.input_shapes.back());
+  }
+  return context;
+}
 
 Report Profile(Module& module, const ProfileOptions& options) {
   Module::Impl& impl = module.impl();

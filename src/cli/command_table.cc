@@ -1,6 +1,7 @@
 // Every command, with its help and the flags that are not in the option table.
 
 #include "base/options/data_options.h"
+#include "base/options/decode_options.h"
 #include "cli/commands.h"
 #include "cli/table_flags.h"
 
@@ -36,6 +37,8 @@ OptionGroup MediaOptions() { return {"Images and sounds", FlagsOf<DataOptions>()
 
 OptionGroup CompilerOptions() { return {"Compiling", FlagsOf<BuildOptions>()}; }
 
+OptionGroup DecodingOptions() { return {"Decoders", FlagsOf<DecodeOptions>()}; }
+
 OptionGroup MachineOptions() {
   std::vector<OptionSpec> flags = WithFlagsOf<ModuleOptions>(
       {{"--remote", "ADDRESS",
@@ -56,23 +59,25 @@ OptionGroup FormatOptions(std::string_view formats) {
 }
 
 std::vector<OptionGroup> ModelOptions(std::vector<OptionSpec> own, std::string_view formats) {
-  return {{"Options", std::move(own)}, FormatOptions(formats), InputOptions(), MediaOptions(),
-          CompilerOptions(),           MachineOptions()};
+  return {{"Options", std::move(own)}, FormatOptions(formats), InputOptions(),  MediaOptions(),
+          DecodingOptions(),           CompilerOptions(),      MachineOptions()};
 }
 
 CommandSpec ProfileSpec() {
-  return {"profile",
-          "Time and memory, layer by layer",
-          {ModelArgument()},
-          ModelOptions(
-              WithFlagsOf<ProfileOptions>(
-                  {{"--by", "GROUP", "kernel (the default), op, module, function or instruction"},
-                   {"--top", "N", "Show the N slowest rows, and sum up the rest"},
-                   {"--module-depth", "N", "Parts of a layer's path that name its module"}}),
-              "table (the default), json, csv, trace or html"),
-          R"(Examples:
+  return {
+      "profile",
+      "Time and memory, layer by layer",
+      {ModelArgument()},
+      ModelOptions(WithFlagsOf<ProfileOptions>(
+                       {{"--by", "GROUP",
+                         "kernel (the default), op, module, block, function or instruction"},
+                        {"--top", "N", "Show the N slowest rows, and sum up the rest"},
+                        {"--module-depth", "N", "Parts of a layer's path that name its module"}}),
+                   "table (the default), json, csv, trace or html"),
+      R"(Examples:
   lamina profile demo:resnet18
   lamina profile bert.onnx --shape input_ids=1x128 --by op
+  lamina profile decoder.onnx --context 2048 --cache-type float16
   lamina profile model.onnx --remote ssh://pi@board -o profile.html)"};
 }
 
@@ -128,6 +133,7 @@ CommandSpec CompileSpec() {
       {{"Options", {{"-o,--output", "FILE", "The .lam file to write"}}},
        InputOptions(),
        MediaOptions(),
+       DecodingOptions(),
        CompilerOptions(),
        MachineOptions()},
       R"(Inputs give only their shapes. With --remote, the agent's machine gives the target and threads.
@@ -213,7 +219,7 @@ CommandSpec ShowSpec() {
           "Render a saved report again",
           {{"REPORT", "", "A file that any command wrote with --format json"}},
           {{"Options",
-            {{"--by", "GROUP", "For a profile: kernel, op, module, function or instruction"},
+            {{"--by", "GROUP", "For a profile: kernel, op, module, block, function or instruction"},
              {"--top", "N", "Show only N rows, as the report's own command would"},
              {"--module-depth", "N", "Parts of a layer's path that name its module"}}},
            FormatOptions("table (the default), or any other that the report's command has")},
@@ -264,6 +270,7 @@ CommandSpec KeygenSpec() {
           R"(Example:
   lamina keygen board.key
   lamina-agent --listen 0.0.0.0:9190 --key-file board.key      (on the board)
+  lamina profile decoder.onnx --context 2048 --cache-type float16
   lamina profile model.onnx --remote tcp://board:9190 --key-file board.key)"};
 }
 

@@ -40,7 +40,11 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
   if (options.instructions && arguments.Text("--executor") == "graph") {
     ThrowInvalid("--by instruction needs the VM, but --executor is graph");
   }
-  ModelJob job(invocation);
+  ModelJob job(invocation, DecoderUse::kRun);
+  if (const std::optional<Program> program = job.BuildDecoder()) {
+    Decoder decoder(job.Load(*program));
+    return output.Write(Profile(decoder, job.decode_options(), options));
+  }
   job.AssumeOpenShapes();
   Module module = job.Load(job.Build(), options.instructions ? "vm" : "");
   return output.Write(Profile(module, options));
@@ -48,8 +52,13 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
 
 ExitStatus BenchCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
-  const auto options = ReadFlags<BenchOptions>(invocation.arguments);
-  ModelJob job(invocation);
+  auto options = ReadFlags<BenchOptions>(invocation.arguments);
+  ModelJob job(invocation, DecoderUse::kRun);
+  if (const std::optional<Program> program = job.BuildDecoder()) {
+    if (!invocation.arguments.Has("--number")) options.number = 1;  // It is a whole generation.
+    Decoder decoder(job.Load(*program));
+    return output.Write(Bench(decoder, job.decode_options(), options));
+  }
   job.AssumeOpenShapes();
   Module module = job.Load(job.Build());
   return output.Write(Bench(module, options));
@@ -57,9 +66,10 @@ ExitStatus BenchCommand(const Invocation& invocation) {
 
 ExitStatus MemoryCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv, Format::kHtml});
-  ModelJob job(invocation);
+  ModelJob job(invocation, DecoderUse::kRun);
+  const std::optional<Program> decoder = job.BuildDecoder(/*describe_only=*/true);
   job.AssumeOpenShapes();
-  const Program program = job.Describe();
+  const Program program = decoder ? *decoder : job.Describe();
   const std::string& asked = job.build_options().executor;
   const bool runs_on_vm = (asked.empty() ? program.executor() : asked) == "vm";
   if (program.is_static() ? !runs_on_vm : program.has_plan()) {
@@ -82,7 +92,13 @@ ExitStatus InferenceCommand(const Invocation& invocation) {
   if (options.dump.tvm_files && options.dump_root.empty()) {
     ThrowInvalid("--tvm-dump needs --dump-root DIR");
   }
-  ModelJob job(invocation);
+  ModelJob job(invocation, DecoderUse::kRun);
+  if (const std::optional<Program> program = job.BuildDecoder()) {
+    if (options.top_k > 0)
+      ThrowInvalid("--top-k is not for decoders; --output-dir gives every logit");
+    Decoder decoder(job.Load(*program));
+    return output.Write(RunAndReport(decoder, job.decode_options(), options.output_dir));
+  }
   job.AssumeOpenShapes();
   Module module = job.Load(job.Build());
   return output.Write(RunAndReport(module, options));
@@ -92,8 +108,15 @@ ExitStatus CompileCommand(const Invocation& invocation) {
   const std::string path = invocation.arguments.Text("--output");
   if (path.empty()) ThrowInvalid("compile needs a file to write, as in -o model.lam");
   CheckOutputPath(invocation.arguments);
-  const Program program = ModelJob(invocation).Build();
+  ModelJob job(invocation, DecoderUse::kCompile);
+  const std::optional<Program> decoder = job.BuildDecoder();
+  const Program program = decoder ? *decoder : job.Build();
   program.Save(path);
+  if (decoder) {
+    invocation.console.Note(fmt::format("wrote {}, for {}: a decoder with a context of {} tokens",
+                                        path, program.target(), program.context()));
+    return kExitSuccess;
+  }
   invocation.console.Note(fmt::format("wrote {}, for {} and the {}", path, program.target(),
                                       program.executor() == "vm" ? "VM" : "graph executor"));
   return kExitSuccess;
@@ -108,6 +131,10 @@ ExitStatus InspectCommand(const Invocation& invocation) {
   }
   if (other_views > 1) ThrowInvalid("choose one of --graph-json, --metadata and --bytecode");
   const ModelJob job(invocation);
+  if (!job.build_options().decoder && !job.source().is_compiled() &&
+      !job.source().decoder_inputs().empty()) {
+    invocation.console.Note("this model is a decoder; --context N shows it compiled as one");
+  }
   if (other_views == 1) {
     output.Write(TvmOrBytecodeText(arguments, job.Describe()));
     return kExitSuccess;
@@ -151,7 +178,7 @@ ExitStatus ShowCommand(const Invocation& invocation) {
   refuse_unless("--module-depth", {"profile"});
   refuse_unless("--top", {"profile", "memory", "compare", "diff", "fit"});
   if (report.kind() == "sweep") ShowSweep(invocation, report.Render({.format = Format::kJson}));
-  output.Write(report.Render(output.options()));
+  output.Write(report.Render(output.OptionsFor(report)));
   // The check was made earlier, so it does not decide the exit status again.
   if (!report.failure().empty()) invocation.console.Note("its check failed: " + report.failure());
   return kExitSuccess;

@@ -120,10 +120,10 @@ DataOptions ReadDataOptions(const Invocation& invocation) {
   return options;
 }
 
-InputFlags::InputFlags(const Invocation& invocation, const Source& source)
+InputFlags::InputFlags(const Invocation& invocation, const Source& source,
+                       std::vector<PortInfo> declared)
     : is_stored_(source.is_compiled()), data_options_(ReadDataOptions(invocation)) {
   const Arguments& arguments = invocation.arguments;
-  std::vector<PortInfo> declared = source.inputs();
   std::vector<PortInfo> defaults = source.inputs_with_defaults();
   std::erase_if(defaults, [&](const PortInfo& input) { return !IsNamedIn(arguments, input.name); });
   declared.insert(declared.end(), defaults.begin(), defaults.end());
@@ -273,6 +273,13 @@ void InputFlags::InferOtherShapes(const std::vector<PortInfo>& inputs, Console& 
                                input.name, DeclaredShape(input), shape.ToString()));
     }
   }
+}
+
+Tensor InputFlags::TakeInput(const std::string& name) {
+  shapes_.erase(name);
+  ranges_.erase(name);
+  const auto data = data_.extract(name);
+  return data ? data.mapped().tensor : Tensor();
 }
 
 void InputFlags::AddShapesTo(BuildOptions& options) const {

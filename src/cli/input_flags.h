@@ -15,8 +15,11 @@ DataOptions ReadDataOptions(const Invocation& invocation);
 // What --shape, --dim, --input, --input-sequence and --carry say about a model's inputs.
 class InputFlags {
  public:
-  // Reads the files.
-  InputFlags(const Invocation& invocation, const Source& source);
+  // Reads the files. `declared` are those of the source's inputs that the options may name.
+  InputFlags(const Invocation& invocation, const Source& source, std::vector<PortInfo> declared);
+
+  // Leaves an input to the caller, and gives the data that the options have for it, if any.
+  Tensor TakeInput(const std::string& name);
 
   // Compiles in the shapes and ranges that follow from the options. Asking for the VM leaves shapes
   // open, unless there is a range.

@@ -23,18 +23,47 @@ ModuleOptions ReadModuleOptions(const Invocation& invocation) {
 
 }  // namespace
 
-ModelJob::ModelJob(const Invocation& invocation)
-    : console_(invocation.console),
+ModelJob::ModelJob(const Invocation& invocation, DecoderUse use)
+    : invocation_(invocation),
+      console_(invocation.console),
       source_(Source::Open(invocation.arguments.Text("MODEL"))),
-      inputs_(invocation, source_),
-      module_options_(ReadModuleOptions(invocation)),
-      build_options_(ReadFlags<BuildOptions>(invocation.arguments)) {
+      decoder_(DecoderFlags::Read(invocation.arguments, source_, use)),
+      inputs_(invocation, source_, decoder_ ? decoder_->OwnInputs(source_) : source_.inputs()),
+      module_options_(ReadModuleOptions(invocation)) {
+  ReadBuildOptions();
+}
+
+void ModelJob::ReadBuildOptions() {
+  build_options_ = ReadFlags<BuildOptions>(invocation_.arguments);
+  if (decoder_) {
+    const Tensor prompt = inputs_.TakeInput(decoder_->supplied_inputs.front());
+    if (prompt.defined()) decoder_->SetPrompt(prompt);
+    decoder_->AddTo(build_options_, source_);
+  }
   inputs_.AddShapesTo(build_options_);
   inputs_.AddPortsTo(build_options_);
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());
   }
   build_options_.machine = module_options_.machine;
+}
+
+std::optional<Program> ModelJob::BuildDecoder(bool describe_only) {
+  if (!decoder_) return std::nullopt;
+  try {
+    return describe_only ? Describe() : Build();
+  } catch (const Error& error) {
+    const bool blames_model =
+        error.kind() == ErrorKind::kInvalid || error.kind() == ErrorKind::kUnsupported;
+    if (!blames_model || decoder_->is_asked || source_.is_compiled()) throw;
+    console_.Note(
+        fmt::format("the model is taken as any other, since it does not compile as a decoder: {}",
+                    error.what()));
+  }
+  decoder_.reset();
+  inputs_ = InputFlags(invocation_, source_, source_.inputs());
+  ReadBuildOptions();
+  return std::nullopt;
 }
 
 Program ModelJob::Describe() const {
@@ -63,7 +92,7 @@ Program ModelJob::BuildWith(const BuildOptions& options) const {
 void ModelJob::AssumeOpenShapes() {
   // A program that stays open gets its shapes when it is loaded.
   const bool stays_open = source_.is_compiled() || build_options_.executor == "vm";
-  if (stays_open || !inputs_.leaves_shapes_open()) return;
+  if (stays_open || decoder_ || !inputs_.leaves_shapes_open()) return;
   // Shapes do not depend on the device, so they are tried on this machine's CPU.
   console_.Progress("Compiling", 0, 0);
   BuildOptions open{.executor = "vm", .shape_ranges = build_options_.shape_ranges};

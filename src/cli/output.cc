@@ -49,7 +49,8 @@ Output::Output(const Invocation& invocation, std::initializer_list<Format> forma
     : console_(invocation.console), path_(invocation.arguments.Text(path_option)) {
   const Arguments& arguments = invocation.arguments;
   options_.format = ChooseFormat(arguments, path_, formats);
-  if (arguments.Has("--by")) options_.by = ParseGroupBy(arguments.Text("--by"));
+  has_grouping_ = arguments.Has("--by");
+  if (has_grouping_) options_.by = ParseGroupBy(arguments.Text("--by"));
   options_.top = static_cast<int>(arguments.Integer("--top", 0).value_or(0));
   options_.module_depth = static_cast<int>(arguments.Integer("--module-depth", 1).value_or(0));
   if (path_ == "-") path_.clear();
@@ -66,8 +67,18 @@ void Output::Write(std::string_view text) const {
   WriteFile(path_, text);
 }
 
+RenderOptions Output::OptionsFor(const Report& report) const {
+  RenderOptions options = options_;
+  const bool is_for_people = options.format == Format::kTable || options.format == Format::kHtml;
+  if (is_for_people && !has_grouping_ && report.kind() == ProfileReport::kKind &&
+      report.data<ProfileReport>().decoding) {
+    options.by = GroupBy::kBlock;
+  }
+  return options;
+}
+
 ExitStatus Output::Write(const Report& report) const {
-  Write(report.Render(options_));
+  Write(report.Render(OptionsFor(report)));
   if (report.failure().empty()) return kExitSuccess;
   console_.Failure(report.failure());
   return kExitCheckFailed;

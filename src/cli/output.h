@@ -16,6 +16,8 @@ class Output {
          std::string_view path_option = "--output");
 
   const RenderOptions& options() const { return options_; }
+  // The same, but people get a decoder's hundreds of rows by block unless they ask otherwise.
+  RenderOptions OptionsFor(const Report& report) const;
 
   void Write(std::string_view text) const;
   // Writes the report, and says on standard error what failed, if anything did.
@@ -25,6 +27,7 @@ class Output {
   Console& console_;
   std::string path_;  // Empty for standard output.
   RenderOptions options_;
+  bool has_grouping_ = false;
 };
 
 // Throws unless the option names a file that can be written and is not the model or report itself.

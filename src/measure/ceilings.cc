@@ -84,6 +84,16 @@ void RaiseCeilings(ThreadPool& pool, double largest_bytes, Ceilings& ceilings) {
   RaiseBandwidth(pool, largest_bytes, ceilings.bandwidth);
 }
 
+double MeasureBandwidth(ThreadPool& pool, double working_set_bytes) {
+  const int64_t limit = std::min(4 * kLargestWorkingSet, MachineMemoryBytes() / 16);
+  const int64_t bytes =
+      std::max(static_cast<int64_t>(std::min(working_set_bytes, static_cast<double>(limit))),
+               kSmallestWorkingSet);
+  std::vector<BandwidthCeiling> level = {{bytes, 0}};
+  RaiseBandwidth(pool, working_set_bytes, level);
+  return level[0].bytes_per_us;
+}
+
 DeviceKind CallDevice(const Call& call) {
   return call.variant != nullptr ? call.variant->device : DeviceKind::kCpu;
 }

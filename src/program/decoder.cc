@@ -52,6 +52,16 @@ int64_t CacheBytesPerToken(const ProgramDef& program) {
   return CeilDiv(std::max<int64_t>(bytes, 0), DecoderContext(program));
 }
 
+std::vector<int64_t> SpreadLengths(int64_t context) {
+  constexpr int64_t kSteps = 8;
+  std::vector<int64_t> lengths = {1};
+  for (int64_t step = 1; step <= kSteps; ++step) {
+    const int64_t length = CheckedMul(context, step) / kSteps;
+    if (length > lengths.back()) lengths.push_back(length);
+  }
+  return lengths;
+}
+
 void CheckRoomInContext(const ProgramDef& program, int64_t length, int64_t added) {
   const int64_t context = DecoderContext(program);
   if (added <= context - length) return;

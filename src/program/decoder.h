@@ -16,6 +16,9 @@ int64_t DecoderChunk(const ProgramDef& program);    // The most that one run tak
 int64_t DecoderVocabulary(const ProgramDef& program);
 int64_t CacheBytesPerToken(const ProgramDef& program);
 
+// A few lengths from 1 to `context`, evenly spread, for curves.
+std::vector<int64_t> SpreadLengths(int64_t context);
+
 // Throws unless the context has room for `added` tokens after `length`.
 void CheckRoomInContext(const ProgramDef& program, int64_t length, int64_t added);
 

@@ -96,7 +96,7 @@ class MessageDecoder {
   Message Root() {
     // Reports add these numbers up, and turn them into integers.
     plausible_only_ = std::is_same_v<T, BenchSamples> || std::is_same_v<T, ProfileSamples> ||
-                      std::is_same_v<T, Description>;
+                      std::is_same_v<T, DecodingSamples> || std::is_same_v<T, Description>;
     const flatbuffers::uoffset_t offset = verifier_.VerifyOffset(size_t{0});
     Require(offset != 0);
     T message;

@@ -97,6 +97,18 @@ auto FieldsOf(TableOf<ProfileSamples> auto& x) {
                   x.peak_bytes, x.probe_ns_per_call, x.device_build_us, x.counters_available,
                   x.ceilings, x.conditions);
 }
+auto FieldsOf(TableOf<DecodeRequest> auto& x) {
+  return std::tie(x.start, x.tokens, x.new_tokens, x.stop_tokens, x.all_logits);
+}
+auto FieldsOf(TableOf<DecodeJob> auto& x) { return std::tie(x.job, x.request); }
+auto FieldsOf(TableOf<DecodingWork> auto& x) {
+  return std::tie(x.prompt, x.new_tokens, x.by_layer, x.bench, x.profile);
+}
+auto FieldsOf(TableOf<MeasureDecoderJob> auto& x) { return std::tie(x.job, x.work); }
+auto FieldsOf(TableOf<LengthSamples> auto& x) { return std::tie(x.length, x.token_us); }
+auto FieldsOf(TableOf<DecodingSamples> auto& x) {
+  return std::tie(x.prefill_us, x.token_us, x.generations, x.prefill, x.token, x.by_length);
+}
 
 // The option that a member of a table stands for, if any.
 template <typename Table>

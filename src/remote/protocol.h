@@ -114,6 +114,17 @@ struct ReadStateJob {
   int32_t input = 0;
 };
 
+// Outputs answers it, with the new tokens and then the logits.
+struct DecodeJob {
+  Job job;
+  DecodeRequest request;
+};
+
+struct MeasureDecoderJob {
+  Job job;
+  DecodingWork work;
+};
+
 // Asks for a Description that includes the GPU. It does not wait in the queue.
 struct DescribeGpu {};
 
@@ -147,10 +158,10 @@ struct Outputs {
 };
 
 // A frame's type is the position here, so a new message goes at the end.
-using Message =
-    std::variant<Hello, Failure, Description, LoadJob, FeedJob, RunJob, BenchJob, ProfileJob,
-                 DescribeGpu, Unload, Cancel, Ready, Alive, Done, Note, Progress, Captured, Outputs,
-                 BenchSamples, ProfileSamples, ReadStateJob>;
+using Message = std::variant<Hello, Failure, Description, LoadJob, FeedJob, RunJob, BenchJob,
+                             ProfileJob, DescribeGpu, Unload, Cancel, Ready, Alive, Done, Note,
+                             Progress, Captured, Outputs, BenchSamples, ProfileSamples,
+                             ReadStateJob, DecodeJob, MeasureDecoderJob, DecodingSamples>;
 
 // What a client sends after its Hello. A message with a Job is one by itself.
 template <typename T>

@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/error.h"
 
 namespace lamina {
 namespace {
 
-using ChoiceNames = std::array<std::string_view, 5>;
-constexpr ChoiceNames kFormatNames = {"table", "json", "csv", "trace", "html"};
-constexpr ChoiceNames kGroupByNames = {"kernel", "op", "module", "function", "instruction"};
+constexpr std::array<std::string_view, 5> kFormatNames = {"table", "json", "csv", "trace", "html"};
+constexpr std::array<std::string_view, 6> kGroupByNames = {"kernel",   "op",          "module",
+                                                           "function", "instruction", "block"};
 
-size_t FindChoice(const ChoiceNames& names, std::string_view name, std::string_view what) {
-  const auto* found = std::find(names.begin(), names.end(), name);
+size_t FindChoice(std::span<const std::string_view> names, std::string_view name,
+                  std::string_view what) {
+  const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end()) {
     ThrowInvalid("'{}' is not a {}: choose from {}", name, what,
                  Join({names.begin(), names.end()}, ", "));

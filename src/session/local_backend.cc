@@ -50,6 +50,7 @@ class LocalSession final : public Session {
         executor_(MakeExecutor(std::move(program), options.executor, pool_)) {}
 
   void SetFeed(FeedSpec spec, const Control& /*control*/) override {
+    stepper_.reset();
     const std::optional<Feed> earlier = std::exchange(feed_, std::nullopt);
     advance_pending_ = false;
     next_run_ = spec.first_run;
@@ -100,7 +101,23 @@ class LocalSession final : public Session {
     return Measure(MeasureProfile, options, control);
   }
 
+  Decoded Decode(const DecodeRequest& request, const Control& control) override {
+    return lamina::Decode(executor_->program(), Stepper(), request, control);
+  }
+
+  DecodingSamples MeasureDecoder(const DecodingWork& work, const Control& control) override {
+    if (work.profile.counters && control.note) NoteForbiddenCounters(control);
+    DecoderStepper& stepper = Stepper();
+    const StopSignal stop = StopSignalFor(control);
+    return MeasureDecoding({*executor_, pool_, *feed_, stop, control.progress, cores_}, stepper,
+                           work);
+  }
+
  private:
+  DecoderStepper& Stepper() {
+    return stepper_ ? *stepper_ : stepper_.emplace(*executor_, CurrentFeed().inputs());
+  }
+
   // The feed advances only when it is next needed, since an output may be a view of its state.
   Feed& CurrentFeed() {
     if (!feed_) ThrowInvalid("the inputs have not been set");
@@ -123,7 +140,8 @@ class LocalSession final : public Session {
   ThreadPool pool_;
   std::unique_ptr<Executor> executor_;
   std::optional<Feed> feed_;
-  std::vector<Tensor> captured_states_;  // The outputs of a capture may lie in them.
+  std::optional<DecoderStepper> stepper_;  // On the feed's memory.
+  std::vector<Tensor> captured_states_;    // The outputs of a capture may lie in them.
   bool advance_pending_ = false;
   uint64_t next_run_ = 0;  // Measurements and failed runs do not count.
 };

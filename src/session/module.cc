@@ -231,6 +231,14 @@ ProfileSamples Module::Impl::Profile(const ProfileOptions& options) {
   return Checked([&] { return SessionForMeasuring().Profile(options, control()); });
 }
 
+Decoded Module::Impl::Decode(const DecodeRequest& request) {
+  return Checked([&] { return FedSession().Decode(request, control()); });
+}
+
+DecodingSamples Module::Impl::MeasureDecoder(const DecodingWork& work) {
+  return Checked([&] { return SessionForMeasuring().MeasureDecoder(work, control()); });
+}
+
 Module::Module(const Program& program, const ModuleOptions& options)
     : impl_(std::make_unique<Impl>(program, options)) {}
 Module::Module(Module&& other) noexcept = default;

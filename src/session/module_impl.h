@@ -35,6 +35,8 @@ class Module::Impl {
   void Capture(const CaptureOptions& options, CaptureSink sink);
   BenchSamples Benchmark(const BenchOptions& options);
   ProfileSamples Profile(const ProfileOptions& options);
+  Decoded Decode(const DecodeRequest& request);
+  DecodingSamples MeasureDecoder(const DecodingWork& work);
 
   // Of the last run. Throws if there was none.
   TensorView output(int index);

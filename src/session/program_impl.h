@@ -21,6 +21,9 @@ struct InputHints {
   // Those whose defaults are compiled in, and the same program with one of them as its last input.
   std::vector<PortInfo> inputs_with_defaults;
   std::function<Program(const std::string& name)> build_with_input;
+  std::function<Program()> build_decoder;  // The same model, with BuildOptions::decoder.
+  // For a decoder with a total budget: finds the longest context that compiles within it.
+  std::function<int64_t(int64_t estimate, int64_t cache_bytes_per_token)> find_longest_context;
 };
 
 struct Program::Impl {

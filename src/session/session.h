@@ -12,12 +12,14 @@
 #include "base/function_ref.h"
 #include "lamina/control.h"
 #include "lamina/runtime.h"
+#include "measure/decoding/decoding.h"
 #include "measure/feed.h"
 #include "measure/machine.h"
 #include "measure/samples.h"
 #include "program/format/program_file.h"
 #include "program/verify/verify.h"
 #include "runtime/executor.h"
+#include "session/decoder/decode.h"
 
 namespace lamina {
 
@@ -63,6 +65,11 @@ class Session {
   // Both leave the feed at its first frame.
   virtual BenchSamples Benchmark(const BenchOptions& options, const Control& control) = 0;
   virtual ProfileSamples Profile(const ProfileOptions& options, const Control& control) = 0;
+
+  // For a decoder, whose loop runs where the program is. The feed gives its other inputs, and a new
+  // feed or a measurement empties its cache.
+  virtual Decoded Decode(const DecodeRequest& request, const Control& control) = 0;
+  virtual DecodingSamples MeasureDecoder(const DecodingWork& work, const Control& control) = 0;
 };
 
 // What a program may use if a machine is to load it.

@@ -11,6 +11,7 @@ import pytest
 from onnx import helper
 from PIL import Image
 
+from decoder_models import Sizes, save_decoder
 from quantized_twin import save_quantized_twin
 from support import LAMINA, ROOT, graph, lamina, node, random_array, save_convnet, save_model, value
 
@@ -75,6 +76,8 @@ def files(tmp_path_factory):
         [value("input", [1, 8]), value("state", [1, 8]), value("sr", [], np.int64)],
         [value("stateN", [1, 8])],
     )
+    save_decoder(folder / "decoder.onnx", sizes=Sizes(layers=1, positions=2048))
+    np.save(folder / "prompt.npy", np.arange(5))
     np.save(folder / "rows.npy", random_array(2, 4))
     scaler = node("Scaler", "X", "y", domain="ai.onnx.ml", offset=[1.0], scale=[2.0])
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]

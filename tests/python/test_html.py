@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from decoder_models import save_decoder
 from profiled_models import (
     HOSTILE_NAMES,
     profile_text,
@@ -23,7 +24,7 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 const names = () => all("td.name").map((cell) => cell.childNodes[1].textContent);
 const click = (selector, text) => all(selector).find((node) => node.textContent === text)?.click();
 const seen = { errors, names: names(), images: all("img").length };
-for (const chart of ["timeline", "roofline", "memory"]) seen[chart] = all(`#${chart} .mark`).length;
+for (const chart of all("svg")) seen[chart.id] = chart.querySelectorAll(".mark").length;
 seen.badNumbers = /NaN|Infinity|undefined/.test(document.querySelector("main").innerHTML);
 seen.titles = all("th").map((cell) => cell.textContent);
 click("th", "Time");
@@ -35,6 +36,9 @@ for (const query of ["rELU", ""]) {
 }
 click("button", "Operator");
 seen.operators = names();
+click("button", "Block");
+click("button", "The whole prompt");
+seen.footer = all("tfoot td").map((cell) => cell.textContent);
 addElement(document.body, "output", {}, JSON.stringify(seen));
 </script>"""
 CATCH_ERRORS = "<script>const errors = []; onerror = (text) => errors.push(text);</script>"
@@ -110,3 +114,14 @@ def test_a_saved_memory_report_has_a_page(name, visit, repository):
     calls = json.loads(path.read_text())["functions"]
     assert len(seen["names"]) == sum(call["kernel"] != "alias" for call in calls)
     assert seen["memory"] > 0 and "Weights" in seen["titles"] and "Time" not in seen["titles"]
+
+
+def test_a_decoder_is_shown_by_phase_and_against_its_context(visit, tmp_path):
+    model = save_decoder(tmp_path / "decoder.onnx")
+    page = lamina("profile", model, "--runs", 2, "--context", 64, "--format", "html").stdout
+    seen = visit(page)
+    assert seen["names"].count("layers.*/mlp/up_proj/MatMul") == 1
+    assert "Bandwidth" in seen["titles"] and "100.0%" in seen["footer"]
+    assert (seen["context-time"], seen["context-memory"]) == (9, 9)
+    seen = visit(lamina("memory", model, "--format", "html").stdout)
+    assert (seen["context-time"], seen["context-memory"]) == (0, 9)

@@ -8,6 +8,9 @@ import onnx
 import pytest
 from onnx import numpy_helper, parser
 
+import lamina
+from decoder_models import save_decoder
+
 
 def example_model():
     model = parser.parse_model(
@@ -25,14 +28,25 @@ def example_model():
     return model
 
 
+def run_examples(page, names):
+    for example in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        exec(compile(example, page.name, "exec"), names)
+    return names
+
+
+def test_the_decoder_example_runs(repository, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    save_decoder("decoder.onnx")
+    names = run_examples(repository / "docs/decoders.md", {"lamina": lamina})
+    assert names["logits"].shape == (97,)
+    assert "tokens/s" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("page", ["python.md", "from-tvm.md"])
 def test_examples_run(page, repository, lamina_bin, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(lamina_bin.parent), prepend=os.pathsep)
     onnx.save(example_model(), "model.onnx")
-    text = (repository / "docs" / page).read_text()
-    names = {}
-    for example in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(compile(example, page, "exec"), names)
+    names = run_examples(repository / "docs" / page, {})
     assert names["scores"].shape == (1, 8)
     assert "median (ms)" in capsys.readouterr().out

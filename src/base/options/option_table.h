@@ -5,6 +5,7 @@
 
 #include <tuple>
 
+#include "base/limits.h"
 #include "base/options/option_row.h"
 #include "base/thread_pool.h"
 #include "lamina/compiler.h"
@@ -97,6 +98,19 @@ struct OptionTable<BuildOptions> {
                 {.name = "precision",
                  .value = "float32|bfloat16|float16",
                  .help = "What products and convolutions may round to (default: float32)"}},
+      OptionRow{&BuildOptions::context,
+                {.name = "context",
+                 .value = "N",
+                 .help = "For a decoder: the most tokens that its cache is planned for",
+                 .least = 1,
+                 .most = limits::kMaxContext}},
+      OptionRow{&BuildOptions::cache_type,
+                {.name = "cache_type",
+                 .value = "TYPE",
+                 .help = "For a decoder: store the cache as float32, float16 or int8"}},
+      OptionRow{&BuildOptions::all_logits,
+                {.name = "all_logits",
+                 .help = "For a decoder: compute the logits of every position, not only the last"}},
   };
 };
 

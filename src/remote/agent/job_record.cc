@@ -13,6 +13,9 @@ const char* JobKind(const Message& request) {
   if (std::holds_alternative<FeedJob>(request)) return "feed";
   if (std::holds_alternative<ReadStateJob>(request)) return "state";
   if (std::holds_alternative<BenchJob>(request)) return "bench";
+  if (const auto* decoding = std::get_if<MeasureDecoderJob>(&request)) {
+    return decoding->work.by_layer ? "profile" : "bench";
+  }
   return std::holds_alternative<ProfileJob>(request) ? "profile" : "run";
 }
 

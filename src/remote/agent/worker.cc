@@ -82,6 +82,11 @@ class SessionServer {
     } else if (const auto* read = std::get_if<ReadStateJob>(&message)) {
       const Tensor state = session_->ReadState(read->input, ControlFor(read->job));
       SendOutputs({lamina::ViewOf(state)});
+    } else if (const auto* decode = std::get_if<DecodeJob>(&message)) {
+      const Decoded decoded = session_->Decode(decode->request, ControlFor(decode->job));
+      SendOutputs({lamina::ViewOf(decoded.tokens), lamina::ViewOf(decoded.logits)});
+    } else if (const auto* measure = std::get_if<MeasureDecoderJob>(&message)) {
+      parent_.Send(session_->MeasureDecoder(measure->work, ControlFor(measure->job)));
     } else if (const auto* bench = std::get_if<BenchJob>(&message)) {
       parent_.Send(session_->Benchmark(bench->options, ControlFor(bench->job)));
     } else {

@@ -92,7 +92,47 @@ class RemoteSession final : public Session {
     return samples;
   }
 
+  Decoded Decode(const DecodeRequest& request, const Control& control) override {
+    CheckTokensOfRequest(request.tokens.size() + request.stop_tokens.size());
+    Decoded decoded;
+    InJob(control, [&](Exchange& exchange) {
+      exchange.Send(DecodeJob{JobFor(control), request});
+      const std::vector<Tensor> parts =
+          Download(exchange, DecodeAs<Outputs>(exchange.Next()).tensors);
+      if (parts.size() == 2) decoded = {parts[0], parts[1]};
+      CheckDecoded(def(), request, decoded);
+      exchange.ExpectDone();
+    });
+    return decoded;
+  }
+
+  DecodingSamples MeasureDecoder(const DecodingWork& work, const Control& control) override {
+    CheckTokensOfRequest(work.prompt.size());
+    DecodingSamples samples;
+    InJob(control, [&](Exchange& exchange) {
+      exchange.Send(MeasureDecoderJob{JobFor(control), work});
+      samples = DecodeAs<DecodingSamples>(exchange.Next());
+      if (work.by_layer) {
+        CheckSamples(def(), samples.prefill);
+        CheckSamples(def(), samples.token);
+      } else {
+        CheckSamples(samples.generations);
+      }
+      exchange.ExpectDone();
+    });
+    return samples;
+  }
+
  private:
+  // Tokens travel in the request itself.
+  static void CheckTokensOfRequest(size_t count) {
+    constexpr size_t kMostTokens = 130'000;
+    static_assert(kMostTokens * sizeof(int64_t) + 4096 < kMaxRequestBytes);
+    if (count <= kMostTokens) return;
+    ThrowOverLimit("an agent takes at most {} tokens at a time, not {}; feed them in parts",
+                   kMostTokens, count);
+  }
+
   const ProgramDef& def() const { return program_->def(); }
   Job JobFor(const Control& control) const { return {lease_.session, control.timeout_seconds}; }
 

@@ -5,6 +5,7 @@
 #include "report/call_facts.h"
 #include "report/memory/memory_fields.h"
 #include "report/memory/memory_report.h"
+#include "report/profile/decoding_formats.h"
 #include "report/report.h"
 #include "text/text_table.h"
 
@@ -145,6 +146,7 @@ std::string MemoryTable(const MemoryReport& report, const RenderOptions& options
                   Plural(report.threads, "thread"));
   text += MemoryTotalsText(report, options.color) + MemoryRowsTable(report, options) +
           PeakText(report, options);
+  if (report.context_use) text += "\n" + ContextTable(*report.context_use, options);
   if (report.function_peaks.size() > 1) {
     TextTable table({{"Function", Align::kLeft, 24}, {"Peak", Align::kRight}});
     for (const auto& [name, bytes] : report.function_peaks)
@@ -197,6 +199,7 @@ std::string MemoryJson(const MemoryReport& report) {
   const FieldWriter write = {BeginReport(MemoryReport::kKind, json)};
   json.Field("model", report.model).Field("executor", IsForVm(report) ? "vm" : "graph");
   ForEachMemoryField(report, write);
+  WriteContextUse(report.context_use, json);
   json.Field("waste_bytes", report.arena_bytes - report.lower_bound_bytes);
   json.Key("peak").BeginObject();
   json.Field("layer", report.peak_call < 0 ? "" : report.calls[report.peak_call].name);
@@ -236,6 +239,7 @@ ProfileReport PageProfileOf(const MemoryReport& report) {
                         .peak_bytes = report.lower_bound_bytes,
                         .buffers = report.buffers};
   static_cast<TotalMemory&>(page) = report;
+  page.context_use = report.context_use;
   for (const MemoryRow& row : report.calls) {
     if (row.kernel == "alias") {  // It is no step of the plan.
       for (const std::string& layer : row.layers) page.removed_layers.push_back({layer, "alias"});

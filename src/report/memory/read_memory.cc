@@ -3,6 +3,7 @@
 #include "report/call_facts.h"
 #include "report/memory/memory_fields.h"
 #include "report/memory/memory_report.h"
+#include "report/profile/decoding_formats.h"
 #include "report/report.h"
 
 namespace lamina {
@@ -36,6 +37,7 @@ MemoryReport ReadMemoryReport(const JsonReader& document) {
   MemoryReport report;
   document("model", report.model);
   ForEachMemoryField(report, document);
+  report.context_use = ReadContextUse(document);
   document("notes", report.notes);
   document("warnings", report.warnings);
   document.ReadList("devices", [&](const JsonReader& read) {

@@ -231,6 +231,23 @@ function drawRoofline() {
   }
 }
 
+// One of a decoder's figures against the length of its context.
+function drawContextCurve(id, field, format, binary) {
+  const chart = clearChart(id, 180);
+  const points = profile.by_context;
+  const top = largest(points, (point) => point[field]);
+  const x = linearScale(0, profile.context, LEFT, chart.right);
+  const y = linearScale(0, top, chart.bottom, 10);
+  drawXAxis(chart, ticks(0, profile.context, 6).filter(Number.isInteger), x, formatCount);
+  drawYAxis(chart, ticks(0, top, 4, binary), y, format);
+  const d = `M${points.map((point) => `${x(point.context)},${y(point[field])}`).join("L")}`;
+  addShape(chart.svg, "path", { class: "curve", d });
+  for (const point of points) {
+    const place = { cx: x(point.context), cy: y(point[field]), r: 4, fill: PALETTE[0] };
+    addMark(chart, "circle", place, null, () => [plural(point.context, "token"), format(point[field])]);
+  }
+}
+
 function liveBytesAsBuffer({ name, live_bytes }, step) {
   return { name, lower: step, upper: step + 1, size_bytes: live_bytes, offset_bytes: 0 };
 }
@@ -239,7 +256,7 @@ function liveBytesAsBuffer({ name, live_bytes }, step) {
 function drawMemory() {
   const chart = clearChart("memory", timed ? 260 : 420);
   const planned = profile.buffers.length > 0;
-  const rows = planned ? kernels : ranKernels;
+  const rows = planned ? kernels : ranKernels.filter((row) => row.phase === phases[0].name);
   const top = Math.max(planned ? profile.arena_bytes : profile.peak_bytes, 1);
   const x = linearScale(0, rows.length, LEFT, chart.right);
   const y = linearScale(0, top, chart.bottom, 18);

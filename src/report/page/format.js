@@ -11,6 +11,7 @@ const kernels = profile.rows.map((row, index) => ({
   index,
   label: view.labels[index],
   module: view.modules[index],
+  block: view.blocks[index],
 }));
 const ranKernels = kernels.filter((row) => row.calls > 0);
 
@@ -20,7 +21,14 @@ const peakKernel = ranKernels.reduce(
   (peak, row) => (row.live_bytes > (peak?.live_bytes ?? 0) ? row : peak),
   null,
 );
-const wholeUs = profile.isolated ? sum(kernels, (row) => row.time_us) : profile.total_us;
+
+// A decoder has two phases. Any other profile is one, with no name.
+const phases = (profile.phases ?? [{ name: "", total_us: profile.total_us }]).map((phase) => {
+  const rows = kernels.filter((row) => row.phase === phase.name);
+  return { ...phase, wholeUs: profile.isolated ? sum(rows, (row) => row.time_us) : phase.total_us };
+});
+const shareOf = (row) =>
+  row.time_us / (phases.find((phase) => phase.name === row.phase) ?? phases[0]).wholeUs;
 
 function groupBy(items, key) {
   const groups = new Map();
@@ -105,7 +113,7 @@ function describeRow(row) {
   return [
     row.name,
     [row.kernel, row.compute_dtype, shapeText(row)].filter(Boolean).join(" · "),
-    timed && `${formatTime(row.time_us)}, ${formatPercent(row.time_us / wholeUs)} of the time`,
+    timed && `${formatTime(row.time_us)}, ${formatPercent(shareOf(row))} of the ${row.phase || "time"}`,
     row.bound && `${row.roofline_percent.toFixed(0)}% of the ${row.bound} ceiling`,
     row.cause && `Inserted: ${row.cause}`,
     others.length > 0 && `With ${others.slice(0, 6).join(", ")}${more}`,

@@ -31,12 +31,21 @@ function addFigure(title, value, detail) {
   addElement(figure, "span", { class: "quiet", title: detail }, detail);
 }
 
+function drawDecodingFigures() {
+  addFigure("Prompt", formatTime(profile.prefill_us), plural(profile.prompt_tokens, "token"));
+  addFigure("Token", formatTime(profile.token_us), `${threeDigits(profile.tokens_per_s)} tokens/s`);
+  const limit = `of ${threeDigits(profile.token_bytes_per_us / 1e3)} GB/s`;
+  const traffic = `${limit}, on ${formatBytes(profile.token_bytes)} a token`;
+  addFigure("Bandwidth", formatPercent(profile.bandwidth_percent / 100), traffic);
+}
+
 function drawFigures() {
-  if (timed) {
+  if (profile.phases) drawDecodingFigures();
+  if (timed && !profile.phases) {
     const [median, p90] = [profile.total_median_us, profile.total_p90_us].map(formatTime);
     addFigure("Time", formatTime(profile.total_us), `median ${median}, p90 ${p90}`);
   }
-  if (timed && !profile.isolated) {
+  if (timed && !profile.isolated && !profile.phases) {
     const cost = `the probe costs ${profile.probe_ns_per_call.toFixed(0)} ns a call`;
     addFigure("Unprofiled", formatTime(profile.unprofiled_us), cost);
   }
@@ -53,8 +62,9 @@ function drawFigures() {
   addFigure(profile.executor === "vm" && profile.buffers.length === 0 ? "Pool" : "Arena", formatBytes(arena_bytes), waste);
   if (profile.state_bytes > 0) addFigure("State", formatBytes(profile.state_bytes), "carried");
   if (texture_bytes > 0) addFigure("Textures", formatBytes(texture_bytes), "on the GPU");
-  const layers = sum(kernels, (row) => row.layers.length) + profile.removed_layers.length;
-  const size = `${plural(layers, "layer")} in ${plural(kernels.length, "kernel")}`;
+  const once = kernels.filter((row) => row.phase === phases[0].name);
+  const layers = sum(once, (row) => row.layers.length) + profile.removed_layers.length;
+  const size = `${plural(layers, "layer")} in ${plural(once.length, "kernel")}`;
   addFigure("Weights", formatBytes(profile.constant_bytes), size);
 }
 
@@ -82,8 +92,20 @@ function drawCharts() {
   if (!byId("timeline-section").hidden) drawTimeline();
   if (!byId("roofline-section").hidden) drawRoofline();
   drawMemory();
+  if (byId("context-sections").hidden) return;
+  if (timed) drawContextCurve("context-time", "token_us", formatTime, false);
+  drawContextCurve("context-memory", "total_bytes", formatBytes, true);
 }
 
+function describeContext() {
+  const growth = `${formatBytes(profile.cache_bytes_per_token)} a token.`;
+  if (profile.longest_context === undefined) return growth;
+  return `${growth} The budget allows ${plural(profile.longest_context, "token")}.`;
+}
+
+byId("context-sections").hidden = !profile.by_context?.length;
+byId("context-time-section").hidden = !timed;
+if (profile.by_context) byId("context-hint").textContent = describeContext();
 byId("timeline-section").hidden = timeline.spans.length === 0;
 byId("roofline-section").hidden =
   rooflinePoints.length === 0 || profile.ceilings.bandwidth.length === 0;

@@ -10,8 +10,9 @@ const MERGINGS = {
 
 // The fields behind the columns that are drawn here, and then the plain columns.
 const MERGED_FIELDS = [
-  ...["calls", "time_us", "flops", "floor_us"].map((name) => ({ name, merging: "sum" })),
-  ...["op", "kernel"].map((name) => ({ name, merging: "agreed" })),
+  ...["calls", "time_us", "flops"].map((name) => ({ name, merging: "sum" })),
+  ...["floor_us", "memory_floor_us"].map((name) => ({ name, merging: "sum" })),
+  ...["op", "kernel", "phase"].map((name) => ({ name, merging: "agreed" })),
   { name: "live_bytes", merging: "largest" },
   ...view.columns,
 ];
@@ -29,7 +30,10 @@ function mergeRows(name, rows) {
   return merged;
 }
 
-const mergeBy = (key) => [...groupBy(ranKernels, key)].map(([name, rows]) => mergeRows(name, rows));
+const mergeBy = (key) =>
+  [...groupBy(ranKernels, (row) => row.phase).values()].flatMap((ofPhase) =>
+    [...groupBy(ofPhase, key)].map(([name, rows]) => mergeRows(name, rows)),
+  );
 const withLabels = (rows) =>
   rows.filter((row) => row.calls > 0).map((row) => ({ ...row, label: row.name }));
 
@@ -37,11 +41,13 @@ const GROUPINGS = {
   kernel: { title: "Kernel", rows: ranKernels },
   op: { title: "Operator", rows: mergeBy((row) => row.op) },
   module: { title: "Module", rows: mergeBy((row) => row.module) },
+  block: { title: "Block", rows: mergeBy((row) => row.block) },
   function: { title: "Function", rows: withLabels(profile.functions) },
   instruction: { title: "Instruction", rows: withLabels(profile.instructions) },
 };
 
-const tableState = { by: "kernel", column: null, descending: false };
+const tableState = { by: "kernel", phase: phases.at(-1), column: null, descending: false };
+const rowsOfPhase = (by) => GROUPINGS[by].rows.filter((row) => row.phase === tableState.phase.name);
 
 function drawName(cell, row) {
   cell.className = "name";
@@ -54,7 +60,7 @@ function drawName(cell, row) {
 }
 
 function drawShare(cell, row, shown) {
-  cell.append(formatPercent(row.time_us / wholeUs));
+  cell.append(formatPercent(shareOf(row)));
   const width = (100 * row.time_us) / shown.slowestUs;
   const track = addElement(cell, "span", { class: "track" });
   addElement(track, "span", { style: `width: ${width}%; background: ${colorOf(row)}` });
@@ -108,6 +114,11 @@ const COLUMNS = [
     spare: true,
   },
   { title: "Roofline", value: (row) => orNothing(row.floor_us / row.time_us), text: formatPercent },
+  {
+    title: "Bandwidth",
+    value: (row) => orNothing(row.phase && row.memory_floor_us / row.time_us),
+    text: formatPercent,
+  },
   ...view.columns.filter((column) => !isTime(column)).map(plainColumn),
   { title: "Live", value: (row) => orNothing(row.live_bytes), draw: drawLiveBytes },
   ...Object.keys(kernels[0]?.counters ?? {}).map((counter) => ({
@@ -121,7 +132,7 @@ const columnClass = (column) => `${column.words ? "" : "number"} ${column.spare 
 
 function matchingRows() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
-  const rows = GROUPINGS[tableState.by].rows.filter((row) => {
+  const rows = rowsOfPhase(tableState.by).filter((row) => {
     const text = [row.name, row.op, row.kernel, ...row.layers].join("\n").toLowerCase();
     return words.every((word) => text.includes(word));
   });
@@ -151,13 +162,14 @@ function drawTitles(columns) {
 
 function drawTotals(columns, rows, all) {
   const timeOf = (some) => sum(some, (row) => row.time_us);
+  const { wholeUs, total_us } = tableState.phase;
   const totals = [];
   if (rows.length < all.length) {
     totals.push([`${rows.length} of ${all.length} match`, timeOf(rows)]);
   }
   if (timed && profile.isolated) totals.push(["Sum of rows", timeOf(all)]);
   if (timed && !profile.isolated) totals.push(["Overhead", Math.max(wholeUs - timeOf(all), 0)]);
-  if (timed) totals.push(["Total", profile.total_us]);
+  if (timed) totals.push(["Total", total_us]);
   for (const [name, us] of totals) {
     const line = addElement(byId("table").tFoot, "tr");
     const texts = { Name: name, Time: formatTime(us), Share: formatPercent(us / wholeUs) };
@@ -174,7 +186,10 @@ function drawTable() {
   for (const button of byId("groupings").children) {
     button.setAttribute("aria-pressed", button.dataset.by === tableState.by);
   }
-  const all = GROUPINGS[tableState.by].rows;
+  for (const button of byId("phases").children) {
+    button.setAttribute("aria-pressed", button.dataset.phase === tableState.phase.name);
+  }
+  const all = rowsOfPhase(tableState.by);
   const columns = COLUMNS.filter((column) => all.some((row) => column.value(row) !== undefined));
   const peakBytes = largest(all, (row) => row.live_bytes);
   const shown = {
@@ -198,6 +213,7 @@ function drawTable() {
 // Brings a kernel's row into view, after a click on its mark in a chart.
 function revealKernel(row) {
   tableState.by = "kernel";
+  tableState.phase = phases.find((phase) => phase.name === row.phase) ?? tableState.phase;
   byId("search").value = "";
   drawTable();
   const line = byId("table").querySelector(`tr[data-index="${row.index}"]`);
@@ -206,8 +222,16 @@ function revealKernel(row) {
 }
 
 function setUpTable() {
+  for (const phase of profile.phases ? phases : []) {
+    const title = phase.name === "prefill" ? "The whole prompt" : "One token";
+    const button = addElement(byId("phases"), "button", { "data-phase": phase.name }, title);
+    button.addEventListener("click", () => {
+      tableState.phase = phase;
+      drawTable();
+    });
+  }
   for (const [by, grouping] of Object.entries(GROUPINGS)) {
-    if (grouping.rows.length < 2 && by !== "kernel") continue;
+    if (rowsOfPhase(by).length < 2 && by !== "kernel") continue;
     if (by === view.by) tableState.by = by;
     const button = addElement(byId("groupings"), "button", { "data-by": by }, grouping.title);
     button.addEventListener("click", () => {

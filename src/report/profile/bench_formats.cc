@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "report/profile/decoding_formats.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/report.h"
@@ -31,7 +32,12 @@ std::string BenchTable(const BenchReport& report, const RenderOptions& options) 
       fmt::format("{} of {}{}", Plural(samples, "sample"), Plural(report.number, "run"),
                   report.end_to_end ? ", with input and output copies" : "");
   const std::string remarks = TableRemarks(report.setting, time, samples, options);
-  return TableHeading(report.setting, method, options) +
+  const std::string decoding =
+      report.decoding
+          ? fmt::format("{}\nThe prompt and {}:\n", DecodingFacts(*report.decoding, options),
+                        Plural(report.decoding->new_tokens, "new token"))
+          : "";
+  return TableHeading(report.setting, method, options) + decoding +
          table.Render(options.width, options.color) + (remarks.empty() ? "" : "\n" + remarks);
 }
 
@@ -40,6 +46,7 @@ std::string BenchJson(const BenchReport& report) {
   WriteSetting("bench", report.setting, json);
   json.Field("repeat", report.samples_us.size());
   ForEachBenchField(report, FieldWriter{json});
+  WriteDecoding(report.decoding, json);
   json.Field("mean_us", report.time.mean_us);
   WriteSummary("", report.time, json);
   return json.Field("samples_us", report.samples_us).Finish();

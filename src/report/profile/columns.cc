@@ -33,6 +33,8 @@ constexpr ProfileColumn kProfileColumns[] = {
     {"compute_floor_us", &ProfileRow::compute_floor_us, Merging::kSum},
     {"memory_floor_us", &ProfileRow::memory_floor_us, Merging::kSum},
     {"floor_us", &ProfileRow::floor_us, Merging::kSum},
+    {"scope", &ProfileRow::scope, Merging::kNone},
+    {"phase", &ProfileRow::phase, Merging::kIfAgreed},
 };
 
 }  // namespace

@@ -88,6 +88,18 @@ void ForEachProfileField(auto& report, const auto& visit) {
   visit("timeline_truncated", report.timeline_truncated);
 }
 
+void ForEachTokenTrafficField(auto& report, const auto& visit) {
+  visit("token_bytes", report.token_bytes);
+  visit("token_bytes_per_us", report.token_bytes_per_us);
+}
+
+void ForEachPhaseField(auto& phase, const auto& visit) {
+  visit("name", phase.name);
+  visit("runs", phase.runs);
+  visit("total_us", phase.total.mean_us);
+  visit("unprofiled_us", phase.unprofiled.mean_us);
+}
+
 void ForEachSpanField(auto& span, const auto& visit) {
   visit("row", span.row);
   visit("start_us", span.start_us);

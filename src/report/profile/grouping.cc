@@ -5,8 +5,10 @@
 
 #include "base/checked.h"
 #include "measure/statistics.h"
+#include "report/profile/blocks.h"
 #include "report/profile/columns.h"
 #include "report/profile/layer_names.h"
+#include "report/profile/phases.h"
 #include "text/text.h"
 
 namespace lamina {
@@ -79,12 +81,22 @@ std::vector<ProfileRow> RowsByOp(const std::vector<ProfileRow>& kernels) {
   return rows;
 }
 
+// What is no role of the model, such as "(3 others)", comes last.
+std::vector<ProfileRow> RowsByBlock(const std::vector<ProfileRow>& kernels) {
+  std::vector<ProfileRow> rows = MergeByKey(kernels, RowBlocks(kernels));
+  std::stable_partition(rows.begin(), rows.end(),
+                        [](const ProfileRow& row) { return !row.name.starts_with('('); });
+  return rows;
+}
+
 std::vector<ProfileRow> GroupedRows(const ProfileReport& report, const RenderOptions& options) {
   switch (options.by) {
     case GroupBy::kOp:
       return RowsByOp(report.kernels);
     case GroupBy::kModule:
       return MergeByKey(report.kernels, RowModules(report.kernels, options.module_depth));
+    case GroupBy::kBlock:
+      return RowsByBlock(report.kernels);
     case GroupBy::kFunction:
       if (report.functions.empty()) ThrowInvalid("this profile has no times by function");
       return report.functions;
@@ -131,7 +143,8 @@ std::vector<std::string> RowModules(const std::vector<ProfileRow>& kernels, int 
   std::vector<std::string> names;
   names.reserve(kernels.size());
   for (const ProfileRow& row : kernels) {
-    names.push_back(row.layers.empty() || row.calls <= 0 ? "" : row.name);
+    const std::string& path = row.scope.empty() ? row.name : row.scope;
+    names.push_back((row.layers.empty() && row.scope.empty()) || row.calls <= 0 ? "" : path);
   }
   std::vector<std::string> modules = ModulePaths(names, depth);
   for (size_t i = 0; i < kernels.size(); ++i) {
@@ -141,7 +154,20 @@ std::vector<std::string> RowModules(const std::vector<ProfileRow>& kernels, int 
   return modules;
 }
 
+std::vector<std::string> RowBlocks(const std::vector<ProfileRow>& kernels) {
+  // The two phases of a decoder share the rows.
+  const bool is_phase = !kernels.empty() && !kernels[0].phase.empty();
+  return RowRoles(kernels, is_phase ? kMostBlockRows / 2 : kMostBlockRows);
+}
+
 std::vector<ProfileRow> SelectRows(const ProfileReport& report, const RenderOptions& options) {
+  if (!report.phases.empty()) {
+    std::vector<ProfileRow> all;
+    for (const ProfileReport::Phase& phase : report.phases) {
+      AddField(all, SelectRows(PhaseOf(report, phase), options));
+    }
+    return all;
+  }
   if (options.top < 0) ThrowInvalid("top is {}, but must not be negative", options.top);
   std::vector<ProfileRow> rows = GroupedRows(report, options);
   if (options.top == 0) return rows;
@@ -169,6 +195,11 @@ double OverheadUs(const ProfileReport& report, const std::vector<ProfileRow>& ro
 std::optional<double> RooflineFraction(const ProfileRow& row) {
   if (row.floor_us <= 0 || row.time_us <= 0) return std::nullopt;
   return row.floor_us / row.time_us;
+}
+
+std::optional<double> BandwidthFraction(const ProfileRow& row) {
+  if (row.phase.empty() || row.memory_floor_us <= 0 || row.time_us <= 0) return std::nullopt;
+  return row.memory_floor_us / row.time_us;
 }
 
 std::string_view RooflineBound(const ProfileRow& row) {

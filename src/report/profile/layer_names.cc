@@ -58,6 +58,30 @@ std::string ModuleAtDepth(const LayerPath& path, ptrdiff_t depth, char separator
   return Join({path.begin(), path.begin() + parts}, std::string(1, separator));
 }
 
+char SeparatorOf(const std::vector<std::string>& names) {
+  const auto has_slash = [](const std::string& name) {
+    return name.find('/') != std::string::npos;
+  };
+  return std::any_of(names.begin(), names.end(), has_slash) ? '/' : '.';
+}
+
+// Replaces each number that stands alone, as in "layers.7" or "block_2", but not in "fc1".
+std::string WithoutIndices(std::string_view part) {
+  constexpr std::string_view kDigits = "0123456789";
+  const auto is_edge = [part](size_t at) {
+    return at >= part.size() || std::string_view("._-:#").find(part[at]) != std::string_view::npos;
+  };
+  std::string text;
+  for (size_t at = 0; at < part.size();) {
+    const size_t end = std::min(part.find_first_not_of(kDigits, at), part.size());
+    const size_t length = std::max<size_t>(end - at, 1);
+    const bool is_index = end > at && (at == 0 || is_edge(at - 1)) && is_edge(end);
+    text += is_index ? "*" : part.substr(at, length);
+    at += length;
+  }
+  return text;
+}
+
 }  // namespace
 
 std::vector<std::string> ShortenNames(const std::vector<std::string>& names) {
@@ -77,10 +101,7 @@ std::vector<std::string> ShortenNames(const std::vector<std::string>& names) {
 }
 
 std::vector<std::string> ModulePaths(const std::vector<std::string>& names, int depth) {
-  const bool slashes = std::any_of(names.begin(), names.end(), [](const std::string& name) {
-    return name.find('/') != std::string::npos;
-  });
-  const char separator = slashes ? '/' : '.';
+  const char separator = SeparatorOf(names);
   std::vector<LayerPath> paths = SplitLayerPaths(names, separator);
   DropSharedParts(paths, 1);
   std::vector<std::string> modules;
@@ -99,6 +120,23 @@ std::vector<std::string> ModulePaths(const std::vector<std::string>& names, int 
     }
   }
   return modules;
+}
+
+std::vector<std::string> RolePaths(const std::vector<std::string>& names) {
+  const char separator = SeparatorOf(names);
+  std::vector<LayerPath> paths = SplitLayerPaths(names, separator);
+  for (LayerPath& path : paths) {
+    if (path.size() < 2) path.clear();
+  }
+  DropSharedParts(paths, 0.9);  // A model's head is often outside the module that holds the rest.
+  std::vector<std::string> roles;
+  roles.reserve(names.size());
+  for (LayerPath& path : paths) {
+    for (std::string& part : path) part = WithoutIndices(part);
+    std::string& role = roles.emplace_back(Join(path, std::string(1, separator)));
+    while (role.ends_with("_*") || role.ends_with("#*")) role.resize(role.size() - 2);
+  }
+  return roles;
 }
 
 }  // namespace lamina

@@ -32,7 +32,11 @@ std::string CsvLine(const ProfileReport& report, const ProfileRow& row, bool tit
     cells.push_back(titles ? std::string(name) : CsvCell(value));
   };
   ForEachRowField(row, add);
-  add("share_percent", 100 * Fraction(row.time_us, report.total.mean_us));
+  double whole_us = report.total.mean_us;
+  for (const ProfileReport::Phase& phase : report.phases) {
+    if (phase.name == row.phase) whole_us = phase.total.mean_us;
+  }
+  add("share_percent", 100 * Fraction(row.time_us, whole_us));
   const Summary time = row.time.value_or(Summary());
   ForEachSummaryField(time, [&](std::string_view name, double value) {
     add(name, row.time ? std::optional(value) : std::nullopt);
@@ -40,6 +44,10 @@ std::string CsvLine(const ProfileReport& report, const ProfileRow& row, bool tit
   const std::optional<double> roofline = RooflineFraction(row);
   add("roofline_percent", roofline ? std::optional(100 * *roofline) : std::nullopt);
   add("bound", std::string(RooflineBound(row)));
+  if (report.decoding) {
+    const std::optional<double> bandwidth = BandwidthFraction(row);
+    add("bandwidth_percent", bandwidth ? std::optional(100 * *bandwidth) : std::nullopt);
+  }
   for (const char* counter : kCounterNames) {
     const std::optional<double> count = CountOf(row, counter);
     if (report.has_counters) add(counter, count ? CsvCell(*count) : "unavailable");

@@ -1,4 +1,5 @@
 #include "report/profile/columns.h"
+#include "report/profile/decoding_formats.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
@@ -19,6 +20,8 @@ class ProfileJsonWriter {
     WriteSummary("unprofiled_", report_.unprofiled, json_);
     WriteSummary("on_core_", report_.on_core, json_);
     WriteCeilings();
+    if (report_.decoding) WritePhases();
+    WriteContextUse(report_.context_use, json_);
     json_.Field("by", GroupByName(options.by));
     WriteRows("rows", rows);
     WriteRemovedLayers(report_.removed_layers, json_);
@@ -47,12 +50,26 @@ class ProfileJsonWriter {
     json_.End();
   }
 
+  void WritePhases() {
+    WriteDecoding(report_.decoding, json_);
+    ForEachTokenTrafficField(report_, field_);
+    json_.Field("bandwidth_percent", 100 * TokenBandwidthFraction(report_));
+    WriteList("phases", report_.phases, json_, [this](const ProfileReport::Phase& phase) {
+      ForEachPhaseField(phase, field_);
+      WriteSummary("total_", phase.total, json_);
+      WriteSummary("unprofiled_", phase.unprofiled, json_);
+    });
+  }
+
   void WriteRows(std::string_view name, const std::vector<ProfileRow>& rows) {
     WriteList(name, rows, json_, [this](const ProfileRow& row) {
       ForEachRowField(row, field_);
       if (row.time) WriteSummary("", *row.time, json_);
       if (const std::optional<double> fraction = RooflineFraction(row)) {
         json_.Field("roofline_percent", 100 * *fraction).Field("bound", RooflineBound(row));
+      }
+      if (const std::optional<double> fraction = BandwidthFraction(row)) {
+        json_.Field("bandwidth_percent", 100 * *fraction);
       }
       if (report_.has_counters) WriteCounters(row);
     });

@@ -9,10 +9,24 @@ namespace {
 
 constexpr char kPageSource[] =
 #include "report/page.inc"
+#include "report/profile/phases.h"
     ;
 
 // The columns that a table drops first are also those that a narrow window hides.
 constexpr int kLastSpareDropOrder = 3;
+
+std::vector<std::string> BlocksOfAllPhases(const ProfileReport& report) {
+  if (report.phases.empty()) return RowBlocks(report.kernels);
+  std::vector<std::string> blocks(report.kernels.size());
+  for (const ProfileReport::Phase& phase : report.phases) {
+    const std::vector<std::string> of_phase = RowBlocks(PhaseOf(report, phase).kernels);
+    auto next = of_phase.begin();
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (report.kernels[i].phase == phase.name) blocks[i] = *next++;
+    }
+  }
+  return blocks;
+}
 
 // What the page shows beside the profile, so that it names things as the table does.
 std::string PageViewJson(const ProfileReport& report, const RenderOptions& options) {
@@ -20,6 +34,7 @@ std::string PageViewJson(const ProfileReport& report, const RenderOptions& optio
   json.BeginObject(JsonWriter::kOneLine).Field("by", GroupByName(options.by));
   json.Field("labels", ShortKernelNames(report.kernels));
   json.Field("modules", RowModules(report.kernels, options.module_depth));
+  json.Field("blocks", BlocksOfAllPhases(report));
   WriteList("columns", TitledProfileColumns(), json, [&json](const ProfileColumn& column) {
     constexpr std::array kMergings = {"sum", "largest", "agreed", "none"};
     json.Field("name", column.name).Field("title", column.title);

@@ -6,9 +6,11 @@
 #include "measure/statistics.h"
 #include "program/plan/total_memory.h"
 #include "report/profile/columns.h"
+#include "report/profile/decoding_formats.h"
 #include "report/profile/fields.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
+#include "report/profile/phases.h"
 #include "text/text_table.h"
 
 namespace lamina {
@@ -105,17 +107,38 @@ class ProfileTableWriter {
   }
 
   std::string Write() const {
+    if (!report_.phases.empty()) return WritePhases();
     const std::string method =
         fmt::format("{}, {}", report_.executor == "vm" ? "VM" : "graph executor",
                     report_.isolated ? "each kernel alone in " + Plural(report_.runs, "run")
                                      : "mean of " + Plural(report_.runs, "run"));
-    std::string text = TableHeading(report_.setting, method, options_) + MainTable() + '\n';
-    if (report_.has_counters && options_.by != GroupBy::kInstruction) text += CounterTable() + '\n';
+    const std::string text = TableHeading(report_.setting, method, options_) + Tables();
     return text + SlowestFact() + TimeFact() + DeviceFact() + CauseFacts() + MemoryFact() +
            RooflineFact() + TableRemarks(report_.setting, report_.total, report_.runs, options_);
   }
 
  private:
+  std::string Tables() const {
+    const bool counts = report_.has_counters && options_.by != GroupBy::kInstruction;
+    return MainTable() + '\n' + (counts ? CounterTable() + '\n' : "");
+  }
+
+  std::string WritePhases() const {
+    std::string text = TableHeading(
+        report_.setting, report_.isolated ? "decoder, each kernel alone" : "decoder", options_);
+    for (const ProfileReport::Phase& phase : report_.phases) {
+      const ProfileReport part = PhaseOf(report_, phase);
+      const std::string title = phase.name == kPrefillPhase ? "The whole prompt" : "One token";
+      text += fmt::format("{}, mean of {}\n", Styled(title, Style::kBold, options_.color),
+                          Plural(phase.runs, "run"));
+      text += ProfileTableWriter(part, options_).Tables();
+    }
+    if (report_.context_use) text += ContextTable(*report_.context_use, options_);
+    if (report_.decoding) text += DecodingFacts(*report_.decoding, options_);
+    return text + BandwidthFact(report_, options_) + MemoryFact() + RooflineFact() +
+           TableRemarks(report_.setting, report_.total, report_.runs, options_);
+  }
+
   // The columns that are drawn here, in their order. WithTitled adds the plain ones.
   enum ColumnId : uint8_t {
     kName,
@@ -131,6 +154,7 @@ class ProfileTableWriter {
     kDevice,
     kRate,
     kRoofline,
+    kBandwidth,
     kLive,
     kPeak,
     kColumnCount
@@ -142,7 +166,8 @@ class ProfileTableWriter {
   }
 
   Column NameColumn() const {
-    constexpr std::array kTitles = {"Layer", "Operator", "Module", "Function", "Instruction"};
+    constexpr std::array kTitles = {"Layer",    "Operator",    "Module",
+                                    "Function", "Instruction", "Role"};
     return {kTitles.at(static_cast<size_t>(options_.by)), Align::kLeft,
             std::clamp(options_.width / 4 + 4, 12, 60)};
   }
@@ -195,6 +220,7 @@ class ProfileTableWriter {
             {"Device", kLeft, 0, 8},
             {"GFLOP/s", kRight, 0, 2},
             {"Roof", kRight, 0, 7},
+            {"Bandwidth", kRight, 0, 12},
             {"Live", kRight},
             {"", kLeft}};
   }
@@ -225,9 +251,13 @@ class ProfileTableWriter {
       cells[kOutput] = OutputText(row);
       cells[kKernel] = {row.kernel, row.kernel == "reference" ? Style::kYellow : Style::kPlain};
     }
+    if (options_.by == GroupBy::kBlock) cells[kKernel] = row.kernel;
     if (on_device_) cells[kDevice] = row.device;
     if (row.flops > 0) cells[kRate] = fmt::format("{:.1f}", Fraction(row.flops, row.time_us) / 1e3);
     cells[kRoofline] = RooflineText(row);
+    if (const std::optional<double> fraction = BandwidthFraction(row)) {
+      cells[kBandwidth] = fmt::format("{:.0f}%", 100 * *fraction);
+    }
     cells[kLive] = BytesCell(row.live_bytes);
     if (is_peak) {
       cells[kLive].style = Style::kRed;

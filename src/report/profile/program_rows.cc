@@ -12,22 +12,33 @@
 namespace lamina {
 namespace {
 
-using OpTypesByLayer = std::unordered_map<std::string_view, std::string_view>;
+using LayersById = std::unordered_map<std::string_view, const Layer*>;
 
 // The operator as the user knows it. A kernel for a whole pattern of layers, such as a layer norm
 // spelled out in nine, goes by its own name.
-std::string RowOp(const Call& call, const OpTypesByLayer& op_types) {
+std::string RowOp(const Call& call, const LayersById& layers) {
   const std::string_view own = std::string_view(call.op).substr(call.op.rfind('.') + 1);
-  const auto main_layer = op_types.find(call.provenance.name);
+  const auto main_layer = layers.find(call.provenance.name);
   const bool is_pattern = own == "Attention" || own == call.op;
   const bool alone = call.provenance.layers.size() == 1;
-  if (main_layer == op_types.end() || (is_pattern && !alone)) return std::string(own);
-  return std::string(main_layer->second);
+  if (main_layer == layers.end() || (is_pattern && !alone)) return std::string(own);
+  return main_layer->second->op_type;
 }
 
-ProfileRow RowOfCall(const ProgramDef& program, const Call& call, const OpTypesByLayer& op_types) {
+// Work that is only part of a layer has a name of its own, and that layer's scope.
+std::string RowScope(const Call& call, const LayersById& layers) {
+  const Provenance& provenance = call.provenance;
+  auto layer = layers.find(provenance.name);
+  for (const std::vector<std::string>* ids : {&provenance.layers, &provenance.shared_layers}) {
+    if (layer == layers.end() && !ids->empty()) layer = layers.find(ids->front());
+  }
+  return layer != layers.end() ? layer->second->scope : "";
+}
+
+ProfileRow RowOfCall(const ProgramDef& program, const Call& call, const LayersById& layers) {
   ProfileRow row;
-  row.op = RowOp(call, op_types);
+  row.op = RowOp(call, layers);
+  row.scope = RowScope(call, layers);
   row.kernel = KernelLabel(call, /*is_alias=*/false);
   if (call.def != nullptr && call.def->is_view && row.kernel == "reference") row.kernel = "view";
   row.device = DeviceName(CallDevice(call));
@@ -94,8 +105,8 @@ void SetRowOutput(const ProgramDef& program, const Call& call, const Shape& stor
 
 std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan* plan,
                                      ProfileReport& report) {
-  OpTypesByLayer op_types;
-  for (const Layer& layer : program.layers) op_types[layer.id] = layer.op_type;
+  LayersById layers;
+  for (const Layer& layer : program.layers) layers[layer.id] = &layer;
   const MemoryAccount account = plan != nullptr ? AccountMemory(program, *plan) : MemoryAccount();
 
   report.removed_layers = AbsentLayers(program);
@@ -110,7 +121,7 @@ std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan
       continue;
     }
     row_of_call[id] = static_cast<int32_t>(report.kernels.size());
-    report.kernels.push_back(RowOfCall(program, call, op_types));
+    report.kernels.push_back(RowOfCall(program, call, layers));
     report.kernels.back().name = names[id];
   }
 

@@ -3,6 +3,7 @@
 #include "base/options/option_spelling.h"
 #include "measure/statistics.h"
 #include "report/profile/columns.h"
+#include "report/profile/decoding_formats.h"
 #include "report/profile/fields.h"
 #include "report/report.h"
 
@@ -84,6 +85,18 @@ void ReadTimeline(const JsonReader& document, ProfileReport& report) {
   });
 }
 
+void ReadPhases(const JsonReader& document, ProfileReport& report) {
+  report.decoding = ReadDecoding(document);
+  report.context_use = ReadContextUse(document);
+  ForEachTokenTrafficField(report, document);
+  document.ReadList("phases", [&](const JsonReader& read) {
+    ProfileReport::Phase& phase = report.phases.emplace_back();
+    ForEachPhaseField(phase, read);
+    phase.total = ReadSummary(read, "total_", phase.total.mean_us);
+    phase.unprofiled = ReadSummary(read, "unprofiled_", phase.unprofiled.mean_us);
+  });
+}
+
 }  // namespace
 
 BenchReport ReadBenchReport(const JsonReader& document) {
@@ -92,6 +105,7 @@ BenchReport ReadBenchReport(const JsonReader& document) {
   ForEachBenchField(report, document);
   document("samples_us", report.samples_us);
   report.time = Summarize(report.samples_us);
+  report.decoding = ReadDecoding(document);
   return report;
 }
 
@@ -118,10 +132,14 @@ ProfileReport ReadProfileReport(const JsonReader& document) {
     read("workspace", report.buffers.back().workspace);
   });
   ReadTimeline(document, report);
+  ReadPhases(document, report);
   return report;
 }
 
 void Validate(const ProfileReport& report) {
+  constexpr size_t kMostPhases = 16;  // Each is searched for among all the rows.
+  if (report.phases.size() > kMostPhases)
+    ThrowOverLimit("a profile has at most {} phases", kMostPhases);
   for (const ProfileReport::Span& span : report.timeline) {
     if (!HasRowOf(report, span))
       ThrowInvalid("the timeline names row {}, which is missing", span.row);
