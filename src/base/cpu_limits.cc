@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "platform/board.h"
 #include "platform/cgroups.h"
 #include "platform/threads.h"
 
@@ -15,7 +16,8 @@ void PinThread(std::span<const int> cores) {
 }
 
 int DefaultThreadCount() {
-  const auto cores = static_cast<double>(platform::AllowedCores().size());
+  // Threads share a layer's work evenly, so all would wait for one on a little core.
+  const double cores = platform::CountBigCores(platform::AllowedCores());
   // A fractional quota rounds down: a thread more would be throttled in the middle of a kernel.
   return std::max(1, static_cast<int>(std::min(cores, platform::CpuQuota().value_or(cores))));
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 // What the system says about the machine's make and state.
 namespace lamina::platform {
@@ -15,6 +16,8 @@ bool IsAndroid();
 
 // The scheduler's capacity or, failing that, the highest frequency in MHz; 0 if neither is known.
 int32_t CoreCapacity(int core);
+// How many of `cores` are not little beside the fastest of them.
+int CountBigCores(const std::vector<int>& cores);
 
 // The times since booting that `core` was slowed for heat. Only x86 counts them.
 int64_t ThermalThrottleCount(int core);

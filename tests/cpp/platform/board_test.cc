@@ -37,6 +37,17 @@ TEST(Boards, APhoneHasBigAndLittleCoresAndCoolers) {
   EXPECT_EQ(ActiveCpuCoolers(), 1);
 }
 
+TEST(Boards, LittleCoresAreNotCountedBesideBigOnes) {
+  const FakeBoard phone;
+  EXPECT_EQ(CountBigCores({0, 1, 2}), 3);
+  int core = 0;
+  for (const char* capacity : {"325", "325", "828", "1024"}) {
+    phone.Put("/sys/devices/system/cpu/cpu" + std::to_string(core++) + "/cpu_capacity", capacity);
+  }
+  EXPECT_EQ(CountBigCores({0, 1, 2, 3}), 2);
+  EXPECT_EQ(CountBigCores({0, 1}), 2);
+}
+
 TEST(Cgroups, TheTightestLimitOfAnyAncestorCounts) {
   const FakeBoard board;
   board.Put("/proc/self/cgroup", "0::/system.slice/models.slice/agent.service\n");
