@@ -1,10 +1,12 @@
 """Operators that add up windows, rows and products."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .form import Constant, Form, fixed, form, integers, of_type, reals, truths, weights
+from .form import Constant, Form, Operand, fixed, form, integers, of_type, reals, truths, weights
 
 IMAGE = (1, 64, 56, 56)
 VOLUME = (1, 16, 16, 32, 32)
@@ -185,6 +187,37 @@ def sequences() -> Iterator[Form]:
     yield form("STFT", "400", reals(1, 16000, 1), fixed(160), weights(400))
 
 
+def fused_by_onnx_runtime() -> Iterator[Form]:
+    def fused(op: str, label: str, *operands: Operand, **attributes: Any) -> Form:
+        return form("com.microsoft." + op, label, *operands, **attributes)
+
+    x, image = of_type("uint8", 128, 512), of_type("uint8", 1, 56, 56, 64)
+    code = (fixed(0.013, "f4"), fixed(3, "u1"))
+    yield fused("QuantizeLinear", "uint8", reals(*TOKENS), *code)
+    yield fused("DequantizeLinear", "uint8", of_type("uint8", *TOKENS), *code)
+    for op in ("QLinearAdd", "QLinearMul"):
+        yield fused(op, "uint8", image, *code, image, *code, *code)
+    for op in ("QLinearLeakyRelu", "QLinearSigmoid"):
+        yield fused(op, "uint8", image, *code, *code)
+    shares = (fixed(1 / 256, "f4"), fixed(0, "u1"))
+    softmax = fused("QLinearSoftmax", "uint8", x, *code, *shares)
+    yield replace(softmax, attributes={"axis": -1, "opset": 13})
+    yield fused("QLinearConcat", "channels", *code, image, *code, image, *code, axis=3)
+    yield fused("QLinearWhere", "uint8", truths(1, 56, 56, 64), image, *code, image, *code, *code)
+    pooled = (image, *code, *code)
+    yield fused("QLinearAveragePool", "3x3", *pooled, kernel_shape=[3, 3], channels_last=1)
+    yield fused("QLinearGlobalAveragePool", "image", *pooled, channels_last=1)
+    matrix = Constant(of_type("int8", 512, 512))
+    yield fused("QGemm", "weights", x, *code, matrix, code[0], fixed(0, "i1"), None, *code)
+    nibbles, scales = integers(1024, 32, 16, high=256, dtype="u1"), weights(1024, 32)
+    blocks = {"bits": 4, "block_size": 32}
+    for rows in (1, 128):
+        operands = (reals(rows, 1024), Constant(nibbles), scales)
+        yield fused("MatMulNBits", f"{rows} rows", *operands, K=1024, N=1024, **blocks)
+    table = Constant(nibbles.reshape(1024, 512))
+    yield fused("GatherBlockQuantized", "128 rows", table, integers(128), scales, **blocks)
+
+
 def features() -> Iterator[Form]:
     x, column = reals(2048, 64), reals(64).tolist()
     yield form("ai.onnx.ml.ArrayFeatureExtractor", "16 columns", x, Constant(integers(16, high=64)))
@@ -198,4 +231,4 @@ def features() -> Iterator[Form]:
     yield form("ai.onnx.ml.Scaler", "float32", x, offset=column, scale=column)
 
 
-FAMILIES = (reductions, norms, pools, resampling, convolutions, products, sequences, features)
+FAMILIES = (reductions, norms, pools, resampling, convolutions, products, sequences, fused_by_onnx_runtime, features)
