@@ -130,8 +130,8 @@ void AddRandomMasks(CaseRandom& random, const AttentionSizes& sizes, VariantCase
 }
 
 TEST(AttentionVariants, GroupsPositionsAndCaches) {
-  const AttentionSizes all_sizes[] = {{1, 6, 1, 450, 16, 16}, {1, 14, 1, 70, 80, 112},
-                                      {2, 4, 3, 400, 3, 5},   {1, 6, 6, 33, 40, 33},
+  const AttentionSizes all_sizes[] = {{1, 6, 1, 900, 16, 16}, {1, 14, 1, 70, 80, 112},
+                                      {2, 4, 3, 600, 3, 5},   {1, 6, 6, 33, 40, 33},
                                       {4, 2, 7, 21, 8, 8},    {1, 2, 70, 130, 4, 6},
                                       {1, 2, 17, 20, 64, 35}, {1, 18, 1, 5, 4, 4}};
   CaseRandom random(7);

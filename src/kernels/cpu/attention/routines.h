@@ -72,7 +72,7 @@ LAMINA_DECLARE_SIMD(AttentionRoutines)
 // Attention for a few queries that read the same keys and values, whose rows are contiguous. Each
 // query is a block of its own. The keys may be divided into spans, for several threads.
 inline constexpr int64_t kMostStreamedQueries = 16;
-inline constexpr int64_t kStreamedKeyBlock = 64;
+inline constexpr int64_t kStreamedKeyBlock = 128;
 
 // What a span of keys gives one query: its weighted values, its largest score and its weights' sum.
 inline int64_t SpanSumFloats(int64_t value_depth) {

@@ -12,7 +12,7 @@ constexpr int64_t kMostStreamedPerHead = 6;
 // Few heads of keys are cut into spans, until there are about this many tasks. The cuts do not
 // depend on the threads, so neither does the result.
 constexpr int64_t kStreamedTasks = 24;
-constexpr int64_t kLeastSpanKeys = 3 * kStreamedKeyBlock;
+constexpr int64_t kLeastSpanKeys = 2 * kStreamedKeyBlock;
 
 // Divides the queries into teams, each of which reads one head of keys and values.
 struct StreamedTeams {
