@@ -50,6 +50,7 @@ enum LayerNormInput { kNormX, kNormScale, kNormBias, kNormResidual };
 //   kKeyCounts?     Only this many keys exist, and masks need cover no more. K and V may be caches.
 //   causal          Query i is at kFirstPositions? + i, and sees no later key. With `window`, it
 //                   sees that many keys, its own included.
+//   weighs_later    Later keys are still read, and weighed by zero, so that their NaNs spread.
 // Counts and positions are int64, one for each image or one for all. A query that sees no key gives
 // zeros.
 inline constexpr std::string_view kAttention = "lamina.Attention";

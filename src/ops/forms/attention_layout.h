@@ -44,6 +44,7 @@ struct AttentionRules {
   float fill = 0;
   bool fills_where = false;
   bool causal = false;
+  bool weighs_later = false;
   fused::ZeroedRows zeroed = fused::ZeroedRows::kNone;
   int64_t window = 0;  // 0: no limit.
   int64_t group = 1;

@@ -32,6 +32,14 @@ def spelled_attention(s):
     swapped = [*range(len(heads)), len(heads) + 1, len(heads)]
     raw = s.leak(s.add("MatMul", q, s.add("Transpose", k, perm=swapped)))
     scores = s.either_way("Mul", raw, scale) if s.chance(0.5) else s.add("Div", raw, 1 / scale)
+    if s.chance(0.15):
+        scores = s.add("Mul", s.add("Tanh", s.add("Div", scores, 4)), s.pick(4, 4, 3, -4))
+    if s.chance(0.25):
+        fill = s.pick(-INF, np.finfo(np.float32).min, -1e4)
+        seen = s.input(visible_keys(s, s.pick(1, queries), keys))
+        scores = s.add("Where", seen, *s.pick((scores, fill), (fill, scores)))
+    if s.chance(0.2):
+        scores = s.either_way("Add", scores, s.input(s.noise(queries, keys)))
     masking = s.pick("none", "plain", "plain", "wide", "wide", "scores")
     if masking == "scores":
         scores = s.add("Add", scores, raw)
@@ -50,6 +58,8 @@ def spelled_attention(s):
 
 def attention_operator(s):
     q, k, v = attention_operands(s, (s.pick(1, 2), 2))
+    if s.chance(0.3):
+        k, v = k[:, :1].copy(), v[:, :1].copy()
     seen = visible_keys(s, q.shape[2], k.shape[2])
     mask = s.pick(seen, np.where(seen, 0, -INF).astype(np.float32))
     operands = [s.input(x) for x in (q, k, v)] + [

@@ -49,14 +49,14 @@ class AttentionOperator {
 
   bool FitsFirstRelease() const {
     const Value* mask = node_.input(kAttentionMask);
-    return node_.input_count() <= kPastK && UsesOnlyFirstOutput(node_) && !SkipsKeys() &&
+    return node_.input_count() <= kPastK && UsesOnlyFirstOutput(node_) && !SkipsPadding() && !node_.attrs.Flag("is_causal") &&
            Group() == 1 && !(node_.attrs.Float("softcap", 0) > 0) &&
            (mask == nullptr || mask->dtype == DType::kFloat32);
   }
 
-  // The operator weighs hidden keys by zero, which differs from skipping them if they hold NaNs.
-  bool SkipsKeys() const {
-    return node_.attrs.Flag("is_causal") || node_.input(kLengths) != nullptr || MaskMayStopShort();
+  // The operator weighs padding by zero, which differs from skipping it if it holds NaNs.
+  bool SkipsPadding() const {
+    return node_.input(kLengths) != nullptr || MaskMayStopShort();
   }
 
   void Lower(Model& model) const {
@@ -73,6 +73,7 @@ class AttentionOperator {
     inputs[fused::kKeyCounts] = KeyCounts(e);
     if (node_.attrs.Flag("is_causal")) {
       attributes.Set("causal", int64_t{1});
+      attributes.Set("weighs_later", int64_t{1});
       if (node_.input(kPastK) != nullptr) inputs.back() = e.Dims(node_.input(kPastK), 2, 3);
     }
     if (IsFlat(kQ)) attributes.Set("y_perm", LengthFirst());
@@ -139,7 +140,7 @@ class AttentionOperator {
 void LowerAttentionOperator(Model& model, Node& node, AttentionForms forms) {
   const AttentionOperator attention(node);
   std::optional<std::string> obstacle = attention.Obstacle();
-  if (!obstacle && model.exact && attention.SkipsKeys()) obstacle = kExactBuild;
+  if (!obstacle && model.exact && attention.SkipsPadding()) obstacle = kExactBuild;
   if (!obstacle && forms == AttentionForms::kFirstRelease && !attention.FitsFirstRelease()) {
     obstacle = "the runtime has only plain attention";
   }

@@ -233,6 +233,7 @@ class CacheKeeper {
     if (Value* given = attention.input(fused::kKeyCounts)) {
       count = Emit(model_, attention, attention.provenance.name + ":keys", "Min", {given, count});
     }
+    attention.attrs.Erase("weighs_later");  // Looking for NaNs would read all of the cache.
     attention.SetInput(fused::kKey, keys);
     attention.SetInput(fused::kValue, values);
     attention.SetInput(fused::kKeyCounts, count);

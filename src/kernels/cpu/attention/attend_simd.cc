@@ -307,6 +307,12 @@ void AttendOneQuery(const AttentionBlock& block, float* scratch) {
     *block.out.At(0, index) = totals[index];
 }
 
+bool AreFinite(const float* values, int64_t length) {
+  return FoldRun<SumFold>(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
+    return LoadUpTo(values + index, count) * Zero();
+  }) == 0;
+}
+
 static_assert(kLanes <= kAttentionMostLanes && kAttentionVectors * kLanes <= kAttentionMostQueries);
 static_assert(kAttentionKeyBlock % kAttentionTileRows == 0);
 
@@ -315,6 +321,6 @@ static_assert(kAttentionKeyBlock % kAttentionTileRows == 0);
 const AttentionRoutines kAttentionRoutines = {.lanes = kLanes,
                                               .most_queries = kAttentionVectors * kLanes,
                                               .attend = AttendInLanes<kAttentionVectors>,
-                                              .attend_one = AttendOneQuery};
+                                              .attend_one = AttendOneQuery, .are_finite = AreFinite};
 
 LAMINA_SIMD_END

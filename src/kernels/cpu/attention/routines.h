@@ -66,6 +66,8 @@ struct AttentionRoutines {
   // Keys and values are each contiguous along one axis. The scratch space has
   // depth + value_depth + 2 * keys floats.
   void (*attend_one)(const AttentionBlock& block, float* scratch);
+
+  bool (*are_finite)(const float* values, int64_t count);
 };
 LAMINA_DECLARE_SIMD(AttentionRoutines)
 

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "kernels/cpu/attention/kernels.h"
+#include "kernels/cpu/attention/routines.h"
 #include "kernels/cpu/families.h"
 #include "kernels/estimates.h"
 #include "ops/forms/attention_layout.h"
@@ -9,23 +12,50 @@ namespace {
 
 bool AnyAttentionOperands(const Operation& /*op*/) { return true; }
 
+// Skipping the later keys is the same as weighing them by zero, unless a number is not finite.
+class FiniteAttentionKernel final : public Kernel {
+ public:
+  FiniteAttentionKernel(std::unique_ptr<Kernel> skipping, Target isa)
+      : skipping_(std::move(skipping)), routines_(SelectAttentionRoutines(isa)) {}
+
+  void Run(const Operation& op, const RunContext& context) const override {
+    const auto is_finite = [this](const TensorView& operand) {
+      return operand.dtype == DType::kFloat32 && routines_.are_finite(operand.as<float>(), operand.count());
+    };
+    if (std::ranges::all_of(op.inputs.first(fused::kValue + 1), is_finite)) {
+      skipping_->Run(op, context);
+    } else {
+      op.def->run(op, Workspace(context.workspace));
+    }
+  }
+
+ private:
+  std::unique_ptr<Kernel> skipping_;
+  const AttentionRoutines& routines_;
+};
+
+int64_t AnyAttentionWorkspace(const Operation& op, const KernelSetup& setup) {
+  const int64_t bytes = CanStreamAttention(op) ? StreamedAttentionWorkspace(op, setup)
+                                               : BlockedAttentionWorkspace(op, setup);
+  return AttentionRules::Read(op).weighs_later ? std::max(bytes, ReferenceWorkspaceBytes(op)) : bytes;
+}
+
+// One program has both a prompt's many queries and a token's one, so the choice is made for each shape.
+std::unique_ptr<Kernel> PrepareAnyAttention(const Operation& op, const PrepareOptions& options) {
+  std::unique_ptr<Kernel> kernel = CanStreamAttention(op) ? PrepareStreamedAttention(op, options)
+                                                          : PrepareBlockedAttention(op, options);
+  if (!AttentionRules::Read(op).weighs_later) return kernel;
+  return std::make_unique<FiniteAttentionKernel>(std::move(kernel), options.isa);
+}
+
 constexpr Variant kAttentionVariants[] = {
-    // One program has both a prompt's many queries and a token's one, so this chooses as it runs.
     {.id = "attention.blocked",
      .op = fused::kAttention,
      .applies = AnyAttentionOperands,
      .estimate_ns = PerProductNs<2>,
-     .workspace_bytes =
-         [](const Operation& op, const KernelSetup& setup) {
-           return CanStreamAttention(op) ? StreamedAttentionWorkspace(op, setup)
-                                         : BlockedAttentionWorkspace(op, setup);
-         },
+     .workspace_bytes = AnyAttentionWorkspace,
      .packing_version = 2,
-     .prepare =
-         [](const Operation& op, const PrepareOptions& options) {
-           return CanStreamAttention(op) ? PrepareStreamedAttention(op, options)
-                                         : PrepareBlockedAttention(op, options);
-         }},
+     .prepare = PrepareAnyAttention},
     // Stored programs have no room for the workspace that streaming takes.
     {.id = "attention.blocked",
      .op = fused::kAttention,

@@ -98,9 +98,9 @@ class ReferenceAttention {
     const int64_t stored_keys = layouts_[fused::kValue].shape[2];
     const std::span<double> weights = workspace.Take<double>(stored_keys);
     ForEachIndex(SubShape(result_.shape, 0, 3), [&](const Shape& at) {
-      const KeyRange keys = rules_.VisibleKeys(AttentionKeyCount(op_, at[0], stored_keys),
-                                               AttentionFirstPosition(op_, at[0]) + at[2]);
-      Attend(at, keys.begin, weights.first(keys.size()));
+      const int64_t count = AttentionKeyCount(op_, at[0], stored_keys);
+      const KeyRange seen = rules_.VisibleKeys(count, AttentionFirstPosition(op_, at[0]) + at[2]);
+      Attend(at, seen, weights.first((rules_.weighs_later ? count : seen.end) - seen.begin));
     });
   }
 
@@ -117,13 +117,14 @@ class ReferenceAttention {
     return ReadCached(tensor, layout.Index(image, head, row, 0), layout.shape[3], column);
   }
 
-  double Score(const Shape& at, int64_t key) const {
+  double Score(const Shape& at, int64_t key, bool is_seen) const {
     double score = 0;
     for (int64_t column = 0; column < layouts_[fused::kKey].shape[3]; ++column) {
       score += Read(fused::kQuery, at, at[2], column) * Read(fused::kKey, at, key, column);
     }
     score *= rules_.scale;
     if (rules_.softcap > 0) score = rules_.softcap * std::tanh(score / rules_.softcap);
+    if (!is_seen) return score - HUGE_VAL;
     if (op_.has_input(fused::kFilled) &&
         (Read(fused::kFilled, at, at[2], key) != 0) == rules_.fills_where) {
       score = rules_.fill;
@@ -138,9 +139,9 @@ class ReferenceAttention {
     return score;
   }
 
-  void Attend(const Shape& at, int64_t first_key, std::span<double> weights) const {
+  void Attend(const Shape& at, KeyRange seen, std::span<double> weights) const {
     const int64_t keys = std::ssize(weights);
-    for (int64_t key = 0; key < keys; ++key) weights[key] = Score(at, first_key + key);
+    for (int64_t key = 0; key < keys; ++key) { weights[key] = Score(at, seen.begin + key, key < seen.size()); }
     rules_.zeroed == fused::ZeroedRows::kNone ? SoftmaxInPlace(weights)
                                               : SoftmaxOfVisibleKeys(weights);
     if (rules_.zeroed == fused::ZeroedRows::kEveryNan) {
@@ -150,7 +151,7 @@ class ReferenceAttention {
     for (int64_t column = 0; column < result_.shape[3]; ++column) {
       double sum = 0;
       for (int64_t key = 0; key < keys; ++key) {
-        sum += weights[key] * Read(fused::kValue, at, first_key + key, column);
+        sum += weights[key] * Read(fused::kValue, at, seen.begin + key, column);
       }
       op_.output(0).as<float>()[result_.Index(at[0], at[1], at[2], column)] =
           static_cast<float>(sum);
@@ -209,7 +210,7 @@ constexpr OpDef kFusedAttentionOps[] = {
     {.name = fused::kAttention,
      .inputs = {3, 8},
      .attributes = "scale q_perm k_perm v_perm y_perm zero_masked_rows group softcap fill "
-                   "fills_where cycles_mask causal window",
+                   "fills_where cycles_mask causal window weighs_later",
      .infer = InferFusedAttention,
      .run = [](const Operation& op, Workspace workspace) { ReferenceAttention(op).Run(workspace); },
      .workspace_bytes = FusedAttentionWorkspace,
@@ -232,7 +233,7 @@ AttentionRules AttentionRules::Read(const Operation& op) {
       .softcap = attrs.Float("softcap", 0),
       .fill = attrs.Float("fill", 0),
       .fills_where = attrs.Flag("fills_where"),
-      .causal = attrs.Flag("causal"),
+      .causal = attrs.Flag("causal"), .weighs_later = attrs.Flag("weighs_later"),
       .zeroed = static_cast<fused::ZeroedRows>(zeroed),
       .window = std::clamp<int64_t>(attrs.Int("window", 0), 0, kFarthestPosition),
       .group = CountAttribute(op, "group", 1)};
