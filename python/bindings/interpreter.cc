@@ -4,7 +4,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/tensor/dtype.h"
 #include "lamina/error.h"
 
 namespace lamina::python {
@@ -71,6 +70,20 @@ Tensor TensorOfStrings(nb::handle array) {
   return Tensor::FromStrings(shape, strings);
 }
 
+// NumPy has bfloat16 only from the package ml_dtypes, whose arrays cross over as their bits.
+Tensor Retyped(const Tensor& tensor, DType dtype) {
+  return Tensor::Borrow(dtype, tensor.shape(), tensor.data(), std::make_shared<Tensor>(tensor));
+}
+
+Tensor TensorOfBFloat16(nb::handle array) {
+  return Retyped(TensorOfArray(array.attr("view")("uint16")), DType::kBFloat16);
+}
+
+nb::object ArrayOfBFloat16(const Tensor& tensor) {
+  const nb::object dtype = nb::module_::import_("lamina._arrays").attr("numpy_type")("bfloat16");
+  return ArrayOfTensor(Retyped(tensor, DType::kUint16)).attr("view")(dtype);
+}
+
 nb::object ArrayOfStrings(const Tensor& tensor) {
   nb::list strings;
   for (const std::string& text : tensor.strings()) strings.append(DecodeText(text));
@@ -96,7 +109,10 @@ bool SignalHandlerRaised() {
 
 Tensor TensorOfArray(nb::handle value) {
   InputArray array;
-  if (!nb::try_cast(value, array)) return TensorOfStrings(value);
+  if (!nb::try_cast(value, array)) {
+    const bool is_bfloat16 = value.attr("dtype").attr("name").equal(nb::str("bfloat16"));
+    return is_bfloat16 ? TensorOfBFloat16(value) : TensorOfStrings(value);
+  }
   const Shape shape(std::span(array.shape_ptr(), array.ndim()));
   for (const ArrayType& type : kArrayTypes) {
     if (array.dtype() != type.dlpack()) continue;
@@ -108,7 +124,7 @@ Tensor TensorOfArray(nb::handle value) {
 
 nb::object ArrayOfTensor(const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return ArrayOfStrings(tensor);
-  if (tensor.dtype() == DType::kBFloat16) return ArrayOfTensor(AsFloat32(tensor));
+  if (tensor.dtype() == DType::kBFloat16) return ArrayOfBFloat16(tensor);
   nb::dlpack::dtype dtype;
   for (const ArrayType& type : kArrayTypes) {
     if (type.dtype == tensor.dtype()) dtype = type.dlpack();

@@ -1,12 +1,13 @@
 """Turning what callers pass into arrays that Lamina can read in place."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lamina.errors import InvalidError
+from lamina.errors import InvalidError, UnsupportedError
 
 
 class TensorInfo(NamedTuple):
@@ -32,6 +33,18 @@ class PortIndex(dict[str | int, int]):
     def __missing__(self, key: str | int) -> int:
         names = ", ".join(repr(port.name) for port in self._ports) or "none"
         raise InvalidError(f"the model has no {self._what} {key!r}; it has {names}")
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    """The type of the arrays that hold one of Lamina's element types."""
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")  # It adds the name to NumPy's.
+        except ImportError:
+            raise UnsupportedError(
+                "arrays of bfloat16 need the package ml_dtypes: pip install ml_dtypes"
+            ) from None
+    return np.dtype(object if name == "string" else name)
 
 
 def _convert_literal(array: NDArray[Any], port: TensorInfo) -> NDArray[Any]:
@@ -60,7 +73,8 @@ def as_input_array(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
         return _as_strings(value, port)
     array = np.asarray(value)
     if array.dtype != port.dtype:
-        if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        is_number = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
+        if not is_number or array.dtype.itemsize > 8:
             raise InvalidError(f"the input '{port.name}' must be {port.dtype}, not {array.dtype}")
         if type(value) in (bool, int, float, list, tuple):
             array = _convert_literal(array, port)

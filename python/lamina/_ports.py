@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lamina import _core, nd
-from lamina._arrays import TensorInfo, as_input_array
+from lamina._arrays import TensorInfo, as_input_array, numpy_type
 from lamina.errors import InvalidError
 
 Described: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int]
@@ -17,7 +17,6 @@ Described: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int]
 # The values of C++'s PortRole.
 _VALUES, _SHAPES, _KEYS, _PRESENCE = range(4)
 
-_NUMPY_NAMES = {"string": "object", "bfloat16": "float32"}
 
 
 class _Part(NamedTuple):
@@ -107,7 +106,7 @@ def group_ports(described: Sequence[Described]) -> list[Port]:
     ports: list[Port] = []
     by_name: dict[str, Port] = {}
     for position, (name, dtype, shape, role) in enumerate(described):
-        info = TensorInfo(name, np.dtype(_NUMPY_NAMES.get(dtype, dtype)), shape)
+        info = TensorInfo(name, numpy_type(dtype), shape)
         if role == _VALUES:
             by_name[name] = Port()
             ports.append(by_name[name])

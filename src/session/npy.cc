@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/tensor/convert.h"
 #include "base/tensor/dtype.h"
 #include "base/tensor/shape.h"
 #include "base/watched_file.h"
@@ -179,7 +180,7 @@ std::string NpyPreamble(DType dtype, const Shape& shape,
 }
 
 void WriteNpyElements(AtomicFile& file, const Tensor& tensor) {
-  if (tensor.dtype() == DType::kBFloat16) return WriteNpyElements(file, AsFloat32(tensor));
+  if (tensor.dtype() == DType::kBFloat16) return WriteNpyElements(file, Converted(tensor, DType::kFloat32));
   if (tensor.dtype() == DType::kString)
     return file.Write(NpyStrings(kLongestStrings).Encode(tensor));
   file.Write(

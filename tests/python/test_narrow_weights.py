@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import lamina as package
-from support import assert_close, node, oracle, random_array, save_model, value
+from support import assert_close, lamina, node, oracle, random_array, save_model, value
 
 FLOAT = TensorProto.FLOAT
 BFLOAT16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
@@ -161,16 +161,22 @@ def test_a_float16_model_keeps_one_copy_of_a_tied_table(tmp_path, stored):
     assert_no_larger(build_and_check(model, x, tolerance=2e-3), model)
 
 
-def test_a_bfloat16_model_has_float32_ports(tmp_path):
-    x, w = random_array(3, 128), (random_array(128, 96) / 30).astype(BFLOAT16)
+def test_a_model_may_be_bfloat16_throughout(tmp_path):
+    x, w = random_array(3, 128).astype(BFLOAT16), (random_array(128, 96) / 30).astype(BFLOAT16)
+    expected = np.maximum(np.float32(x) @ np.float32(w), 0)
     nodes = [node("MatMul", "x w", "t"), node("Relu", "t", "y")]
-    model = save(tmp_path, nodes, {"w": w}, x.astype(BFLOAT16), BFLOAT16)
+    model = save(tmp_path, nodes, {"w": w}, x, BFLOAT16)
     library = package.build(model)
     assert_no_larger(library.memory().to_dict(), model)
     module = package.GraphModule(library)
-    module.run(x=x)
-    assert module.get_output(0).dtype == np.float32
-    assert_close(module.get_output(0), np.maximum(x @ w.astype(np.float32), 0), 1e-5)
+    for given in (x, np.float32(x), np.float32(x).tolist()):
+        module.run(x=given)
+        assert module.get_output(0).dtype == BFLOAT16
+        assert_close(np.float32(module.get_output(0)), expected, 2**-8)
+
+    np.save(tmp_path / "x.npy", np.float32(x))
+    lamina("run", model, "--input", f"x={tmp_path / 'x.npy'}", "--output-dir", tmp_path / "out")
+    assert_close(np.load(tmp_path / "out/y.npy"), expected, 2**-8)
 
 
 @pytest.mark.parametrize(("axis", "options"), [(0, {}), (1, {}), (2, {}), (1, {"clip": 0.5})])

@@ -14,6 +14,7 @@ import lamina.backend
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 CASES = DATA / "node"
 TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "efd?bhiqBHIQO"}
+TYPES.add(onnx.TensorProto.BFLOAT16)
 LEFT_OUT = ("image_decoder", "regex", "tfidf")
 
 
@@ -70,6 +71,8 @@ def check_value(actual, expected):
             check_value(element, wanted)
     else:
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.name == "bfloat16":
+            actual, expected = actual.astype(np.float32), expected.astype(np.float32)
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)
         else:

@@ -3,8 +3,8 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
+#include "base/tensor/convert.h"
 #include "kernels/cpu/bfloat16/rounding.h"
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/variant_check.h"
@@ -13,14 +13,9 @@
 namespace lamina {
 namespace {
 
-Tensor CastTo(DType dtype, const Tensor& tensor) {
-  const Attributes to = {{"to", static_cast<int64_t>(dtype)}};
-  return Evaluate(GetOp("Cast"), kNewestOpset, to, std::array{tensor})[0];
-}
-
 // Rounding leaves these as they are, so the float32 reference must agree closely.
 Tensor RoundedFloats(CaseRandom& random, const Shape& shape) {
-  return AsFloat32(CastTo(DType::kBFloat16, random.Floats(shape)));
+  return Converted(Converted(random.Floats(shape), DType::kBFloat16), DType::kFloat32);
 }
 
 Tensor PowersOfTwo(CaseRandom& random, const Shape& shape) {
@@ -44,7 +39,7 @@ VariantCase RoundedLayerCase(CaseRandom& random, std::string_view op, std::strin
   if (random.OneIn(2)) return test;
   test.op = narrow_op;
   test.inputs[fused::kNarrowCodes] =
-      CastTo(random.Pick({DType::kFloat16, DType::kBFloat16}), test.inputs[fused::kNarrowCodes]);
+      Converted(test.inputs[fused::kNarrowCodes], random.Pick({DType::kFloat16, DType::kBFloat16}));
   test.inputs.resize(fused::kNarrowScales + 1);
   if (random.OneIn(2))
     test.inputs.back() = PowersOfTwo(random, {random.Pick({int64_t{1}, y.back()})});
@@ -133,7 +128,7 @@ TEST(Bfloat16Variants, EveryInstructionSetSumsAlike) {
   constexpr cpu::PackedLayout kLayout = {.depth = 50, .columns = 48};
   CaseRandom random(3);
   const Tensor a = random.Floats({kRows, 2 * kLayout.depth});
-  const Tensor b = CastTo(DType::kBFloat16, random.Floats({2 * kLayout.floats()}));
+  const Tensor b = Converted(random.Floats({2 * kLayout.floats()}), DType::kBFloat16);
   std::vector<float> first;
   for (const Target isa : cpu::HostIsas()) {
     std::vector<float> c(kRows * kLayout.columns);

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "base/tensor/convert.h"
 #include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/numerics/constant_facts.h"
 #include "kernels/cpu/narrow/widener.h"
@@ -191,7 +192,7 @@ Shape NarrowForm::coefficient_shape() const {
 std::array<Tensor, 2> NarrowForm::StoredCoefficients() const {
   const auto stored = [this](const Tensor& coefficients) {
     const std::array operands = {coefficients, Tensor::Zeros(DType::kFloat64, coefficient_shape())};
-    return AsFloat32(Evaluate(GetOp("Sub"), kNewestOpset, {}, operands)[0]);
+    return Converted(Evaluate(GetOp("Sub"), kNewestOpset, {}, operands)[0], DType::kFloat32);
   };
   return {scales_codes() ? stored(scales) : Tensor(),
           shifts_codes() ? stored(zero_points) : Tensor()};

@@ -8,7 +8,7 @@ namespace {
 
 Attributes CastTo(DType dtype) { return {{"to", static_cast<int64_t>(dtype)}}; }
 
-// Wraps every float16 node in casts, and lets consecutive ones pass float32 to each other. So
+// Wraps every float16 or bfloat16 node in casts, and lets consecutive ones pass float32 to each other. So
 // values are rounded to float16 only by the model's own casts and at the edges of graphs, unless
 // the build is exact.
 class Float16Promoter {
@@ -16,7 +16,6 @@ class Float16Promoter {
   explicit Float16Promoter(Model& model) : model_(model) {}
 
   bool Run() {
-    GiveFloatPorts();
     model_.ForEachGraph([this](Graph& graph) {
       widened_here_.clear();
       graph.ForEachNode([this](Node& node) { Promote(node); });
@@ -25,31 +24,6 @@ class Float16Promoter {
   }
 
  private:
-  // NumPy and its files have no bfloat16, so such inputs and outputs of the model become float32.
-  void GiveFloatPorts() {
-    Graph& graph = model_.main;
-    for (Value*& input : graph.inputs) {
-      if (input->dtype != DType::kBFloat16) continue;
-      Value* const narrow = input;
-      input = WideTwin(*narrow);
-      if (narrow->default_value.defined()) input->default_value = AsFloat32(narrow->default_value);
-      Node* const first = graph.nodes().empty() ? nullptr : &graph.nodes().front();
-      graph.Insert(first, "Cast", {input}, {narrow}, CastTo(narrow->dtype))->provenance = {
-          .name = narrow->name, .cause = kCause};
-      changed_ = true;
-    }
-    for (int index = 0; index < graph.sink().input_count(); ++index) {
-      Value* const narrow = graph.sink().input(index);
-      if (narrow->dtype != DType::kBFloat16) continue;
-      Value* const wide =
-          model_.NewValue(narrow->name + ":float32", DType::kFloat32, narrow->shape);
-      graph.Insert(nullptr, "Cast", {narrow}, {wide}, CastTo(wide->dtype))->provenance = {
-          .name = wide->name, .cause = kCause};
-      graph.sink().SetInput(index, wide);
-      changed_ = true;
-    }
-  }
-
   // A float32 value that takes over the name of `narrow`.
   Value* WideTwin(Value& narrow) {
     Value* wide = model_.NewValue(narrow.name, ComputeType(narrow.dtype), narrow.shape);
