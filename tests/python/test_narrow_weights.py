@@ -176,7 +176,7 @@ def test_a_model_may_be_bfloat16_throughout(tmp_path):
 
     np.save(tmp_path / "x.npy", np.float32(x))
     lamina("run", model, "--input", f"x={tmp_path / 'x.npy'}", "--output-dir", tmp_path / "out")
-    assert_close(np.load(tmp_path / "out/y.npy"), expected, 2**-8)
+    assert_close(np.load(tmp_path / "out/output_0.npy"), expected, 2**-8)
 
 
 @pytest.mark.parametrize(("axis", "options"), [(0, {}), (1, {}), (2, {}), (1, {"clip": 0.5})])

@@ -98,7 +98,7 @@ def check_library(case, lib):
 
 def test_the_scope_is_complete():
     assert onnx.__version__ == "1.22.0"
-    assert len(IN_SCOPE) == 1546
+    assert len(IN_SCOPE) == 1554
 
 
 @pytest.mark.parametrize("name", IN_SCOPE)

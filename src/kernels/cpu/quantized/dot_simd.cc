@@ -15,10 +15,13 @@ LAMINA_INLINE void AddDotLine(const int8_t* line, int64_t vector_step,
   LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
     weights[vector] = Unit::LoadWeights(line + vector * vector_step);
   }
-  LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
-    const typename Unit::Operand inputs = Unit::LoadInputs(rows[row] + offset);
+  typename Unit::Operand inputs[kRows];
+  LAMINA_UNROLL for (int next = 0; next < kRows + Unit::kRowsAhead; ++next) {
+    if (next < kRows) inputs[next] = Unit::LoadInputs(rows[next] + offset);
+    const int row = next - Unit::kRowsAhead;
+    if (row < 0) continue;
     LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-      sums[row][vector] = Unit::Accumulate(sums[row][vector], inputs, weights[vector]);
+      sums[row][vector] = Unit::Accumulate(sums[row][vector], inputs[row], weights[vector]);
     }
   }
 }

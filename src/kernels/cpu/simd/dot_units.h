@@ -18,6 +18,7 @@ struct ByteUnit {
   static constexpr int kInputBytes = 4;
   static constexpr int kTileVectors = kRegisters / 8;  // Six rows of these fill three quarters.
   static constexpr int kLinesPerPass = 1;
+  static constexpr int kRowsAhead = 0;  // How early inputs are loaded, for cores that run in order.
 
   static LAMINA_INLINE Weights LoadWeights(const int8_t* from) { return LoadAll<Ints>(from); }
   static LAMINA_INLINE Operand LoadInputs(const uint8_t* from) {
@@ -55,6 +56,7 @@ struct WordUnit {
   static constexpr int kInputBytes = 8;
   static constexpr int kTileVectors = 1;
   static constexpr int kLinesPerPass = 2;
+  static constexpr int kRowsAhead = 0;
 
   static LAMINA_INLINE Weights LoadWeights(const int8_t* from) {
     const auto bytes = LoadAll<__m256i>(from);
@@ -86,11 +88,20 @@ struct WordUnit {
 
 #elif defined(LAMINA_SIMD_NEON)
 
+// It multiplies by a lane, which spares spreading the inputs over a register. The statements are
+// volatile because GCC would otherwise load every row's inputs first, and spill sums to make room.
 struct SdotUnit : ByteUnit {
+  static constexpr int kRowsAhead = 2;
+
+  static LAMINA_INLINE Operand LoadInputs(const uint8_t* from) {
+    Operand inputs;
+    asm volatile("ldr %s0, %1" : "=w"(inputs) : "m"(*reinterpret_cast<const uint8_t(*)[4]>(from)));
+    return inputs;
+  }
   static LAMINA_INLINE Sums Accumulate(Sums sums, Operand inputs, Operand weights) {
-    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sums)
-        : "w"(inputs), "w"(weights));
+    asm volatile(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %2.16b, %1.4b[0]"
+                 : "+w"(sums)
+                 : "w"(inputs), "w"(weights));
     return sums;
   }
 };
