@@ -42,15 +42,23 @@ void PrintRow(const ProgramDef& program, const Call& call, const Candidate& tria
 }
 
 // Round n gives every call its n-th trial, by telling the compiler that it takes no time.
-void TimeModel(const std::string& path, DeviceKind device, std::set<const Variant*>& reached) {
-  const CompileOptions plain{.device = device, .asked = {.precision = "bfloat16"}};
+void TimeModel(const std::string& path, DeviceKind device, const char* precision, std::set<const Variant*>& reached) {
+  const CompileOptions plain{.device = device, .asked = {.precision = precision}};
   const LoweredProgram lowered =
       OptimizeAndLower(ImportModel(MapFile(path), path, *plain.registry, nullptr), plain);
   const ProgramDef& program = lowered.program;
   std::vector<std::vector<Candidate>> trials;
   size_t rounds = 0;
   for (const Call& call : program.calls) {
-    rounds = std::max(rounds, trials.emplace_back(Trials(CostModel(plain), program, call)).size());
+    std::vector<Candidate>& own = trials.emplace_back(Trials(CostModel(plain), program, call));
+    // A model's second turn is for float16 alone, whose twin is too slow to try often.
+    std::erase_if(own, [&](const Candidate& trial) {
+      const Variant* variant = trial.choice.variant;
+      return plain.asked.precision == "float16" &&
+             (variant->compute_dtype != DType::kFloat16 || reached.contains(variant) ||
+              !trial.choice.parameters.empty());
+    });
+    rounds = std::max(rounds, own.size());
   }
   for (size_t round = 0; round < rounds; ++round) {
     CompileOptions options = plain;
@@ -83,7 +91,7 @@ int TimeModels(std::span<char*> arguments) {
     if (argument == "--opencl") {
       device = DeviceKind::kOpenCl;
     } else {
-      TimeModel(argument, device, reached);
+      for (const char* precision : {"bfloat16", "float16"}) TimeModel(argument, device, precision, reached);
     }
   }
   int status = 0;

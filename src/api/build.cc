@@ -31,14 +31,8 @@ DeviceKind ParseDeviceKind(std::string_view name) {
 void CheckPrecision(const BuildOptions& options) {
   if (options.precision.empty() || options.precision == "float32") return;
   const std::string given = SpellOption("precision", options.precision);
-  if (options.precision == "float16") {
-    ThrowUnsupported(
-        "{} is not supported, since no kernel computes in float16; choose float32 or bfloat16. "
-        "Weights that come as float16 are stored so at any precision",
-        given);
-  }
-  if (options.precision != "bfloat16")
-    ThrowInvalid("{} is unknown; choose float32 or bfloat16", given);
+  if (options.precision != "bfloat16" && options.precision != "float16")
+    ThrowInvalid("{} is unknown; choose float32, bfloat16 or float16", given);
   if (options.exact) ThrowInvalid("{} cannot be used with {}", given, SpellOption("exact"));
 }
 

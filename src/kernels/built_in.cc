@@ -13,7 +13,7 @@ std::shared_ptr<const Registry> CollectBuiltIns() {
         cpu::ElementwiseVariants(), cpu::TypedVariants(),      cpu::MovementVariants(),
         cpu::ReductionVariants(),   cpu::AttentionVariants(),  cpu::ResizeVariants(),
         cpu::RecurrentVariants(),   cpu::QuantizedVariants(),  cpu::ForestVariants(),
-        cpu::BlockVariants(),       cpu::NarrowVariants(),     cpu::Bfloat16Variants(),
+        cpu::BlockVariants(),       cpu::NarrowVariants(),     cpu::PairVariants(),
         opencl::WindowVariants(),   opencl::MatMulVariants(),  opencl::ElementwiseVariants(),
         opencl::PixelVariants(),    opencl::TransferVariants()}) {
     registry->Add(family);

@@ -113,9 +113,9 @@ DType ComputeDType(const ProgramDef& program, const Call& call) {
 double ComputeFloorUs(const Ceilings& ceilings, const CallSamples& call, DType compute_dtype) {
   const bool narrow = compute_dtype == DType::kInt8 || compute_dtype == DType::kUint8 ||
                       compute_dtype == DType::kBool;
-  // An instruction on bfloat16 does two multiply-adds in each lane, and is no quicker than
+  // An instruction on 16 bits does two multiply-adds in each lane, and is no quicker than
   // float32's.
-  const double floats = (compute_dtype == DType::kBFloat16 ? 2 : 1) * ceilings.float_ops_per_us;
+  const double floats = (IsStorageOnly(compute_dtype) ? 2 : 1) * ceilings.float_ops_per_us;
   const double ceiling = narrow ? ceilings.int8_ops_per_us : floats;
   return ceiling > 0 ? call.flops / ceiling : 0;
 }

@@ -1,4 +1,4 @@
-"""`precision="bfloat16"` rounds the factors of products, and nothing else."""
+"""A precision of 16 bits rounds the factors of products, and nothing else."""
 
 import numpy as np
 import pytest
@@ -57,6 +57,21 @@ def test_factors_are_rounded_and_sums_are_not(tmp_path, name, stored, executor):
     assert "bfloat16" in compute_types(module)
 
 
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(
+    ("target", "gain", "computed"),
+    [("aarch64+fp16", 1, "float16"), ("aarch64", 1, "float32"), ("aarch64+fp16", 5e4, "float32")],
+)
+def test_float16_needs_the_instructions_and_weights_in_its_range(tmp_path, name, target, gain, computed):
+    layer, weights, shape = LAYERS[name]
+    x, w = random_array(*shape), random_array(*weights, seed=1) * np.float32(gain)
+    model = save(tmp_path / "model.onnx", [layer], {"w": w}, shape)
+    module = run(model, x, precision="float16", target=target)
+    assert compute_types(module) | {"float32"} == {computed, "float32"}
+    tolerance = 1e-2 if computed == "float16" else 1e-5
+    assert_close(module.get_output(0), oracle(model, {"x": x})["y"], tolerance)
+
+
 def test_the_default_is_float32(product):
     x = random_array(*LAYERS["product"][2])
     module = run(product, x, target=ROUNDING["target"])
@@ -90,13 +105,12 @@ def test_a_program_keeps_its_precision(product, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "error", "message"),
+    ("options", "message"),
     [
-        ({"precision": "float16"}, package.UnsupportedError, "no kernel computes in float16"),
-        ({"precision": "bf16"}, package.InvalidError, "choose float32 or bfloat16"),
-        ({"precision": "bfloat16", "exact": True}, package.InvalidError, "cannot be used with"),
+        ({"precision": "bf16"}, "choose float32, bfloat16 or float16"),
+        ({"precision": "bfloat16", "exact": True}, "cannot be used with"),
     ],
 )
-def test_refusals(product, options, error, message):
-    with pytest.raises(error, match=message):
+def test_refusals(product, options, message):
+    with pytest.raises(package.InvalidError, match=message):
         package.build(product, **options)

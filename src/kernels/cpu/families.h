@@ -10,7 +10,7 @@ namespace lamina::cpu {
 std::span<const Variant> ConvVariants();
 std::span<const Variant> MatMulVariants();
 std::span<const Variant> NarrowVariants();
-std::span<const Variant> Bfloat16Variants();
+std::span<const Variant> PairVariants();
 std::span<const Variant> PoolingVariants();
 std::span<const Variant> ElementwiseVariants();
 std::span<const Variant> TypedVariants();

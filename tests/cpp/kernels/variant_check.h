@@ -55,7 +55,7 @@ struct VariantCase {
 
   // Also demands a variant that applies when only the ranks of the variable inputs are known.
   bool needs_dynamic_variant = false;
-  // Checks the variants that round to bfloat16, in place of the others.
+  // Checks the variants that round to 16 bits, in place of the others.
   bool rounds = false;
 };
 

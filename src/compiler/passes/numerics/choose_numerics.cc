@@ -57,6 +57,11 @@ bool DividesOrTakesRoots(const Node& node) {
                      });
 }
 
+// float16 ends at 65,504, and loses bits below 2^-14.
+bool FitsSixteenBits(const Magnitudes* weights) {
+  return weights == nullptr || (weights->largest >= 0x1p-12 && weights->largest <= 0x1p15);
+}
+
 class NumericsChooser {
  public:
   explicit NumericsChooser(Model& model)
@@ -107,6 +112,8 @@ class NumericsChooser {
     if (IsFloatLayer(node) && reader.is_direct()) bar(Shortcut::kApproximates, reader.reason);
     if (IsFloatLayer(node) && node.numerics.denormals == Denormals::kNeeded)
       bar(Shortcut::kApproximates, "its denormals are needed");
+    if (IsFloatLayer(node) && !FitsSixteenBits(WeightsOf(node)))
+      bar(Shortcut::kApproximates, "its weights are too large or too small for 16 bits");
     if (node.op != fused::kConv) return;
     if (reader.is_direct() || (reader.needs_zeros() && MayBeExact(node))) {
       bar(Shortcut::kRegroupsSums, reader.reason);

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "kernels/cpu/bfloat16/pairs.h"
 #include "kernels/cpu/conv/staging.h"
 #include "kernels/cpu/narrow/operands.h"
 #include "kernels/cpu/narrow/routines.h"
+#include "kernels/cpu/pairs/pairs.h"
 
 namespace lamina::cpu {
 namespace {
@@ -14,10 +14,17 @@ bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
 bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
 
 // How a kernel's weights are packed. Codes are widened to floats as it runs.
-enum class WeightForm : uint8_t { kFloats, kCodes, kPairs };
+enum class WeightForm : uint8_t { kFloats, kCodes, kBFloat16, kFloat16 };
+
+constexpr DType FactorsOf(WeightForm form) {
+  if (form == WeightForm::kBFloat16) return DType::kBFloat16;
+  return form == WeightForm::kFloat16 ? DType::kFloat16 : DType::kFloat32;
+}
+
+constexpr bool IsInPairs(WeightForm form) { return FactorsOf(form) != DType::kFloat32; }
 
 PackedLayout GroupLayout(const Operation& op, WeightForm form = WeightForm::kFloats) {
-  return Stager::WeightLayout(ReadImageWindow(op), form == WeightForm::kPairs);
+  return Stager::WeightLayout(ReadImageWindow(op), FactorsOf(form));
 }
 
 int64_t DenseWeightBytes(const Operation& op, int input) {
@@ -87,16 +94,18 @@ void PackDenseCodes(const Operation& op, int input, std::span<std::byte> packed,
   }
 }
 
+template <WeightForm kForm>
 int64_t DensePairBytes(const Operation& op, int input) {
   if (input != fused::kConvWeights) return 0;
-  return CheckedMul(GroupLayout(op, WeightForm::kPairs).bytes(), ReadImageWindow(op).groups);
+  return CheckedMul(GroupLayout(op, kForm).bytes(), ReadImageWindow(op).groups);
 }
 
+template <WeightForm kForm>
 void PackDensePairs(const Operation& op, int input, std::span<std::byte> packed,
                     Workspace /*scratch*/) {
   if (input != fused::kConvWeights) return;
   const ImageWindow window = ReadImageWindow(op);
-  const PackedLayout layout = GroupLayout(op, WeightForm::kPairs);
+  const PackedLayout layout = GroupLayout(op, kForm);
   const int64_t taps = window.height.kernel * window.width.kernel;
   const int64_t channels = window.input_channels / window.groups;
   const auto offsets_of_row = [&](int64_t row) {
@@ -106,8 +115,8 @@ void PackDensePairs(const Operation& op, int input, std::span<std::byte> packed,
   };
   for (int64_t group = 0; group < window.groups; ++group) {
     const int64_t column = group * layout.columns;
-    PackPairs(CodesOf(op).From(column * channels * taps, column), layout, offsets_of_row,
-              channels * taps, packed.data() + group * layout.bytes());
+    PackPairs(FactorsOf(kForm), CodesOf(op).From(column * channels * taps, column), layout,
+              offsets_of_row, channels * taps, packed.data() + group * layout.bytes());
   }
 }
 
@@ -123,7 +132,7 @@ Gemm GroupProduct(const Operation& op, WeightForm form, const ImageOperands& ope
                .residual = operands.residual.at_or_null(first_pixel, channel),
                .residual_pitch = operands.residual.pitch,
                .activation = activation,
-               .in_pairs = form == WeightForm::kPairs};
+               .factors = FactorsOf(form)};
   if (form == WeightForm::kCodes) {
     gemm.narrow_b.codes = CodesOf(op).From(group * layout.floats(), channel);
   } else {
@@ -165,7 +174,7 @@ class PointwiseKernel final : public Kernel {
       gemm.a = operands.input.at(first_pixel);
       gemm.a_pitch = operands.input.pitch;
       if (form_ == WeightForm::kCodes && !HasFewPixels(window_)) gemm.widened = scratch;
-      if (form_ == WeightForm::kPairs) {
+      if (IsInPairs(form_)) {
         gemm.rounding = {window_.input_channels, scratch, layout_.rounded_floats(gemm.rows)};
       }
       MultiplyInParallel(routines_, gemm, context.pool);
@@ -199,7 +208,7 @@ Stager MakeStager(const Operation& op, WeightForm form, const KernelSetup& setup
   constexpr int64_t kMostFloats = 112 * 1024;
   const int64_t budget = std::clamp(GroupLayout(op, form).floats() / 2, kLeastFloats, kMostFloats);
   return {ReadImageWindow(op), IsPlanar(op), setup.Parameter(kStagedFloats).value_or(budget),
-          form == WeightForm::kPairs};
+          FactorsOf(form)};
 }
 
 template <WeightForm kForm>
@@ -336,7 +345,7 @@ int64_t DenseWorkspace(const Operation& op, const KernelSetup& setup) {
   if (!IsPointwise(op) || PointwiseStages(op, kForm)) return DirectWorkspace<kForm>(op, setup);
   if (ScalesInput(op)) return GroupLayout(op).bytes();
   const ImageWindow window = ReadImageWindow(op);
-  if (kForm == WeightForm::kPairs) {
+  if (IsInPairs(kForm)) {
     return Workspace::BytesFor<float>(GroupLayout(op, kForm).rounded_floats(PixelsOf(window)) *
                                       setup.threads);
   }
@@ -361,28 +370,31 @@ double NarrowConvNs(const Operation& op, Processor processor) {
          WidenNs(TypicalElements(op.input(fused::kConvWeights)), processor.target);
 }
 
+template <WeightForm kForm>
 double RoundedConvNs(const Operation& op, Processor processor) {
   const ImageWindow window = TypicalWindow(op);
-  const double pairs =
-      static_cast<double>(GroupLayout(op, WeightForm::kPairs).floats()) * window.groups;
+  const double pairs = static_cast<double>(GroupLayout(op, kForm).floats()) * window.groups;
   const double pixels =
       static_cast<double>(window.batch) * window.height.output * window.width.output;
   const double staging = IsPointwise(op) ? 0 : 100.0 * window.groups * pixels;
-  return std::max(PairProductsNs(pairs * pixels, processor), StreamNs(pairs * sizeof(float))) +
+  return std::max(PairProductsNs(FactorsOf(kForm), pairs * pixels, processor),
+                  StreamNs(pairs * sizeof(float))) +
          MultiplyAddNs(staging, processor.target) +
-         RoundingNs(TypicalElements(op.input(fused::kConvX)), processor);
+         RoundingNs(FactorsOf(kForm), TypicalElements(op.input(fused::kConvX)), processor);
 }
 
+template <WeightForm kForm>
 constexpr Variant RoundedConvVariant(std::string_view op) {
-  return PairsVariant(PackedConvVariant({.id = "conv.bfloat16",
-                                         .applies = HasRoundableWeights,
-                                         .estimate_ns = RoundedConvNs,
-                                         .workspace_bytes = DenseWorkspace<WeightForm::kPairs>,
-                                         .parameters = {&kStagedFloats, 1},
-                                         .packed_bytes = DensePairBytes,
-                                         .pack = PackDensePairs,
-                                         .prepare = PrepareDense<WeightForm::kPairs>}),
-                      op);
+  return PairsVariant(
+      PackedConvVariant({.id = kForm == WeightForm::kBFloat16 ? "conv.bfloat16" : "conv.float16",
+                         .applies = HasRoundableWeights,
+                         .estimate_ns = RoundedConvNs<kForm>,
+                         .workspace_bytes = DenseWorkspace<kForm>,
+                         .parameters = {&kStagedFloats, 1},
+                         .packed_bytes = DensePairBytes<kForm>,
+                         .pack = PackDensePairs<kForm>,
+                         .prepare = PrepareDense<kForm>}),
+      op, FactorsOf(kForm));
 }
 
 }  // namespace
@@ -419,7 +431,10 @@ constinit const Variant kNarrowConv =
                        .pack = PackDenseCodes,
                        .prepare = PrepareDense<WeightForm::kCodes>});
 
-constinit const Variant kRoundedConv = RoundedConvVariant(fused::kConv);
-constinit const Variant kRoundedNarrowConv = RoundedConvVariant(fused::kNarrowConv);
+constinit const Variant kRoundedConvs[4] = {
+    RoundedConvVariant<WeightForm::kBFloat16>(fused::kConv),
+    RoundedConvVariant<WeightForm::kBFloat16>(fused::kNarrowConv),
+    RoundedConvVariant<WeightForm::kFloat16>(fused::kConv),
+    RoundedConvVariant<WeightForm::kFloat16>(fused::kNarrowConv)};
 
 }  // namespace lamina::cpu

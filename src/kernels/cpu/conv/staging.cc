@@ -10,15 +10,19 @@ int64_t WindowsThatFit(const StagedAxis& staged, int64_t room, int64_t least) {
   return std::min(std::max(spare / staged.window_step() + 1, least), whole_axis);
 }
 
+int64_t FloatsFor(int64_t channels, DType factors) {
+  return factors == DType::kFloat32 ? channels : PairsIn(channels);
+}
+
 }  // namespace
 
-Stager::Stager(const ImageWindow& window, bool planar, int64_t budget, bool in_pairs)
+Stager::Stager(const ImageWindow& window, bool planar, int64_t budget, DType factors)
     : height_{window.height},
       width_{window.width},
       channels_(window.input_channels / window.groups),
-      pixel_floats_(in_pairs ? PairsIn(channels_) : channels_),
+      pixel_floats_(FloatsFor(channels_, factors)),
       planar_(planar),
-      in_pairs_(in_pairs) {
+      factors_(factors) {
   const auto leaves_gaps = [](const WindowAxis& axis) { return axis.stride > axis.kernel; };
   const auto is_dilated = [](const WindowAxis& axis) { return axis.extent() > axis.kernel; };
   width_.gathers = leaves_gaps(window.width) || is_dilated(window.width);
@@ -35,9 +39,9 @@ Stager::Stager(const ImageWindow& window, bool planar, int64_t budget, bool in_p
   if (whole_rows) block_rows_ = WindowsThatFit(height_, staged_rows, 1);
 }
 
-PackedLayout Stager::WeightLayout(const ImageWindow& window, bool in_pairs) {
+PackedLayout Stager::WeightLayout(const ImageWindow& window, DType factors) {
   const int64_t channels = window.input_channels / window.groups;
-  return {.depth = window.width.kernel * (in_pairs ? PairsIn(channels) : channels),
+  return {.depth = window.width.kernel * FloatsFor(channels, factors),
           .columns = window.output_channels / window.groups,
           .segments = window.height.kernel};
 }
@@ -55,9 +59,9 @@ void Stager::StageRun(const StagingRoutines& routines, const SourceRow& row, int
 
   const Pixels<const float> from = {row.pixels.at(first + begin * step), row.pixels.pitch * step};
   to.data = to.at(begin);
-  if (in_pairs_) {
-    const RowsToRound job = {from.data,   from.pitch, to.data,  to.pitch,
-                             end - begin, channels_,  row.scale};
+  if (factors_ != DType::kFloat32) {
+    const RowsToRound job = {factors_, from.data,   from.pitch, to.data,
+                             to.pitch, end - begin, channels_,  row.scale};
     if (planar_ || channels_ == 1) return routines.rounding->round_planes(job, row.plane_pitch);
     routines.rounding->round_rows(job);
   } else if (planar_ && channels_ > 1) {

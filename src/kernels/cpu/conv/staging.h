@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/cpu/bfloat16/rounding.h"
 #include "kernels/cpu/conv/image_operands.h"
+#include "kernels/cpu/pairs/rounding.h"
 #include "kernels/cpu/simd/dispatch.h"
 
 namespace lamina::cpu {
@@ -48,11 +48,11 @@ struct StagedAxis {
 // memory, so the convolution is a matrix product with no border cases and no copy per tap.
 class Stager {
  public:
-  // A block holds about `budget` floats, or as many pairs of bfloat16.
-  Stager(const ImageWindow& window, bool planar, int64_t budget, bool in_pairs = false);
+  // A block holds about `budget` floats, or as many pairs of a narrower type.
+  Stager(const ImageWindow& window, bool planar, int64_t budget, DType factors = DType::kFloat32);
 
   // The shape of one group's weights, whose rows are in the order (y, x, channel).
-  static PackedLayout WeightLayout(const ImageWindow& window, bool in_pairs = false);
+  static PackedLayout WeightLayout(const ImageWindow& window, DType factors = DType::kFloat32);
 
   // The largest block. It is either whole rows of output or a part of one row.
   int64_t block_rows() const { return block_rows_; }
@@ -85,7 +85,7 @@ class Stager {
   int64_t channels_;      // Of one group.
   int64_t pixel_floats_;  // What those take when staged.
   bool planar_;
-  bool in_pairs_;
+  DType factors_;
   int64_t block_rows_ = 1;
   int64_t block_columns_ = 1;
 };

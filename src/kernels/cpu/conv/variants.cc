@@ -18,8 +18,10 @@ std::span<const Variant> ConvVariants() {
                                       kTransposedConv,
                                       kChannelsFirstConv,
                                       kNarrowConv,
-                                      kRoundedConv,
-                                      kRoundedNarrowConv,
+                                      kRoundedConvs[0],
+                                      kRoundedConvs[1],
+                                      kRoundedConvs[2],
+                                      kRoundedConvs[3],
                                       Unpacked<kDepthwiseConv>("conv.depthwise_unpacked"),
                                       Unpacked<kTransposedConv>("conv.transposed_unpacked")};
   return kVariants;

@@ -92,8 +92,8 @@ struct Gemm {
   NarrowMatrix narrow_b;
   float* widened = nullptr;
 
-  // A and B hold pairs of bfloat16 in place of floats: see bfloat16/pairs.h.
-  bool in_pairs = false;
+  // With a type of 16 bits, A and B hold pairs in place of floats: see pairs/pairs.h.
+  DType factors = DType::kFloat32;
   // Unless this has room, in which case A is still floats, in one line and one segment.
   struct Rounding {
     int64_t numbers = 0;  // In a row of A.

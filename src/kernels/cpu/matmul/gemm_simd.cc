@@ -1,11 +1,12 @@
 #include <limits>
 
-#include "kernels/cpu/bfloat16/pairs_inl.h"
-#include "kernels/cpu/bfloat16/rounding.h"
 #include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/matmul/gemm_paired_tile.h"
 #include "kernels/cpu/narrow/routines.h"
 #include "kernels/cpu/narrow/widening_tile.h"
+#include "kernels/cpu/pairs/bfloat16_inl.h"
+#include "kernels/cpu/pairs/halves_inl.h"
+#include "kernels/cpu/pairs/rounding.h"
 #include "kernels/cpu/simd/vec_math.h"
 
 LAMINA_SIMD_BEGIN
@@ -45,6 +46,11 @@ int64_t FirstPairedColumn(const PackedLayout& layout) {
   return layout.columns < 2 * kPanelColumns ? 0 : layout.columns - tail;
 }
 
+const TileFamily* TilesFor(DType factors) {
+  if (factors == DType::kFloat32) return kTileFamilies<FloatUnit>;
+  return factors == DType::kBFloat16 ? Bfloat16TileFamilies() : HalfTileFamilies();
+}
+
 Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_t rows,
                 const TileFamily* families) {
   if (column >= first_paired) {
@@ -61,7 +67,8 @@ void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_b
                    const Activation* activation) {
   const int vectors = strip.vectors;
   const int widening_tiles = cursor.codes != nullptr ? 1 : 0;
-  rows -= widening_tiles * kWideningRows;
+  const int widening_rows = widening_tiles * WideningRows(rows);
+  rows -= widening_rows;
   const int tiles = (rows + strip.tiles->max_rows - 1) / strip.tiles->max_rows;
   const auto steps = static_cast<int>((tiles + widening_tiles) * cursor.segments * cursor.depth);
   cursor.prefetch_step = std::min<int64_t>((static_cast<int>(prefetch_bytes) + steps - 1) / steps,
@@ -77,7 +84,8 @@ void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_b
                piece * height, cursor.c_pitch);
     }
   };
-  if (widening_tiles > 0) run(MultiplyWideningTile, kWideningRows, widening_tiles);
+  if (widening_tiles > 0) run(kWideningTiles[widening_rows - kLeastWideningRows], widening_rows, 1);
+  if (tiles == 0) return;
   const int height = rows / tiles;
   if (rows % tiles > 0) run(strip.tiles->functions[height], height + 1, rows % tiles);
   run(strip.tiles->functions[height - 1], height, tiles - rows % tiles);
@@ -107,13 +115,14 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   int64_t a_pitch = gemm.a_pitch;
   if (float* room = gemm.rounding.room; room != nullptr) {
     const int64_t numbers = std::min(2 * slice_end, gemm.rounding.numbers) - 2 * slice_begin;
-    kRoundingRoutines.round_rows({a + 2 * slice_begin, a_pitch, room, slice_rows, rows, numbers});
+    kRoundingRoutines.round_rows(
+        {gemm.factors, a + 2 * slice_begin, a_pitch, room, slice_rows, rows, numbers});
     a = room;
     a_pitch = slice_rows;
   } else if (!first) {
     a += slice_begin / layout.depth * gemm.segment_pitch + slice_begin % layout.depth;
   }
-  const TileFamily* families = gemm.in_pairs ? PairTileFamilies() : kTileFamilies<FloatUnit>;
+  const TileFamily* families = TilesFor(gemm.factors);
   const NarrowMatrix& narrow = gemm.narrow_b;
   const int64_t weight_bytes =
       narrow.present() ? TraitsOf(narrow.codes.dtype).block_bytes : int64_t{sizeof(float)};
@@ -121,8 +130,9 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
       (first_row == 0 || rows > kShortBlockRows) && narrow.order == NarrowMatrix::Order::kPanels;
   const float* addend = first ? gemm.residual : gemm.c;
 
-  const bool has_widening_tiles =
-      narrow.present() && narrow.order == NarrowMatrix::Order::kPanels && rows > kWideningRows;
+  const bool has_widening_tiles = narrow.present() &&
+                                  narrow.order == NarrowMatrix::Order::kPanels &&
+                                  rows >= kLeastWideningRows;
 
   Codes strip_codes;
   TileCursor cursor;
@@ -143,8 +153,9 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   cursor.high = gemm.activation.beta;
 
   // A caller that takes only the first panel of 24 columns gets the ordinary tile.
-  const int64_t first_paired =
-      column_end == layout.columns && !gemm.in_pairs ? FirstPairedColumn(layout) : column_end;
+  const int64_t first_paired = column_end == layout.columns && gemm.factors == DType::kFloat32
+                                   ? FirstPairedColumn(layout)
+                                   : column_end;
   for (int64_t column = gemm.column_begin; column < column_end;) {
     const Strip strip = NextStrip(column, column_end, first_paired, rows, families);
     const int vectors = strip.vectors;

@@ -81,12 +81,13 @@ LAMINA_INLINE void TakeRowsOfA(TileCursor& cursor, const float* (&a)[kRows]) {
   cursor.rows_left_in_line = rows_left;
 }
 
-// How a tile reads B and multiplies by it. Other units widen B, or take bfloat16.
+// How a tile reads B and multiplies by it. Other units widen B, or take pairs.
 struct FloatUnit {
   LAMINA_INLINE explicit FloatUnit(const TileCursor& /*cursor*/) {}
 
+  static LAMINA_INLINE Vec Value(const float* at) { return Splat(*at); }
   static LAMINA_INLINE Vec Weights(const float* at, int /*vector*/) { return Load(at); }
-  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights) {
+  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights, int /*vector*/) {
 #if defined(LAMINA_SIMD_AVX2)
     // With all 16 registers in use, GCC would otherwise reorder these and spill a sum.
     asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(value), "x"(weights));
@@ -101,7 +102,7 @@ LAMINA_INLINE void AddProducts(int row, Vec value, const Vec (&weights)[kVectors
                                Vec (&sums)[kRows][kVectors]) {
   LAMINA_UNROLL
   for (int vector = 0; vector < kVectors; ++vector) {
-    Unit::Accumulate(sums[row][vector], value, weights[vector]);
+    Unit::Accumulate(sums[row][vector], value, weights[vector], vector);
   }
 }
 
@@ -120,7 +121,7 @@ LAMINA_INLINE void AddSteps(const Unit& unit, const float* const (&a)[kRows], in
     }
     LAMINA_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      AddProducts<Unit>(row, Splat(a[row][k + step]), weights, sums);
+      AddProducts<Unit>(row, Unit::Value(a[row] + k + step), weights, sums);
     }
   }
 }

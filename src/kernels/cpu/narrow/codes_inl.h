@@ -37,7 +37,7 @@ LAMINA_INLINE Vec LoadCodes(const Code* from) {
 #else
     // Highway's own takes infinities and NaNs for numbers.
     Vec widened;
-    asm("vcvtph2ps %1, %0" : "=v"(widened) : "vm"(bits));
+    asm("vcvtph2ps %1, %0" : "=v"(widened) : "v"(bits));
     return widened;
 #endif
   } else if constexpr (std::is_same_v<Code, BFloat16>) {

@@ -10,7 +10,14 @@ LAMINA_SIMD_BEGIN
 
 // Only the usual width of strip has such tiles.
 inline constexpr int kWideningVectors = kRegisters == 16 ? 2 : 4;
-inline constexpr int kWideningRows = 4;
+inline constexpr int kLeastWideningRows = 4;
+inline constexpr int kMostWideningRows = MaxTileRows(kWideningVectors);
+
+// The taller it is, the better it hides its stores. But a very low tile after it is bound by loads.
+constexpr int WideningRows(int rows) {
+  if (rows <= kMostWideningRows) return rows;
+  return std::clamp(rows - kLeastWideningRows, kLeastWideningRows, kMostWideningRows);
+}
 
 template <typename Coding>
 class DecodingUnit : public FloatUnit {
@@ -39,10 +46,16 @@ class DecodingUnit : public FloatUnit {
   typename Coding::Decode decoders_[kWideningVectors];
 };
 
-inline void MultiplyWideningTile(TileCursor& cursor, int64_t tiles) {
+template <int kRows>
+void MultiplyWideningTiles(TileCursor& cursor, int64_t tiles) {
   DispatchCoding(*cursor.codes, [&]<typename Coding>(Coding) {
-    MultiplyTiles<DecodingUnit<Coding>, kWideningRows, kWideningVectors>(cursor, tiles);
+    MultiplyTiles<DecodingUnit<Coding>, kRows, kWideningVectors>(cursor, tiles);
   });
 }
+
+// By height - kLeastWideningRows.
+inline constexpr TileFunction kWideningTiles[] = {MultiplyWideningTiles<kLeastWideningRows>,
+                                                  MultiplyWideningTiles<kLeastWideningRows + 1>,
+                                                  MultiplyWideningTiles<kMostWideningRows>};
 
 LAMINA_SIMD_END

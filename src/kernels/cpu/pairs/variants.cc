@@ -1,7 +1,7 @@
-#include "kernels/cpu/bfloat16/pairs.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/matmul/partition.h"
 #include "kernels/cpu/narrow/operands.h"
+#include "kernels/cpu/pairs/pairs.h"
 #include "ops/forms/rows.h"
 
 namespace lamina::cpu {
@@ -18,6 +18,7 @@ PackedLayout LayoutOfPairs(const Operation& op) {
   return layout;
 }
 
+template <DType kType>
 void PackProductPairs(const Operation& op, int input, std::span<std::byte> packed,
                       Workspace /*scratch*/) {
   if (input != fused::kMatMulB) return;
@@ -31,7 +32,7 @@ void PackProductPairs(const Operation& op, int input, std::span<std::byte> packe
   const float alpha = op.attrs->Float("alpha", 1);
   Codes weights = CodesOf(op);
   if (alpha != 1) weights.scales = &alpha;  // Only a product without scales has one.
-  PackPairs(weights, LayoutOfPairs(op), offsets_of_row, transposed ? matrix.depth : 1,
+  PackPairs(kType, weights, LayoutOfPairs(op), offsets_of_row, transposed ? matrix.depth : 1,
             packed.data());
 }
 
@@ -40,6 +41,7 @@ int64_t RoundedProductWorkspace(const Operation& op, const KernelSetup& setup) {
                                     setup.threads);
 }
 
+template <DType kType>
 class RoundedProductKernel final : public Kernel {
  public:
   RoundedProductKernel(const Operation& op, const PrepareOptions& options)
@@ -49,7 +51,7 @@ class RoundedProductKernel final : public Kernel {
                  .layout = LayoutOfPairs(op),
                  .c_pitch = op.output(0).last_axis_pitch(),
                  .activation = Activation::Read(*op.attrs),
-                 .in_pairs = true} {}
+                 .factors = kType} {}
 
   void Run(const Operation& op, const RunContext& context) const override {
     const RowRange rows = ItemsOfRows(op, context.rows, product_.rows);
@@ -74,37 +76,40 @@ class RoundedProductKernel final : public Kernel {
   Gemm product_;
 };
 
+template <DType kType>
 double RoundedProductNs(const Operation& op, Processor processor) {
   const PackedLayout layout = LayoutOfPairs(op);
-  return std::max(PairProductsNs(TypicalFlops(op) / 4, processor),
+  return std::max(PairProductsNs(kType, TypicalFlops(op) / 4, processor),
                   StreamNs(static_cast<double>(layout.bytes()))) +
-         RoundingNs(TypicalElements(op.input(fused::kMatMulA)), processor);
+         RoundingNs(kType, TypicalElements(op.input(fused::kMatMulA)), processor);
 }
 
+template <DType kType>
 constexpr Variant RoundedProductVariant(bool is_narrow) {
-  return PairsVariant({.id = "matmul.bfloat16",
+  return PairsVariant({.id = kType == DType::kBFloat16 ? "matmul.bfloat16" : "matmul.float16",
                        .applies = IsRoundableProduct,
-                       .estimate_ns = RoundedProductNs,
+                       .estimate_ns = RoundedProductNs<kType>,
                        .workspace_bytes = RoundedProductWorkspace,
                        .packed_bytes =
                            [](const Operation& op, int input) {
                              return input == fused::kMatMulB ? LayoutOfPairs(op).bytes() : 0;
                            },
-                       .pack = PackProductPairs,
+                       .pack = PackProductPairs<kType>,
                        .packing_attributes = "alpha transpose_b",
                        .in_place_inputs = {fused::kMatMulResidual},
                        .pitched_inputs = {fused::kMatMulResidual},
                        .pitched_output = true,
                        .computes_rows = !is_narrow,
-                       .prepare = Prepare<RoundedProductKernel>},
-                      is_narrow ? fused::kNarrowMatMul : fused::kMatMul);
+                       .prepare = Prepare<RoundedProductKernel<kType>>},
+                      is_narrow ? fused::kNarrowMatMul : fused::kMatMul, kType);
 }
 
-constexpr Variant kRoundedProductVariants[] = {RoundedProductVariant(false),
-                                               RoundedProductVariant(true)};
+constexpr Variant kRoundedProductVariants[] = {
+    RoundedProductVariant<DType::kBFloat16>(false), RoundedProductVariant<DType::kBFloat16>(true),
+    RoundedProductVariant<DType::kFloat16>(false), RoundedProductVariant<DType::kFloat16>(true)};
 
 }  // namespace
 
-std::span<const Variant> Bfloat16Variants() { return kRoundedProductVariants; }
+std::span<const Variant> PairVariants() { return kRoundedProductVariants; }
 
 }  // namespace lamina::cpu

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/simd/dispatch.h"
+#include "lamina/tensor.h"
 
 namespace lamina::cpu {
 
@@ -10,6 +11,7 @@ constexpr int64_t PairsIn(int64_t numbers) { return numbers / 2 + numbers % 2; }
 
 // Rows of floats, to be written as rows of pairs. Pitches are in floats, and so in pairs.
 struct RowsToRound {
+  DType dtype = DType::kBFloat16;  // Or float16.
   const float* from = nullptr;
   int64_t from_pitch = 0;
   float* to = nullptr;

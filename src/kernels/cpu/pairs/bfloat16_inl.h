@@ -1,8 +1,8 @@
 #pragma once
 
-// Rounds floats into pairs and multiplies pairs, for *_simd.cc files. Each has a form for
-// AVX512-BF16, and a twin for any other processor that rounds alike. The instructions are written
-// in assembly, so that enabling them for the compiler cannot leak them into other code.
+// Rounds floats into pairs of bfloat16 and multiplies those, for *_simd.cc files. Each has a form
+// for AVX512-BF16, and a twin for any other processor that rounds alike. The instructions are
+// written in assembly, so that enabling them for the compiler cannot leak them into other code.
 
 #include "kernels/cpu/matmul/gemm_tile.h"
 #include "kernels/cpu/simd/lanes.h"
@@ -16,7 +16,7 @@ struct PlainPairUnit : FloatUnit {
   LAMINA_INLINE explicit PlainPairUnit(const TileCursor& cursor) : FloatUnit(cursor) {}
 
   // The products are exact, and the instruction adds the second one first.
-  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights) {
+  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights, int /*vector*/) {
     sum = MulAdd(First(value), First(weights), MulAdd(Second(value), Second(weights), sum));
   }
 
@@ -59,7 +59,7 @@ struct PlainPairUnit : FloatUnit {
 struct NativePairUnit : FloatUnit {
   LAMINA_INLINE explicit NativePairUnit(const TileCursor& cursor) : FloatUnit(cursor) {}
 
-  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights) {
+  static LAMINA_INLINE void Accumulate(Vec& sum, Vec value, Vec weights, int /*vector*/) {
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(value), "v"(weights));
   }
   static LAMINA_INLINE Vec RoundToPairs(Vec low, Vec high) {
@@ -80,7 +80,7 @@ LAMINA_INLINE auto WithPairUnit(const Body& body) {
   return body(static_cast<PlainPairUnit*>(nullptr));
 }
 
-inline const TileFamily* PairTileFamilies() {
+inline const TileFamily* Bfloat16TileFamilies() {
   return WithPairUnit([]<typename Unit>(Unit*) -> const TileFamily* {
     // The twin needs more registers, and is not worth more code.
     return kTileFamilies < Unit, std::is_same_v<Unit, PlainPairUnit> ? 3 : kMaxTileRows > ;

@@ -1,9 +1,16 @@
-#include "kernels/cpu/bfloat16/rounding.h"
+#include "kernels/cpu/pairs/rounding.h"
 
-#include "kernels/cpu/bfloat16/pairs_inl.h"
+#include "kernels/cpu/pairs/bfloat16_inl.h"
+#include "kernels/cpu/pairs/halves_inl.h"
 
 LAMINA_SIMD_BEGIN
 namespace {
+
+template <typename Body>
+LAMINA_INLINE void WithRounder(DType dtype, const Body& body) {
+  if (dtype == DType::kFloat16) return body(static_cast<HalfRounder*>(nullptr));
+  WithPairUnit(body);
+}
 
 template <typename Unit, bool kScales>
 void RoundRowsWith(RowsToRound job) {
@@ -27,7 +34,7 @@ void RoundRowsWith(RowsToRound job) {
 }
 
 void RoundRows(const RowsToRound& job) {
-  WithPairUnit([&]<typename Unit>(Unit*) {
+  WithRounder(job.dtype, [&]<typename Unit>(Unit*) {
     (job.scale != nullptr ? RoundRowsWith<Unit, true> : RoundRowsWith<Unit, false>)(job);
   });
 }
@@ -68,7 +75,7 @@ void RoundPlanesWith(const RowsToRound& job, int64_t plane_pitch) {
 }
 
 void RoundPlanes(const RowsToRound& job, int64_t plane_pitch) {
-  WithPairUnit([&]<typename Unit>(Unit*) { RoundPlanesWith<Unit>(job, plane_pitch); });
+  WithRounder(job.dtype, [&]<typename Unit>(Unit*) { RoundPlanesWith<Unit>(job, plane_pitch); });
 }
 
 }  // namespace

@@ -1,21 +1,27 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 
 #include "base/tensor/convert.h"
-#include "kernels/cpu/bfloat16/rounding.h"
 #include "kernels/cpu/matmul/gemm.h"
+#include "kernels/cpu/pairs/rounding.h"
 #include "kernels/variant_check.h"
 #include "ops/forms/narrow.h"
 
 namespace lamina {
 namespace {
 
+// Up to 384 roundings to 11 bits, of a sum that an activation may then make much smaller.
+constexpr double kHalfSumError = 2e-2;
+
 // Rounding leaves these as they are, so the float32 reference must agree closely.
 Tensor RoundedFloats(CaseRandom& random, const Shape& shape) {
-  return Converted(Converted(random.Floats(shape), DType::kBFloat16), DType::kFloat32);
+  Tensor numbers = random.Integers(DType::kFloat32, shape, -255, 255);
+  for (float& number : numbers.values<float>()) number /= 256;
+  return numbers;
 }
 
 Tensor PowersOfTwo(CaseRandom& random, const Shape& shape) {
@@ -28,14 +34,16 @@ VariantCase RoundedLayerCase(CaseRandom& random, std::string_view op, std::strin
                              Attributes attributes, const Shape& x, const Shape& weights,
                              const Shape& y) {
   random.AnyActivation().Write(attributes);
-  VariantCase test = {.op = op,
-                      .attributes = std::move(attributes),
-                      .inputs = {RoundedFloats(random, x), RoundedFloats(random, weights),
-                                 random.OneIn(2) ? random.Floats({y.back()}) : Tensor(),
-                                 random.OneIn(2) ? random.Floats(y) : Tensor()},
-                      .constants = {fused::kNarrowCodes, fused::kNarrowScales},
-                      .needs_dynamic_variant = true,
-                      .rounds = true};
+  VariantCase test = {
+      .op = op,
+      .attributes = std::move(attributes),
+      .inputs = {RoundedFloats(random, x), RoundedFloats(random, weights),
+                 random.OneIn(2) ? random.Floats({y.back()}) : Tensor(),
+                 random.OneIn(2) ? random.Floats(y) : Tensor()},
+      .constants = {fused::kNarrowCodes, fused::kNarrowScales},
+      .variant_tolerances = {{"conv.float16", kHalfSumError}, {"matmul.float16", kHalfSumError}},
+      .needs_dynamic_variant = true,
+      .rounds = true};
   if (random.OneIn(2)) return test;
   test.op = narrow_op;
   test.inputs[fused::kNarrowCodes] =
@@ -56,7 +64,7 @@ void CheckRoundedProduct(CaseRandom& random, int64_t rows, int64_t depth, int64_
   CheckVariants(test);
 }
 
-TEST(Bfloat16Variants, Products) {
+TEST(PairVariants, Products) {
   CaseRandom random(1);
   for (int64_t rows = 1; rows <= 9; ++rows) {
     for (int64_t columns = 1; columns <= 100; columns += random.Int(11, 23)) {
@@ -68,7 +76,7 @@ TEST(Bfloat16Variants, Products) {
     CheckRoundedProduct(random, sizes[0], sizes[1], sizes[2]);
 }
 
-TEST(Bfloat16Variants, Convolutions) {
+TEST(PairVariants, Convolutions) {
   CaseRandom random(2);
   for (int round = 0; round < 60; ++round) {
     const int64_t kernel = random.Pick({1, 3});
@@ -101,7 +109,7 @@ TEST(Bfloat16Variants, Convolutions) {
   }
 }
 
-TEST(Bfloat16Variants, EveryInstructionSetRoundsToNearestEven) {
+TEST(PairVariants, EveryInstructionSetRoundsToNearestEven) {
   std::vector<float> numbers;
   for (uint32_t upper = 0; upper <= 0xFFFF; ++upper) {
     for (const uint32_t lower : {0x7FFFU, 0x8000U, 0x8001U})
@@ -123,7 +131,28 @@ TEST(Bfloat16Variants, EveryInstructionSetRoundsToNearestEven) {
   }
 }
 
-TEST(Bfloat16Variants, EveryInstructionSetSumsAlike) {
+TEST(PairVariants, SumsOfFloat16AreRoundedAtEveryStep) {
+  // From 2048 on, adding 1 changes nothing. The two steps of a pair have a sum each.
+  constexpr int64_t kDepth = 20;
+  Tensor x = Tensor::Uninitialized(DType::kFloat32, {kDepth});
+  std::fill_n(x.values<float>().begin(), kDepth, 1);
+  x.values<float>()[0] = 2048;
+  const std::vector<Float16> ones(kDepth * cpu::kPanelColumns, ToFloat16(1));
+  for (const Target isa : cpu::HostIsas()) {
+    float sum = 0;
+    std::array<float, cpu::kPanelColumns> room{};
+    cpu::SelectGemmRoutines(isa).multiply({.rows = 1,
+                                           .a = x.values<float>().data(),
+                                           .b = reinterpret_cast<const float*>(ones.data()),
+                                           .layout = {.depth = kDepth / 2, .columns = 1},
+                                           .c = &sum,
+                                           .factors = DType::kFloat16,
+                                           .rounding = {kDepth, room.data()}});
+    EXPECT_EQ(sum, 2058) << TargetName(isa);
+  }
+}
+
+TEST(PairVariants, EveryInstructionSetSumsAlike) {
   constexpr int64_t kRows = 7;
   constexpr cpu::PackedLayout kLayout = {.depth = 50, .columns = 48};
   CaseRandom random(3);
@@ -140,7 +169,7 @@ TEST(Bfloat16Variants, EveryInstructionSetSumsAlike) {
                                            .layout = kLayout,
                                            .c = c.data(),
                                            .c_pitch = kLayout.columns,
-                                           .in_pairs = true,
+                                           .factors = DType::kBFloat16,
                                            .rounding = {2 * kLayout.depth, room.data()}});
     if (first.empty()) first = c;
     EXPECT_EQ(c, first) << TargetName(isa);
