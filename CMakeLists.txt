@@ -15,7 +15,7 @@ include(cmake/Library.cmake)
 
 # Each folder may depend only on those before it.
 set(lamina_device_folders platform base ops planner kernels program runtime measure session remote)
-set(lamina_host_folders text graph import data compiler report api fit cli)
+set(lamina_host_folders text graph import data compiler tune report api fit cli)
 set(lamina_folders ${lamina_device_folders})
 if(LAMINA_HOST)
   list(APPEND lamina_folders ${lamina_host_folders})

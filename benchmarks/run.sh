@@ -72,6 +72,7 @@ measure memory "$zoo"
 measure narrow "$zoo"
 measure precision "$zoo"
 measure blocks
+measure tune "$zoo"
 measure textures "$zoo"
 measure remote "$zoo/resnet18.onnx" "$zoo/mobilenet_v2.onnx" "$zoo/minilm.onnx"
 [ -z "${LAMINA_GENERATIVE-}" ] || measure decoders "$LAMINA_GENERATIVE"

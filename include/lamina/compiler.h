@@ -87,6 +87,11 @@ struct BuildOptions {
   int64_t context = 0;      // The most tokens in the cache. 0: 2,048, or all that the model takes.
   std::string cache_type;   // "float32", "float16" or "int8". Empty: the model's.
   bool all_logits = false;  // Computes the logits of every position, not only of the last.
+  // Chooses kernels by timing them on `machine`, if that makes the whole program faster. Times are
+  // cached, and `control` gets the progress and a note of the outcome.
+  bool tune = false;
+  // That it will run on. Tuning uses them, and `threads` defaults to their count.
+  std::vector<int> cores;
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

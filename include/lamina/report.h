@@ -74,6 +74,10 @@ Report Profile(Decoder& decoder, const DecodeOptions& work = {},
 Report Bench(Decoder& decoder, const DecodeOptions& work = {},
              const BenchOptions& options = {.number = 1});
 
+// The same benchmark or profile, with a failure if the median of its runs is over the limit. For a
+// profile, those are the runs without the probe.
+Report CheckLatency(const Report& report, double max_latency_us);
+
 // The memory plan of a static program, for `threads` threads or else for those that it was planned
 // for. Nothing runs, and the arena is not allocated.
 Report PlannedMemory(const Program& program, int threads = 0);

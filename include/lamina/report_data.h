@@ -48,6 +48,7 @@ struct Setting {
   Summary load_calibration;
   std::vector<std::string> input_shapes;    // Each as "NAME=1x3x224x224".
   std::vector<std::string> assumed_shapes;  // Those of them that Lamina chose.
+  std::optional<double> max_latency_us;     // From CheckLatency.
 };
 
 struct BenchReport {
@@ -132,6 +133,16 @@ struct ProfileRow {
   std::string phase;  // For a decoder: "prefill", the whole prompt, or "decode", one token.
 };
 
+// Something that a user could change, with an estimate of what that would save in one inference.
+struct Finding {
+  // "reference_kernel", "below_roof", "declined", "wide_weights", "grown_weights" or "peak_tensor".
+  std::string kind;
+  std::vector<std::string> layers;
+  std::string text;
+  double saves_us = 0;
+  int64_t saves_bytes = 0;
+};
+
 struct ProfileReport : TotalMemory {
   static constexpr std::string_view kKind = "profile";
 
@@ -174,6 +185,7 @@ struct ProfileReport : TotalMemory {
   std::vector<ProfileRow> functions;
   std::vector<ProfileRow> instructions;
   std::vector<AbsentLayer> removed_layers;
+  std::vector<Finding> findings;  // The largest saving first.
 
   bool has_counters = false;  // They were asked for, even if the machine has none.
   Ceilings ceilings;

@@ -16,6 +16,7 @@ std::string_view FileContents(const nb::bytes& bytes) { return {bytes.c_str(), b
 
 void BindSavedReports(nb::module_& core) {
   core.def("report_kind", [](const Report& report) { return report.kind(); });
+  core.def("check_latency", CheckLatency);
   core.def("read_report", [](const nb::bytes& json) {
     return WithoutGil([text = FileContents(json)] { return Report::FromJson(text); });
   });

@@ -18,7 +18,7 @@ from lamina.data import Samples, _data_keywords, _data_paths
 from lamina.device import Device
 from lamina.errors import InvalidError, Note
 from lamina.library import Library, Model, Shapes, _open, _settle
-from lamina.report import Report
+from lamina.report import Report, _latency_us
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -127,15 +127,6 @@ def _paths_or_samples(data: Any, files: ExitStack) -> tuple[list[bytes], _Indexe
     return [], _spooled(data, files.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
 
 
-def _microseconds(time: float | str | None) -> float | None:
-    if not isinstance(time, str):
-        return None if time is None else 1e6 * time
-    microseconds = _core.parse_duration_us(time)
-    if microseconds is None:
-        raise InvalidError(f"max_latency is '{time}', but must be a time such as '10ms'")
-    return microseconds
-
-
 def _fraction(name: str, share: float | str | None) -> float | None:
     if not isinstance(share, str):
         return None if share is None else float(share)
@@ -182,7 +173,7 @@ def fit(
     with ExitStack() as files:
         paths, samples = _paths_or_samples(data, files)
         request = {
-            "max_latency_us": _microseconds(max_latency),
+            "max_latency_us": _latency_us(max_latency),
             "min_agreement": _fraction("min_agreement", min_agreement),
             "max_error": _fraction("max_error", max_error),
             "paths": paths,

@@ -20,6 +20,8 @@ class BuildArguments(TypedDict, total=False):
 
     executor: Literal["graph", "vm"] | None
     threads: int | None
+    cores: Sequence[int]
+    tune: bool
     memory_budget: int | str | None
     total_memory: int | str | None
     prefer: Literal["speed", "size"] | None

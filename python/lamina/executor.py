@@ -5,6 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
@@ -17,7 +18,7 @@ from lamina._turns import Turns
 from lamina.device import Device, _main_device, cpu
 from lamina.errors import InvalidError, Note
 from lamina.library import Library, PlacedLibrary
-from lamina.report import BenchmarkResult, Profile, Report
+from lamina.report import BenchmarkResult, Profile, Report, _latency_us
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -207,6 +208,7 @@ class Executor:
         repeats_to_cooldown: int = 1,
         *,
         period_ms: float = 0,
+        max_latency: str | float | None = None,
         **inputs: ArrayLike,
     ) -> BenchmarkResult: ...
 
@@ -220,7 +222,10 @@ class Executor:
         By position, it takes repeat, number, min_repeat_ms, limit_zero_time_iterations, end_to_end,
         cooldown_interval_ms and repeats_to_cooldown. As in TVM, the module's device and `func_name`
         may come first, and then `repeat` and `number` default to 5.
+
+        With `max_latency`, such as "10ms", the result has a `failure` if the median is over it.
         """
+        limit_us = self._take_latency_limit(inputs)
         options = {
             name: inputs.pop(name) for name in (*_BENCH_ORDER, "period_ms") if name in inputs
         }
@@ -240,7 +245,13 @@ class Executor:
             raise TypeError(f"benchmark got multiple values for argument '{min(twice)}'")
         options = defaults | placed | options
         samples_us, final_number = self._call(lambda: self._module.benchmark(options), inputs)
-        return BenchmarkResult(tuple(sample * 1e-6 for sample in samples_us), final_number)
+        result = BenchmarkResult(tuple(sample * 1e-6 for sample in samples_us), final_number)
+        if limit_us is None or result.median * 1e6 <= limit_us:
+            return result
+        median, limit = f"{result.median * 1e3:.4g} ms", f"{limit_us / 1e3:.4g} ms"
+        return replace(
+            result, failure=f"the median latency of {median} is over the limit of {limit}"
+        )
 
     @property
     def module(self) -> "Executor":
@@ -274,9 +285,11 @@ class Executor:
             isolated: Repeat each kernel alone, with warm caches.
             instructions: Time every instruction of the VM, which `by="instruction"` needs.
             period_ms: Start a run this often.
+            max_latency: Such as "10ms". The profile has a `failure` if the median is over it.
 
         TVM's `func_name` is accepted, and any `collectors` mean `counters=True`.
         """
+        limit_us = self._take_latency_limit(inputs)
         as_in_tvm = self._take_keywords(("func_name", "collectors"), inputs)
         _check_function(as_in_tvm.get("func_name", "main"))
         options = {
@@ -288,7 +301,8 @@ class Executor:
             **self._take_keywords(_options.names("profile"), inputs),
         }
         named = self._name_inputs(values, inputs)
-        return Profile(self._call(lambda: self._module.profile(options), named))
+        report = self._call(lambda: self._module.profile(options), named)
+        return Profile(report if limit_us is None else _core.check_latency(report, limit_us))
 
     def memory(self) -> Report:
         """The memory plan or, on the VM without one, the high-water marks of one run."""
@@ -322,6 +336,9 @@ class Executor:
         An input wins over an argument of its name, so that a new argument breaks no script.
         """
         return {n: keywords.pop(n) for n in names if n in keywords and n not in self._inputs}
+
+    def _take_latency_limit(self, keywords: dict[str, Any]) -> float | None:
+        return _latency_us(self._take_keywords(["max_latency"], keywords).get("max_latency"))
 
     def _input_port(self, key: Any) -> Port:
         return self._defaults.get(key) or self._input_ports[self._inputs[key]]

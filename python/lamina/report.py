@@ -135,6 +135,7 @@ class BenchmarkResult:
 
     results: tuple[float, ...]
     number: int
+    failure: str | None = None  # If the median is over `max_latency`.
 
     @property
     def mean(self) -> float:
@@ -162,6 +163,16 @@ class BenchmarkResult:
         heading = "".join(f"{name + ' (ms)':>13}" for name in names)
         figures = "".join(f"{getattr(self, name) * 1e3:13.4f}" for name in names)
         return f"{heading}\n{figures}"
+
+
+def _latency_us(limit: str | float | None) -> float | None:
+    """`max_latency`, which is text with a unit or else seconds."""
+    if limit is None:
+        return None
+    microseconds = _core.parse_duration_us(limit) if isinstance(limit, str) else limit * 1e6
+    if microseconds is None or not microseconds > 0:
+        raise InvalidError(f"max_latency is {limit!r}, but must be seconds or such as '10ms'")
+    return microseconds
 
 
 def _encoded(json_text: str) -> bytes:

@@ -120,6 +120,16 @@ class _TotalMemory(Record):
     longest_context: int | None
 
 
+class Finding(Record):
+    """Something that could be changed, with an estimate of what that would save."""
+
+    kind: str
+    layers: tuple[str, ...]
+    text: str
+    saves_us: float
+    saves_bytes: int
+
+
 class ProfileData(_Measurement, _TotalMemory):
     executor: str
     runs: int
@@ -130,6 +140,7 @@ class ProfileData(_Measurement, _TotalMemory):
     rows: tuple[ProfileRow, ...]
     functions: tuple[ProfileRow, ...]
     instructions: tuple[ProfileRow, ...]
+    findings: tuple[Finding, ...]
 
 
 class BenchData(_Measurement):

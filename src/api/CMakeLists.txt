@@ -1,2 +1,2 @@
-lamina_library(api DEPENDS platform base program measure session text graph import compiler report
+lamina_library(api DEPENDS platform base program measure session text graph import compiler tune report
                LINKS remote data)

@@ -17,6 +17,7 @@
 #include "program/plan/total_memory.h"
 #include "session/module_impl.h"
 #include "session/tensor_conversion.h"
+#include "tune/tune.h"
 
 namespace lamina {
 namespace {
@@ -61,7 +62,8 @@ CompileOptions ToCompileOptions(const Source& source, const BuildOptions& option
     if (file != nullptr) file->RequireUnchanged();
     compile.shapes[name] = value.shape();
   }
-  compile.threads = options.threads > 0 ? options.threads : machine.default_threads();
+  compile.threads = options.threads > 0 ? options.threads : static_cast<int>(options.cores.size());
+  if (compile.threads == 0) compile.threads = machine.default_threads();
   compile.memory_budget_bytes = options.memory_budget_bytes;
   compile.total_memory_bytes = options.total_memory_bytes;
   compile.packed_sizes_only = options.describe_only;
@@ -129,6 +131,18 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
   return *std::move(program);
 }
 
+// Gives `compile` the measured times, and returns a summary of what they change.
+std::string TuneKernels(const Source& source, const BuildOptions& options,
+                        CompileOptions& compile) {
+  Tuning tuning;
+  source.impl().files.WhileUnchanged([&] {
+    tuning = Tune(OptimizeAndLower(source.impl().TakeGraph(), compile), compile, options.machine,
+                  options.control);
+  });
+  compile.measured_times = std::move(tuning.times);
+  return tuning.summary;
+}
+
 void CheckBudgetOfCompiled(const Program& program, const BuildOptions& options) {
   const ProgramDef& def = program.impl().def();
   if (!program.has_plan()) {
@@ -172,6 +186,7 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
     refuse(program.device(), options.device);
   if (!options.precision.empty() && options.precision != DTypeName(def.precision))
     refuse(DTypeName(def.precision), options.precision);
+  if (options.tune) refuse("the kernels that it has", "tuning");
   if (options.exact && !def.exact) refuse("speed", "exact arithmetic");
   if (asked.executor == ExecutorKind::kGraph && !def.plan) refuse("the VM", "the graph executor");
   for (const auto& [name, shape] : options.shapes) {
@@ -199,10 +214,12 @@ Program Build(const Source& source, const BuildOptions& options) {
   const StopScope polled(stop);
   const std::optional<Program>& compiled = source.impl().program;
   if (!compiled) {
-    const CompileOptions compile =
-        WithGpuLimits(ToCompileOptions(source, options), options.machine);
-    return compile.decoder ? CompileDecoder(source, compile, CompileSource)
-                           : CompileSource(source, compile);
+    CompileOptions compile = WithGpuLimits(ToCompileOptions(source, options), options.machine);
+    const std::string tuned = options.tune ? TuneKernels(source, options, compile) : "";
+    Program program = compile.decoder ? CompileDecoder(source, compile, CompileSource)
+                                      : CompileSource(source, compile);
+    if (options.tune && options.control.note) options.control.note(tuned);
+    return program;
   }
   CheckOptionsOfCompiled(source, options);
   return WithStates(*compiled, PairPorts(compiled->outputs(), compiled->inputs(), options.carry,

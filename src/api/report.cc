@@ -95,6 +95,16 @@ const void* Report::DataOfKind(std::string_view kind) const {
   return data_.get();
 }
 
+Report CheckLatency(const Report& report, double max_latency_us) {
+  if (!(max_latency_us > 0)) ThrowInvalid("the limit on latency must be above 0");
+  const auto limited = [max_latency_us](auto data) {
+    data.setting.max_latency_us = max_latency_us;
+    return Report::Of(std::move(data));
+  };
+  return report.kind() == BenchReport::kKind ? limited(report.data<BenchReport>())
+                                             : limited(report.data<ProfileReport>());
+}
+
 Report Report::FromJson(std::string_view json) {
   const JsonReader document = JsonReader::Parse(json);
   CheckSchema(document);

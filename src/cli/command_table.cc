@@ -10,6 +10,10 @@ namespace {
 
 OptionSpec ModelArgument() { return {"MODEL", "", "An .onnx file, a .lam file, or demo:resnet18"}; }
 
+OptionSpec MaxLatencyFlag() {
+  return {"--max-latency", "TIME", "Exit with 1 if the median run takes longer, such as 10ms"};
+}
+
 // `flags`, then those of the table for `Options`.
 template <typename Options>
 std::vector<OptionSpec> WithFlagsOf(std::vector<OptionSpec> flags) {
@@ -72,7 +76,8 @@ CommandSpec ProfileSpec() {
                        {{"--by", "GROUP",
                          "kernel (the default), op, module, block, function or instruction"},
                         {"--top", "N", "Show the N slowest rows, and sum up the rest"},
-                        {"--module-depth", "N", "Parts of a layer's path that name its module"}}),
+                        {"--module-depth", "N", "Parts of a layer's path that name its module"},
+MaxLatencyFlag()}),
                    "table (the default), json, csv, trace or html"),
       R"(Examples:
   lamina profile demo:resnet18
@@ -85,7 +90,8 @@ CommandSpec BenchSpec() {
   return {"bench",
           "Whole-model latency",
           {ModelArgument()},
-          ModelOptions(FlagsOf<BenchOptions>(), "table (the default), json or csv"),
+          ModelOptions(WithFlagsOf<BenchOptions>({MaxLatencyFlag()}),
+                       "table (the default), json or csv"),
           R"(Examples:
   lamina bench model.lam --threads 1 --min-repeat-ms 200
   lamina bench vad.onnx --input-sequence input=frames.npy --carry stateN=state --period-ms 32)"};

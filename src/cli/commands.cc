@@ -29,12 +29,20 @@ Report NamingFiles(const std::string& files, FunctionRef<Report()> make) {
   }
 }
 
+// Reads --max-latency before the measuring, so that a mistake in it costs no wait.
+auto LatencyGate(const Arguments& arguments) {
+  return [limit_us = arguments.Duration("--max-latency")](const Report& report) {
+    return limit_us ? CheckLatency(report, *limit_us) : report;
+  };
+}
+
 }  // namespace
 
 ExitStatus ProfileCommand(const Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   const Output output(invocation,
                       {Format::kTable, Format::kJson, Format::kCsv, Format::kTrace, Format::kHtml});
+  const auto gated = LatencyGate(arguments);
   auto options = ReadFlags<ProfileOptions>(arguments);
   options.instructions = output.options().by == GroupBy::kInstruction;
   if (options.instructions && arguments.Text("--executor") == "graph") {
@@ -43,25 +51,26 @@ ExitStatus ProfileCommand(const Invocation& invocation) {
   ModelJob job(invocation, DecoderUse::kRun);
   if (const std::optional<Program> program = job.BuildDecoder()) {
     Decoder decoder(job.Load(*program));
-    return output.Write(Profile(decoder, job.decode_options(), options));
+    return output.Write(gated(Profile(decoder, job.decode_options(), options)));
   }
   job.AssumeOpenShapes();
   Module module = job.Load(job.Build(), options.instructions ? "vm" : "");
-  return output.Write(Profile(module, options));
+  return output.Write(gated(Profile(module, options)));
 }
 
 ExitStatus BenchCommand(const Invocation& invocation) {
   const Output output(invocation, {Format::kTable, Format::kJson, Format::kCsv});
+  const auto gated = LatencyGate(invocation.arguments);
   auto options = ReadFlags<BenchOptions>(invocation.arguments);
   ModelJob job(invocation, DecoderUse::kRun);
   if (const std::optional<Program> program = job.BuildDecoder()) {
     if (!invocation.arguments.Has("--number")) options.number = 1;  // It is a whole generation.
     Decoder decoder(job.Load(*program));
-    return output.Write(Bench(decoder, job.decode_options(), options));
+    return output.Write(gated(Bench(decoder, job.decode_options(), options)));
   }
   job.AssumeOpenShapes();
   Module module = job.Load(job.Build());
-  return output.Write(Bench(module, options));
+  return output.Write(gated(Bench(module, options)));
 }
 
 ExitStatus MemoryCommand(const Invocation& invocation) {

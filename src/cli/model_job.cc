@@ -42,6 +42,7 @@ void ModelJob::ReadBuildOptions() {
   }
   inputs_.AddShapesTo(build_options_);
   inputs_.AddPortsTo(build_options_);
+  console_.Follow(build_options_.control);
   if (build_options_.threads == 0) {
     build_options_.threads = static_cast<int>(module_options_.cores.size());
   }

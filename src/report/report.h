@@ -31,6 +31,10 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
 std::string Render(const BenchReport& report, const RenderOptions& options);  // Table, JSON, CSV.
 std::string Render(const ProfileReport& report, const RenderOptions& options);
 
+// Empty unless there is a limit on latency, and it was missed.
+std::string FailureOf(const BenchReport& report);
+std::string FailureOf(const ProfileReport& report);
+
 // A static program's calls and its memory plan, with no times.
 ProfileReport MakePlanProfile(const ProgramDef& program);
 

@@ -91,6 +91,7 @@ class Backend {
   virtual Loadable LoadableOf(const std::shared_ptr<const Registry>& registry) {
     return {registry};
   }
+  virtual std::string release() { return ""; }  // An agent's. Empty for this machine.
   // As many threads as the machine can keep running.
   virtual int default_threads() = 0;
 

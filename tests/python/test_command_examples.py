@@ -92,6 +92,11 @@ def files(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
 def run_in_order(commands, files, folder):
     shutil.copytree(files, folder, dirs_exist_ok=True)
     for words in commands:

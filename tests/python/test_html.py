@@ -26,6 +26,7 @@ const click = (selector, text) => all(selector).find((node) => node.textContent 
 const seen = { errors, names: names(), images: all("img").length };
 for (const chart of all("svg")) seen[chart.id] = chart.querySelectorAll(".mark").length;
 seen.badNumbers = /NaN|Infinity|undefined/.test(document.querySelector("main").innerHTML);
+seen.findings = all("#findings li").map((item) => item.textContent);
 seen.titles = all("th").map((cell) => cell.textContent);
 click("th", "Time");
 seen.byTime = names();
@@ -79,6 +80,9 @@ def test_the_table_sorts_searches_and_groups(visit, tmp_path):
     assert seen["byTime"] == sorted(labels, key=lambda label: -times[label])
     assert seen["found"] == ["stem/conv/Conv"]  # The activation is fused into it.
     assert sorted(seen["operators"]) == sorted({row["op"] for row in profile["rows"]})
+    assert [text.partition(": ")[2] for text in seen["findings"]] == [
+        finding["text"] + "." for finding in profile["findings"]
+    ]
     assert seen["timeline"] > 0
     assert seen["roofline"] == sum(row["flops"] > 0 for row in profile["rows"])
     assert seen["memory"] == len(profile["buffers"])

@@ -29,6 +29,9 @@ inline constexpr OptionInfo kExecutorOption{
     .value = "graph|vm",
     .help = "With vm, shapes stay open (default: graph where it can)"};
 
+inline constexpr OptionInfo kCoresOption{
+    .name = "cores", .value = "LIST", .help = "Pin the threads to these cores, such as 4-7"};
+
 inline constexpr OptionInfo kPeriodOption{.name = "period_ms",
                                           .value = "N",
                                           .help = "Start a run every N ms, as a live stream would",
@@ -39,6 +42,9 @@ template <>
 struct OptionTable<BuildOptions> {
   static constexpr std::tuple kRows{
       OptionRow{&BuildOptions::threads, kThreadsOption},
+      OptionRow{&BuildOptions::cores, kCoresOption},
+      OptionRow{&BuildOptions::tune,
+                {.name = "tune", .help = "Choose kernels by timing them on the machine"}},
       OptionRow{&BuildOptions::memory_budget_bytes,
                 {.name = "memory_budget",
                  .value = kSizeValue,
@@ -128,10 +134,7 @@ struct OptionTable<ModuleOptions> {
   static constexpr std::tuple kRows{
       OptionRow{&ModuleOptions::executor, kExecutorOption},
       OptionRow{&ModuleOptions::threads, kThreadsOption},
-      OptionRow{&ModuleOptions::cores,
-                {.name = "cores",
-                 .value = "LIST",
-                 .help = "Pin the threads to these cores, such as 4-7"}},
+      OptionRow{&ModuleOptions::cores, kCoresOption},
       OptionRow{kTimeoutOf,
                 {.name = "timeout",
                  .value = "SECONDS",

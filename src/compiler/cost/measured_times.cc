@@ -6,7 +6,6 @@
 #include "compiler/keys.h"
 
 namespace lamina {
-namespace {
 
 std::string SignatureOf(const Operation& op) {
   std::string signature = fmt::format("{} {}", op.def->name, op.opset);
@@ -21,8 +20,6 @@ std::string SignatureOf(const Operation& op) {
   }
   return signature + fmt::format(" {} ", op.output_count()) + AttributesKey(*op.attrs);
 }
-
-}  // namespace
 
 void MeasuredTimes::Record(const Operation& op, const KernelChoice& choice, double ns) {
   if (!std::isfinite(ns) || ns < 0) ThrowInvalid("{} ns is not a kernel's time", ns);

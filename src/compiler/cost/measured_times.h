@@ -8,8 +8,11 @@
 
 namespace lamina {
 
+// Equal for operations with the same operator, attributes, types and shapes.
+std::string SignatureOf(const Operation& op);
+
 // Kernel times from one machine and thread count. A time holds for every operation with the same
-// operator, attributes, types and shapes, so repeated layers and other models share it.
+// signature, so repeated layers and other models share it.
 class MeasuredTimes {
  public:
   // `ns` is one core's time, as estimates are: the elapsed time multiplied by the threads.

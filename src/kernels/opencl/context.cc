@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/cache/disk_cache.h"
 #include "base/error.h"
 #include "base/options/option_spelling.h"
-#include "kernels/opencl/binary_cache.h"
 
 namespace lamina::opencl {
 namespace {
@@ -113,7 +113,8 @@ cl_program Context::Build(const std::string& source) {
   const std::lock_guard lock(mutex_);
   Owned<cl_program>& program = programs_[source];
   if (program != nullptr) return program.get();
-  const BinaryCache cache(driver_identity_ + source);
+  // A phone takes seconds to build kernels, and milliseconds to load them.
+  const CacheEntry cache("opencl", driver_identity_ + source);
   program = BuildFromBinary(cache.Load());
   if (program == nullptr) {
     program = BuildFromSource(source);

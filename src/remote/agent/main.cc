@@ -1,11 +1,11 @@
 #include <array>
 #include <cstdio>
 
+#include "base/cache/disk_cache.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options/option_spelling.h"
 #include "base/options/parse.h"
-#include "kernels/opencl/binary_cache.h"
 #include "platform/io/terminal.h"
 #include "platform/process/arguments.h"
 #include "platform/process/signals.h"
@@ -113,7 +113,7 @@ void RunAgent(AgentCommand command) {
   if (options.cache_folder.empty()) options.cache_folder = DefaultCacheFolder();
   MakeCacheFolder(options.cache_folder);
   if (!options.job_log.empty()) JobRecord::CheckLog(options.job_log);
-  opencl::CacheBinariesUnder(options.cache_folder);
+  KeepCachesUnder(options.cache_folder);
   platform::IgnoreSignal(platform::Signal::kBrokenPipe);
   platform::IgnoreSignal(platform::Signal::kFileTooLarge);
   if (!command.stdio) Listen(command.address.value_or("127.0.0.1"), options);

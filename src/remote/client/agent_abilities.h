@@ -19,6 +19,7 @@ class AgentAbilities {
  public:
   AgentAbilities(const Hello& hello, const Abilities& described);
 
+  const std::string& release() const { return hello_.release; }
   int newest_program_format() const { return hello_.program_formats().newest; }
 
   // The part of `registry` that the agent has, to compile with.

@@ -268,6 +268,7 @@ class RemoteBackend final : public Backend {
     });
     return machine;
   }
+  std::string release() override { return link_->abilities().release(); }
   int default_threads() override { return link_->description().default_threads; }
   Loadable LoadableOf(const std::shared_ptr<const Registry>& registry) override {
     return {link_->abilities().Restrict(registry), link_->abilities().newest_program_format()};

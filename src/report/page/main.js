@@ -68,6 +68,16 @@ function drawFigures() {
   addFigure("Weights", formatBytes(profile.constant_bytes), size);
 }
 
+function drawFindings() {
+  byId("findings-section").hidden = profile.findings.length === 0;
+  for (const { text, saves_us, saves_bytes } of profile.findings) {
+    const savings = [saves_bytes > 0 && formatBytes(saves_bytes), saves_us > 0 && formatTime(saves_us)];
+    const item = addElement(byId("findings"), "li");
+    addElement(item, "strong", {}, `About ${savings.filter(Boolean).join(" and ")}: `);
+    item.append(`${text}.`);
+  }
+}
+
 function drawLegend(parent) {
   const entries = [...kindColors];
   if (ranKernels.some((row) => !kindColors.has(kindOf(row)))) entries.push(["other", OTHER_COLOR]);
@@ -119,6 +129,7 @@ byId("memory-hint").textContent =
 if (byId("timeline-section").hidden) byId("memory-hint").after(byId("legend"));
 drawHeading();
 drawFigures();
+drawFindings();
 drawLegend(byId("legend"));
 drawRemovedLayers();
 setUpTable();

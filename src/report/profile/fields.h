@@ -46,6 +46,7 @@ void ForEachSettingField(auto& setting, const auto& visit) {
   visit("threads", setting.threads);
   visit("pinned_cores", setting.pinned_cores);
   visit("period_ms", setting.period_ms);
+  visit("max_latency_us", setting.max_latency_us);
   visit("missed_deadlines", setting.missed_deadlines);
   visit("off_core_percent", setting.off_core_percent);
   visit("calibration_us", setting.calibration.mean_us);
@@ -98,6 +99,14 @@ void ForEachPhaseField(auto& phase, const auto& visit) {
   visit("runs", phase.runs);
   visit("total_us", phase.total.mean_us);
   visit("unprofiled_us", phase.unprofiled.mean_us);
+}
+
+void ForEachFindingField(auto& finding, const auto& visit) {
+  visit("kind", finding.kind);
+  visit("text", finding.text);
+  visit("saves_us", finding.saves_us);
+  visit("saves_bytes", finding.saves_bytes);
+  visit("layers", finding.layers);
 }
 
 void ForEachSpanField(auto& span, const auto& visit) {

@@ -8,6 +8,7 @@
 #include "program/plan/plan_arena.h"
 #include "report/profile/audit.h"
 #include "report/profile/fields.h"
+#include "report/profile/findings.h"
 #include "report/profile/grouping.h"
 #include "report/profile/program_rows.h"
 #include "report/report.h"
@@ -244,6 +245,7 @@ ProfileReport MakeProfileReport(const ProgramDef& program, const ProfileSamples&
   }
   AddTimeline(samples, row_of_call, report);
   AuditRows(report);
+  report.findings = FindSavings(program, row_of_call, report);
   return report;
 }
 

@@ -25,6 +25,8 @@ class ProfileJsonWriter {
     json_.Field("by", GroupByName(options.by));
     WriteRows("rows", rows);
     WriteRemovedLayers(report_.removed_layers, json_);
+    WriteList("findings", report_.findings, json_,
+              [this](const Finding& finding) { ForEachFindingField(finding, field_); });
 
     // The rest makes the document whole, whichever rows were asked for.
     if (options.by != GroupBy::kKernel || options.top != 0) WriteRows("kernels", report_.kernels);

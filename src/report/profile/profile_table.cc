@@ -8,6 +8,7 @@
 #include "report/profile/columns.h"
 #include "report/profile/decoding_formats.h"
 #include "report/profile/fields.h"
+#include "report/profile/findings.h"
 #include "report/profile/formats.h"
 #include "report/profile/grouping.h"
 #include "report/profile/phases.h"
@@ -114,7 +115,8 @@ class ProfileTableWriter {
                                      : "mean of " + Plural(report_.runs, "run"));
     const std::string text = TableHeading(report_.setting, method, options_) + Tables();
     return text + SlowestFact() + TimeFact() + DeviceFact() + CauseFacts() + MemoryFact() +
-           RooflineFact() + TableRemarks(report_.setting, report_.total, report_.runs, options_);
+           RooflineFact() + TableRemarks(report_.setting, report_.total, report_.runs, options_) +
+           Findings();
   }
 
  private:
@@ -406,6 +408,16 @@ class ProfileTableWriter {
         fmt::format("share of the measured ceiling: c for compute ({}), m for memory ({})", compute,
                     memory),
         options_);
+  }
+
+  std::string Findings() const {
+    if (report_.findings.empty()) return "";
+    std::string text = "\n" + Styled("What could be saved", Style::kBold, options_.color) + "\n";
+    for (const Finding& finding : report_.findings) {
+      text +=
+          WrapText("- ", fmt::format("{}: {}.", SavingText(finding), finding.text), options_.width);
+    }
+    return text;
   }
 
   const ProfileReport& report_;

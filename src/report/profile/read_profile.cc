@@ -131,6 +131,9 @@ ProfileReport ReadProfileReport(const JsonReader& document) {
     ForEachBufferField(report.buffers.emplace_back(), read);
     read("workspace", report.buffers.back().workspace);
   });
+  document.ReadList("findings", [&](const JsonReader& read) {
+    ForEachFindingField(report.findings.emplace_back(), read);
+  });
   ReadTimeline(document, report);
   ReadPhases(document, report);
   return report;

@@ -4,6 +4,25 @@
 #include "report/report.h"
 
 namespace lamina {
+namespace {
+
+std::string LatencyFailure(const Setting& setting, double median_us) {
+  if (!setting.max_latency_us || median_us <= *setting.max_latency_us) return "";
+  return fmt::format("the median latency of {} is {} over the limit of {}",
+                     FormatDuration(median_us),
+                     FormatPercent(median_us / *setting.max_latency_us - 1),
+                     FormatDuration(*setting.max_latency_us));
+}
+
+}  // namespace
+
+std::string FailureOf(const BenchReport& report) {
+  return LatencyFailure(report.setting, report.time.median_us);
+}
+
+std::string FailureOf(const ProfileReport& report) {
+  return LatencyFailure(report.setting, report.unprofiled.median_us);
+}
 
 std::string Render(const ProfileReport& report, const RenderOptions& options) {
   switch (options.format) {
