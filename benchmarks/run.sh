@@ -2,7 +2,7 @@
 # Sets up what is missing under build/bench, then runs compare.py with the given options. With --all
 # instead, it runs every benchmark in this folder.
 #   LAMINA_ZOO           the folder of zoo models, which is filled if it lacks any
-#   LAMINA_TEST_DATA     a folder whose models/ holds the small real models
+#   LAMINA_TEST_DATA     a folder whose models/ holds the small real models, and tflite/ those of TFLite
 #   LAMINA_GENERATIVE    a folder that generative_models.py has filled
 #   LAMINA_BENCH_PYTHON  an interpreter that already has lamina and requirements.txt
 set -euo pipefail
@@ -69,6 +69,7 @@ measure compare --zoo "$zoo"
 measure profiler --zoo "$zoo"
 measure memory "$zoo"
 [ -z "${LAMINA_TEST_DATA-}" ] || measure totals "$zoo"
+[ -z "${LAMINA_TEST_DATA-}" ] || measure tflite "$LAMINA_TEST_DATA/tflite"
 measure narrow "$zoo"
 measure precision "$zoo"
 measure blocks

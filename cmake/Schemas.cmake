@@ -1,4 +1,4 @@
-include_guard()
+include_guard(GLOBAL)
 
 # flatc runs on the build machine, also when cross-compiling.
 find_program(LAMINA_FLATC flatc NO_CMAKE_FIND_ROOT_PATH)

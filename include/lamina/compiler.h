@@ -18,10 +18,13 @@ class Source {
  public:
   struct Impl;
 
-  // An .onnx file, a .lam file, or "demo:resnet18". The contents decide, not the extension.
+  // An .onnx, .tflite or .lam file, or "demo:resnet18". The contents decide, not the extension.
   static Source Open(const std::string& path, const OperatorRegistry& operators = {});
-  // A serialised ONNX model without external data, or a program. The bytes are copied.
+  // An ONNX model without external data, a TFLite model, or a program. The bytes are copied.
   static Source FromBytes(std::string_view bytes, const OperatorRegistry& operators = {});
+
+  // One signature of a TFLite model, which the queries below then describe. "" changes nothing.
+  Source WithSignature(const std::string& key) const;
 
   bool is_compiled() const;
   // The inputs as the model declares them.
@@ -92,6 +95,7 @@ struct BuildOptions {
   bool tune = false;
   // That it will run on. Tuning uses them, and `threads` defaults to their count.
   std::vector<int> cores;
+  std::string signature;  // Of a TFLite model. By default its first subgraph runs.
 };
 
 // Compiles the model. A source that is already compiled is checked against the options instead.

@@ -20,6 +20,7 @@ enum class PortRole : uint8_t {
   kShapes = 1,    // "NAME:shapes": int64 [elements, rank], padded with -1 where ranks differ.
   kKeys = 2,      // "NAME:keys": a map's key for each position on the last axis of its values.
   kPresence = 3,  // "NAME:present": whether an optional holds anything. Setting NAME sets it.
+  kState = 4,     // A variable of the model, which is carried from the output "NAME:next" to NAME.
 };
 
 // The sizes that a dimension may have, both ends included. By default, any.
@@ -43,6 +44,7 @@ struct PortInfo {
   std::vector<std::string> dim_names;  // By axis; empty where the model names none.
   PortRole role = PortRole::kValues;
   std::vector<DimRange> ranges;  // By axis; empty unless an input was compiled for a range.
+  std::string alias;             // A second name that it answers to: the one in a TFLite signature.
 };
 
 // A compiled and verified model. It is immutable, cheap to copy, and safe to share among threads.

@@ -35,7 +35,7 @@ nb::list DescribePorts(const std::vector<PortInfo>& ports) {
     }
     const nb::object shape = port.shape.has_rank() ? nb::object(nb::tuple(dims)) : nb::none();
     described.append(nb::make_tuple(DecodeText(port.name), DTypeName(port.dtype), shape,
-                                    static_cast<int>(port.role)));
+                                    static_cast<int>(port.role), DecodeText(port.alias)));
   }
   return described;
 }

@@ -22,11 +22,12 @@ class TensorInfo(NamedTuple):
 
 
 class PortIndex(dict[str | int, int]):
-    """The position of each input or output, by name and by index from either end."""
+    """The position of each input or output, by name, by alias and by index from either end."""
 
-    def __init__(self, ports: Sequence[TensorInfo], what: str) -> None:
+    def __init__(self, ports: Sequence[TensorInfo], what: str, aliases: Sequence[str]) -> None:
         self._ports = ports
         self._what = what
+        self.update({alias: index for index, alias in enumerate(aliases) if alias})
         for index, port in enumerate(ports):
             self[port.name] = self[index] = self[index - len(ports)] = index
 

@@ -2,7 +2,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-_Port: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int]
+_Port: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int, str]
 _DataPort: TypeAlias = tuple[str, str, list[int] | None]
 _Options: TypeAlias = dict[str, Any]
 _Function: TypeAlias = tuple[str, str, str, list[str], int, int, int, int]

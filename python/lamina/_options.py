@@ -35,6 +35,7 @@ class BuildArguments(TypedDict, total=False):
     cache_type: Literal["float32", "float16", "int8"] | None
     all_logits: bool
     precision: Literal["float32", "bfloat16", "float16"] | None
+    signature: str | None
 
 
 class ModuleArguments(TypedDict, total=False):

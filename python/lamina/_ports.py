@@ -12,10 +12,10 @@ from lamina import _core, nd
 from lamina._arrays import TensorInfo, as_input_array, numpy_type
 from lamina.errors import InvalidError
 
-Described: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int]
+Described: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int, str]
 
 # The values of C++'s PortRole.
-_VALUES, _SHAPES, _KEYS, _PRESENCE = range(4)
+_VALUES, _SHAPES, _KEYS, _PRESENCE, _STATE = range(5)
 
 
 
@@ -36,6 +36,7 @@ class Port:
     """One of the model's own inputs or outputs."""
 
     parts: dict[int, _Part] = field(default_factory=dict)
+    alias: str = ""
 
     @property
     def info(self) -> TensorInfo:
@@ -105,11 +106,18 @@ def group_ports(described: Sequence[Described]) -> list[Port]:
     """Join each of a program's ports that describes a container to the one with its values."""
     ports: list[Port] = []
     by_name: dict[str, Port] = {}
-    for position, (name, dtype, shape, role) in enumerate(described):
+    for position, (name, dtype, shape, role, alias) in enumerate(described):
+        if role == _STATE:
+            continue
         info = TensorInfo(name, numpy_type(dtype), shape)
         if role == _VALUES:
-            by_name[name] = Port()
+            by_name[name] = Port(alias=alias)
             ports.append(by_name[name])
         owner = name if role == _VALUES else name.rpartition(":")[0]
         by_name[owner].parts[role] = _Part(position, info)
     return ports
+
+
+def variable_ports(described: Sequence[Described]) -> list[Port]:
+    """The ports of a model's own variables, which are not among its inputs and outputs."""
+    return group_ports([(*port[:3], _VALUES, "") for port in described if port[3] == _STATE])

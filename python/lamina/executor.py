@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lamina import _core, _options, nd
 from lamina._arrays import PortIndex, as_input_array
-from lamina._ports import Port, group_ports
+from lamina._ports import Port, group_ports, variable_ports
 from lamina._turns import Turns
 from lamina.device import Device, _main_device, cpu
 from lamina.errors import InvalidError, Note
@@ -95,12 +95,13 @@ class Executor:
         pinned = 0 if cores is None else len(cores)
         self._threads = options.get("threads") or pinned or self.device.threads
         self._executor_name = options.get("executor") or self._executor_name
-        self._inputs = PortIndex(self.lib.inputs, "input")
-        self._outputs = PortIndex(self.lib.outputs, "output")
         program = self.lib._program
         self._input_ports = group_ports(program.inputs())
         self._output_ports = group_ports(program.outputs())
-        self._defaults = {p.info.name: p for p in group_ports(program.inputs_with_defaults())}
+        self._inputs = PortIndex(self.lib.inputs, "input", [p.alias for p in self._input_ports])
+        self._outputs = PortIndex(self.lib.outputs, "output", [p.alias for p in self._output_ports])
+        optional = group_ports(program.inputs_with_defaults()) + variable_ports(program.inputs())
+        self._defaults = {port.info.name: port for port in optional}
         self._given: dict[str, NDArray[Any]] = {}
         self._lock = Turns()
         self._module = _core.Module(

@@ -74,7 +74,7 @@ Report Inspect(const Source& source, const BuildOptions& options) {
     return Report::Of(InspectProgram(Build(source, without_weights)));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported || source.is_compiled()) throw;
-    InspectReport report = source.impl().Survey();
+    InspectReport report = source.WithSignature(options.signature).impl().Survey();
     if (report.blockers.empty()) report.blockers = {{.reason = error.what()}};
     report.failure = error.what();
     return Report::Of(std::move(report));

@@ -2,6 +2,7 @@
 
 #include "api/decoder/build_decoder.h"
 #include "api/decoder/fit_context.h"
+#include "api/port_names.h"
 #include "api/source_impl.h"
 #include "base/error.h"
 #include "base/options/option_spelling.h"
@@ -113,7 +114,7 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
       return FindLongestContext(source, options, CompileSource, estimate, per_token);
     };
   }
-  const SourceFiles& files = source.impl().files;
+  const SourceFiles& files = *source.impl().files;
   std::optional<Program> program;
   files.WhileUnchanged([&] {
     ProgramDef def = Compile(std::move(model), options);
@@ -209,7 +210,9 @@ void CheckOptionsOfCompiled(const Source& source, const BuildOptions& options) {
 
 }  // namespace
 
-Program Build(const Source& source, const BuildOptions& options) {
+Program Build(const Source& whole, const BuildOptions& given) {
+  const Source source = whole.WithSignature(given.signature);
+  const BuildOptions options = WithOwnPortNames(source, given);
   const StopSignal stop(options.control.timeout_seconds, options.control.interrupted);
   const StopScope polled(stop);
   const std::optional<Program>& compiled = source.impl().program;
@@ -226,18 +229,21 @@ Program Build(const Source& source, const BuildOptions& options) {
                                          options.carry_auto));
 }
 
-std::unique_ptr<Model> NormalizedGraph(const Source& source, const BuildOptions& options) {
+std::unique_ptr<Model> NormalizedGraph(const Source& whole, const BuildOptions& given) {
+  const Source source = whole.WithSignature(given.signature);
+  const BuildOptions options = WithOwnPortNames(source, given);
   std::unique_ptr<Model> model = source.impl().TakeGraph();
-  source.impl().files.WhileUnchanged([&] {
+  source.impl().files->WhileUnchanged([&] {
     BindAndNormalize(*model, ToCompileOptions(source, options));
-    source.impl().files.Detach(*model);
+    source.impl().files->Detach(*model);
   });
   return model;
 }
 
-Program BuildUnfused(const Source& source, const BuildOptions& options) {
-  if (source.is_compiled()) return Build(source, options);
-  CompileOptions compile = ToCompileOptions(source, options);
+Program BuildUnfused(const Source& whole, const BuildOptions& options) {
+  if (whole.is_compiled()) return Build(whole, options);
+  const Source source = whole.WithSignature(options.signature);
+  CompileOptions compile = ToCompileOptions(source, WithOwnPortNames(source, options));
   compile.fuse = false;
   return CompileSource(source, compile);
 }

@@ -10,11 +10,13 @@ namespace {
 
 std::unique_ptr<Model> ImportSource(const Source::Impl& source, UnsupportedLayers* unsupported) {
   const auto open = [&source](const std::string& path) {
-    return source.files.Open(path)->contents();
+    return source.files->Open(path)->contents();
   };
   std::unique_ptr<Model> model;
-  source.files.WhileUnchanged(
-      [&] { model = ImportModel(source.file, source.path, *source.registry, unsupported, open); });
+  source.files->WhileUnchanged([&] {
+    model = ImportModel(source.file, source.path, *source.registry, unsupported, open,
+                        source.signature);
+  });
   return model;
 }
 
@@ -48,9 +50,11 @@ InspectReport Source::Impl::Survey() const {
   for (const Value* input : model.main.inputs) {
     report.inputs.push_back(DescribePort(input->name, input->dtype, input->shape, model.symbols));
     report.inputs.back().role = model.RoleOf(input->name);
+    report.inputs.back().alias = model.InputAlias(input->name);
   }
   for (const std::string& name : model.output_names) {
     report.outputs.push_back({name, DType::kUndefined, Shape::UnknownRank()});
+    report.outputs.back().alias = model.OutputAlias(name);
   }
   for (const auto& [cause, layers] : unsupported) {
     report.blockers.push_back({Blocker::Kind::kUnsupported, cause + " is not supported", layers});
@@ -63,7 +67,7 @@ Source Source::Open(const std::string& path, const OperatorRegistry& operators) 
   impl->path = path;
   impl->registry = operators.impl();
   if (!IsDemoPath(path)) {
-    const std::shared_ptr<const WatchedFile> file = impl->files.Open(path);
+    const std::shared_ptr<const WatchedFile> file = impl->files->Open(path);
     impl->file = file->contents();
     if (LooksLikeProgram(impl->file.bytes)) impl->program = LoadProgram(file, path, operators);
   }
@@ -78,6 +82,18 @@ Source Source::FromBytes(std::string_view bytes, const OperatorRegistry& operato
   } else {
     impl->file = CopyBytes(bytes);
   }
+  return Source(std::move(impl));
+}
+
+Source Source::WithSignature(const std::string& key) const {
+  if (key.empty() || key == impl_->signature) return *this;
+  if (is_compiled()) ThrowInvalid("a compiled program has one signature, so none can be chosen");
+  auto impl = std::make_shared<Impl>();
+  impl->path = impl_->path;
+  impl->file = impl_->file;
+  impl->signature = key;
+  impl->files = impl_->files;
+  impl->registry = impl_->registry;
   return Source(std::move(impl));
 }
 

@@ -22,7 +22,9 @@ struct Source::Impl {
 
   std::string path;  // Empty for bytes.
   SharedBytes file;
-  mutable SourceFiles files;  // That file, and its external data.
+  std::string signature;
+  // That file, and its external data.
+  std::shared_ptr<SourceFiles> files = std::make_shared<SourceFiles>();
   std::shared_ptr<const Registry> registry;
   std::optional<Program> program;  // If the source is compiled.
 

@@ -8,7 +8,9 @@
 namespace lamina::cli {
 namespace {
 
-OptionSpec ModelArgument() { return {"MODEL", "", "An .onnx file, a .lam file, or demo:resnet18"}; }
+OptionSpec ModelArgument() {
+  return {"MODEL", "", "An .onnx, .tflite or .lam file, or demo:resnet18"};
+}
 
 OptionSpec MaxLatencyFlag() {
   return {"--max-latency", "TIME", "Exit with 1 if the median run takes longer, such as 10ms"};
@@ -285,7 +287,8 @@ CommandSpec KeygenSpec() {
 CommandSpec ToolSpec() {
   return {
       .name = "lamina",
-      .summary = "Compiles and runs ONNX models, and accounts for time and memory by layer",
+      .summary =
+          "Compiles and runs ONNX and TFLite models, and accounts for time and memory by layer",
       .footer =
           R"(Start with 'lamina profile demo:resnet18'. 'lamina COMMAND --help' lists a command's options.
 

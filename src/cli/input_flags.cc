@@ -33,7 +33,9 @@ Assignment SplitAssignment(std::string_view option, const std::string& text,
   const size_t equals = text.find('=');
   std::error_code not_a_path;
   const bool is_nameless = equals == std::string::npos || std::filesystem::exists(text, not_a_path);
-  if (is_nameless && inputs.size() == 1) return {inputs.front(), text};
+  const auto is_data = [](const PortInfo& input) { return input.role != PortRole::kState; };
+  if (is_nameless && std::count_if(inputs.begin(), inputs.end(), is_data) == 1)
+    return {inputs.front(), text};
   if (is_nameless && !inputs.empty()) {
     ThrowInvalid("{0} {1} needs the input's name, as in {0} {2}={1}", option, text, inputs[0].name);
   }

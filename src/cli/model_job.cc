@@ -26,7 +26,8 @@ ModuleOptions ReadModuleOptions(const Invocation& invocation) {
 ModelJob::ModelJob(const Invocation& invocation, DecoderUse use)
     : invocation_(invocation),
       console_(invocation.console),
-      source_(Source::Open(invocation.arguments.Text("MODEL"))),
+      source_(Source::Open(invocation.arguments.Text("MODEL"))
+                  .WithSignature(invocation.arguments.Text("--signature"))),
       decoder_(DecoderFlags::Read(invocation.arguments, source_, use)),
       inputs_(invocation, source_, decoder_ ? decoder_->OwnInputs(source_) : source_.inputs()),
       module_options_(ReadModuleOptions(invocation)) {

@@ -72,7 +72,7 @@ void Normalize(Model& model, const CompileOptions& options) {
 void Optimize(Model& model, const Registry& registry) {
   model.LimitNewConstants(limits::GrownWeightBytes(WeightBytes(model)));
   MergeDuplicates(model);
-  SimplifyMovement(model);
+  SimplifyOwnMovement(model);
   FuseBlockWeights(model, registry.FindOp(fused::kBlockMatMul) != nullptr &&
                               registry.FindOp(fused::kBlockGather) != nullptr);
   if (!model.exact) {

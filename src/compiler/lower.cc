@@ -51,11 +51,13 @@ class Lowering {
       const Value* input = model_.main.inputs[index];
       program_.inputs.push_back({input->name, IdOf(input), limits[index],
                                  model_.RoleOf(input->name), IdOfDefault(*input)});
+      program_.inputs.back().alias = model_.InputAlias(input->name);
     }
     for (size_t index = 0; index < model_.main.outputs().size(); ++index) {
       const std::string& name = model_.output_names[index];
       program_.outputs.push_back(
           {name, IdOf(model_.main.outputs()[index]), 0, model_.RoleOf(name)});
+      program_.outputs.back().alias = model_.OutputAlias(name);
     }
     return std::move(program_);
   }

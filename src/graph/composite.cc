@@ -1,6 +1,7 @@
 #include "graph/composite.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace lamina {
 namespace {
@@ -97,6 +98,42 @@ Node& Expansion::AddNode(int output_count, std::string_view op, std::vector<Valu
   nodes_.push_back(node);
   if (inference_ == kInferNow) InferNode(*node);
   return *node;
+}
+
+std::vector<Value*> Expansion::Scan(const std::vector<Value*>& states, Value* scanned,
+                                    bool backwards, ScanBody build_body) {
+  std::vector<Value*> inputs = states;
+  inputs.push_back(scanned);
+  const std::vector<int64_t> direction = {backwards ? 1 : 0};
+  const Inference inference = std::exchange(inference_, kInferLater);
+  Node& scan = AddNode(static_cast<int>(inputs.size()), kScanOp, inputs,
+                       {{"num_scan_inputs", int64_t{1}},
+                        {"scan_input_directions", direction},
+                        {"scan_output_directions", direction}});
+  inference_ = inference;
+
+  Graph& body = *scan.subgraphs.emplace_back(std::make_unique<Graph>());
+  body.name = scan.provenance.name + "/body";
+  for (const Value* input : inputs) {
+    body.inputs.push_back(model_.NewValue(NameFor("carried"), input->dtype, input->shape));
+    scan.output(static_cast<int>(body.inputs.size()) - 1)->dtype = input->dtype;
+    scan.output(static_cast<int>(body.inputs.size()) - 1)->shape = input->shape;
+  }
+  body.inputs.back()->shape = SubShape(scanned->shape, 1, scanned->shape.rank());
+  Node& stand_in = *body.Insert(nullptr, node_.op, {}, {}, node_.attrs);
+  stand_in.provenance = PartOf(node_, body.name);
+  Expansion inside(model_, stand_in, inference_);
+  std::vector<Value*> results =
+      build_body(inside, {body.inputs.begin(), body.inputs.end() - 1}, body.inputs.back());
+  results.push_back(results.front());
+  body.sink().SetInputs(results);
+  body.Remove(&stand_in);
+
+  Value& stacked = *scan.outputs().back();
+  stacked.dtype = results.front()->dtype;
+  stacked.shape = {scanned->shape[0]};
+  for (const int64_t dim : results.front()->shape) stacked.shape.push_back(dim);
+  return scan.outputs();
 }
 
 Value* Expansion::Main(Value* value) {

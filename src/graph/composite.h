@@ -53,6 +53,12 @@ class Expansion {
                 Attributes attributes = {});
   // The producer of `value` does the main work: its row takes the layer's name. Returns `value`.
   Value* Main(Value* value);
+  // Adds a loop over the first axis of `scanned`, whose body gives the next `states`. Returns the
+  // last ones, and then the first state of every trip, stacked in the order of `scanned`.
+  using ScanBody = FunctionRef<std::vector<Value*>(
+      Expansion& body, const std::vector<Value*>& states, Value* slice)>;
+  std::vector<Value*> Scan(const std::vector<Value*>& states, Value* scanned, bool backwards,
+                           ScanBody build_body);
 
   Value* Constant(std::string_view role, Tensor tensor);
   Value* Ints(const std::vector<int64_t>& values);

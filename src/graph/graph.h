@@ -178,11 +178,19 @@ struct ModelFacts {
   std::vector<DeclinedRewrite> declined;
   bool exact = false;   // Passes must leave out whatever is not exact to rounding.
   bool frugal = false;  // Passes must make no constant that is larger than its sources.
-  std::vector<PortInfo> inputs_with_defaults;  // As the source declares them.
-  std::map<std::string, PortRole> port_roles;  // Of those that describe a container, by name.
+  std::vector<PortInfo> inputs_with_defaults;        // As the source declares them.
+  std::map<std::string, PortRole> port_roles;        // Of containers' parts and states, by name.
+  std::map<std::string, std::string> input_aliases;  // PortInfo::alias, by name.
+  std::map<std::string, std::string> output_aliases;
 
   PortRole RoleOf(const std::string& port) const {
     return port_roles.contains(port) ? port_roles.at(port) : PortRole::kValues;
+  }
+  std::string InputAlias(const std::string& port) const {
+    return input_aliases.contains(port) ? input_aliases.at(port) : "";
+  }
+  std::string OutputAlias(const std::string& port) const {
+    return output_aliases.contains(port) ? output_aliases.at(port) : "";
   }
 };
 

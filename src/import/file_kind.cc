@@ -21,7 +21,6 @@ constexpr Signature kSignatures[] = {
     {0, "version https://git-lfs",
      "a Git LFS pointer, not the model itself; fetch it with `git lfs pull`"},
     {0, "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46", kPyTorch},
-    {4, "TFL3", "a TensorFlow Lite (TFLite) model, not ONNX; convert it with tf2onnx"},
     {4, "ORTM", "a model in ONNX Runtime's own format; give the .onnx file that it was made from"},
     {0, "\xb7\x9c\x04\x05\x4f\x8d\xe5\xf7",
      "a TVM parameter file, not ONNX; give the .onnx file that TVM imported"},

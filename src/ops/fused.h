@@ -86,6 +86,10 @@ enum CacheWriteInput { kWrittenCache, kWrittenRows, kWrittenLength };
 // CacheRead(cache, length) is the first `length` rows.
 inline constexpr std::string_view kCacheRead = "lamina.CacheRead";
 
+// NonMaxSuppression with a result of a fixed shape, int64 [images, classes, the limit]: the chosen
+// boxes' indices, best first, and then -1. It takes all five inputs.
+inline constexpr std::string_view kChooseBoxes = "lamina.ChooseBoxes";
+
 // A chain of elementwise steps over broadcast inputs, in one pass: see ops/elementwise_program.h.
 inline constexpr std::string_view kElementwise = "lamina.Elementwise";
 

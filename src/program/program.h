@@ -76,6 +76,7 @@ struct Port {
   PortRole role = PortRole::kValues;
   TensorId default_tensor = kNoTensor;  // The constant that an input holds unless it is set.
   std::vector<DimRange> ranges;  // Of an input's dimensions. Empty if only its shape limits them.
+  std::string alias;
 };
 
 // The ports through which a decoder is stepped, by position. program/decoder.h says more.

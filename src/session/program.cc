@@ -16,6 +16,7 @@ std::vector<PortInfo> DescribePorts(const ProgramDef& program, const std::vector
     described.push_back(DescribePort(port.name, tensor.dtype, tensor.shape, program.symbols));
     described.back().role = port.role;
     described.back().ranges = port.ranges;
+    described.back().alias = port.alias;
   }
   return described;
 }

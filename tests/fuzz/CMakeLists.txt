@@ -1,4 +1,4 @@
-foreach(name IN ITEMS onnx program npy data csv report frames)
+foreach(name IN ITEMS onnx tflite program npy data csv report frames)
   add_executable(fuzz_${name} fuzz_${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE lamina_api)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -1,6 +1,7 @@
 """Writes a starting corpus for each fuzzer: make_seeds.py LAMINA FOLDER.
 
-The models are ONNX's own node tests, from the installed package, and the project's fixtures.
+The models are ONNX's own node tests, from the installed package, the project's fixtures,
+and the cases of its TFLite tests.
 """
 
 import shlex
@@ -51,6 +52,20 @@ def write_models(lamina, folder):
     subprocess.run([lamina, "compile", *kept], capture_output=True, check=True)
 
 
+def write_tflite_models(folder):
+    sys.path.append(str(FIXTURES.parent / "python"))
+    from tflite_cases import operators, quantized, stateful
+
+    for family in (
+        *operators.FAMILIES,
+        operators.mediapipe,
+        *quantized.FAMILIES,
+        *stateful.FAMILIES,
+    ):
+        for index, model in enumerate(family()):
+            (folder / "tflite" / f"{family.__name__}_{index}").write_bytes(model.serialize())
+
+
 def write_arrays(folder):
     grid = np.arange(6).reshape(2, 3)
     arrays = [
@@ -98,9 +113,10 @@ def record_conversations(lamina, folder):
 
 def main():
     lamina, folder = (Path(argument).resolve() for argument in sys.argv[1:])
-    for name in ["onnx", "program", "npy", "data", "csv", "report", "frames"]:
+    for name in ["onnx", "tflite", "program", "npy", "data", "csv", "report", "frames"]:
         (folder / name).mkdir(parents=True, exist_ok=True)
     write_models(lamina, folder)
+    write_tflite_models(folder)
     write_arrays(folder)
     write_data(folder / "data")
     for index, table in enumerate(TABLES):

@@ -117,6 +117,10 @@ struct OptionTable<BuildOptions> {
       OptionRow{&BuildOptions::all_logits,
                 {.name = "all_logits",
                  .help = "For a decoder: compute the logits of every position, not only the last"}},
+      OptionRow{&BuildOptions::signature,
+                {.name = "signature",
+                 .value = "KEY",
+                 .help = "The signature of a TFLite model to run (default: its first subgraph)"}},
   };
 };
 

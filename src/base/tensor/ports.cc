@@ -22,7 +22,7 @@ PortInfo DescribePort(const std::string& name, DType dtype, const Shape& shape,
 }
 
 std::string PortName(std::string_view owner, PortRole role) {
-  constexpr std::array kSuffixes = {"", ":shapes", ":keys", ":present"};
+  constexpr std::array kSuffixes = {"", ":shapes", ":keys", ":present", ":next"};
   return std::string(owner) + kSuffixes.at(static_cast<size_t>(role));
 }
 
@@ -46,9 +46,15 @@ int FindPort(const std::vector<PortInfo>& ports, std::string_view name, std::str
   for (int i = 0; i < std::ssize(ports); ++i) {
     if (ports[i].name == name) return i;
   }
+  for (int i = 0; i < std::ssize(ports) && !name.empty(); ++i) {
+    if (ports[i].alias == name) return i;
+  }
   std::vector<std::string> names;
   names.reserve(ports.size());
-  for (const PortInfo& port : ports) names.push_back(fmt::format("'{}'", port.name));
+  for (const PortInfo& port : ports) {
+    names.push_back(port.alias.empty() ? fmt::format("'{}'", port.name)
+                                       : fmt::format("'{}' (or '{}')", port.name, port.alias));
+  }
   ThrowInvalid("the model has no {} called '{}'; it has {}", role, name,
                names.empty() ? "none" : Join(names, ", "));
 }

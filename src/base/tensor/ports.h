@@ -26,8 +26,8 @@ std::string DeclaredShape(const PortInfo& port);
 // "float32 1x3x224x224"
 std::string TypeAndShape(DType dtype, const Shape& shape);
 
-// The position of a port. Throws, listing the names, if there is none. `role` is "input" or
-// "output".
+// The position of a port, by its name or alias. Throws, listing the names, if there is none. `role`
+// is "input" or "output".
 int FindPort(const std::vector<PortInfo>& ports, std::string_view name, std::string_view role);
 
 // The same for an input. A stored program may have had it, with a default, which the error says.

@@ -42,6 +42,9 @@ bool LowerContainers(Model& model);
 
 // Merges and cancels transposes and reshapes, and leaves it to broadcasting to expand constants.
 void SimplifyMovement(Model& model);
+// The same, but the transposes that an importer put around a channels-last layer stay for
+// UseChannelsLast to cancel, so that the tensors between such layers keep their names.
+void SimplifyOwnMovement(Model& model);
 void FoldPads(Model& model);
 
 // Forms that have no tuned kernel become several operators that have. Returns whether any did.

@@ -24,15 +24,6 @@ UnsupportedLayers GroupByCause(Model& model, const onnx::UnsupportedNodes& unsup
   return ids_by_cause;
 }
 
-[[noreturn]] void RefuseUnsupported(Model& model, const onnx::UnsupportedNodes& unsupported) {
-  std::string list;
-  for (const auto& [cause, ids] : GroupByCause(model, unsupported))
-    list += fmt::format("\n  {}: {}", cause, Join(ids, ", "));
-  const bool one = unsupported.size() == 1;
-  ThrowUnsupported("{} {} unsupported operator{}:{}", unsupported.size(),
-                   one ? "node uses an" : "nodes use", one ? "" : "s", list);
-}
-
 Tensor ValueOfConstantNode(const Node& node) {
   if (node.attrs.entries().size() != 1 || node.outputs().size() != 1) {
     ThrowInvalid("it needs exactly one value and one output");
@@ -131,7 +122,7 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
   onnx::AssignIds(*model);
   onnx::SplitContainerInputs(*proto.graph, *model);
   if (!unsupported.empty()) {
-    if (listed == nullptr) RefuseUnsupported(*model, unsupported);
+    if (listed == nullptr) RefuseUnsupported(GroupByCause(*model, unsupported));
     *listed = GroupByCause(*model, unsupported);
     return model;
   }

@@ -1,19 +1,16 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "import/unsupported.h"
 #include "kernels/registry.h"
 
 namespace lamina {
-
-// The ids of the nodes that Lamina cannot run, by cause: the operator, and any reason in brackets.
-using UnsupportedLayers = std::map<std::string, std::vector<std::string>>;
 
 // Gives the contents of a file of external data.
 using FileOpener = std::function<SharedBytes(const std::string& path)>;

@@ -35,6 +35,7 @@ std::span<const OpDef> MatrixOps();
 std::span<const OpDef> NormalizationOps();
 std::span<const OpDef> ResamplingOps();
 std::span<const OpDef> RecurrentOps();
+std::span<const OpDef> IntegerLstmOps();
 std::span<const OpDef> AttentionOps();
 std::span<const OpDef> RotaryOps();
 std::span<const OpDef> CacheOps();

@@ -125,7 +125,9 @@ Recurrence Recurrence::Read(const Operation& op) {
                   .batch_first = op.attrs->Flag("layout"),
                   .linear_before_reset = op.attrs->Flag("linear_before_reset"),
                   .input_forget = op.attrs->Flag("input_forget"),
-                  .clip = op.attrs->Float("clip", HUGE_VALF)};
+                  .clip = op.attrs->Float("clip", HUGE_VALF),
+                  .cell_clip = op.attrs->Float("cell_clip", HUGE_VALF)};
+  if (!(cell.cell_clip > 0)) ThrowInvalid("cell_clip is {}, and must be positive", cell.cell_clip);
   if (!(cell.clip > 0)) ThrowInvalid("clip is {}, and must be positive", cell.clip);
   ReadGateFunctions(*op.attrs, cell);
   ReadRecurrentSizes(op, cell);

@@ -48,7 +48,8 @@ struct Recurrence {
   bool batch_first = false;  // The attribute `layout`.
   bool linear_before_reset = false;
   bool input_forget = false;
-  float clip = 0;  // Infinity when there is none.
+  float clip = 0;       // Infinity when there is none.
+  float cell_clip = 0;  // The same, for an LSTM's memory. TFLite has this, and ONNX does not.
   bool default_functions = true;
   std::array<std::array<GateFunction, 3>, 2> functions;  // f, g and h, for each direction.
   int64_t steps = 0;

@@ -125,7 +125,8 @@ class ProgramReader {
       ranges.emplace_back(range.least(), range.most());
     }
     return {reader_.String(port.name()),        port.tensor(),         port.index_limit(),
-            static_cast<PortRole>(port.role()), port.default_tensor(), std::move(ranges)};
+            static_cast<PortRole>(port.role()), port.default_tensor(), std::move(ranges),
+            reader_.String(port.alias())};
   }
 
   std::pair<std::string, int64_t> Read(const schema::Parameter& parameter) {

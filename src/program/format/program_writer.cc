@@ -73,9 +73,10 @@ class ProgramWriter {
     dims.reserve(port.ranges.size());
     for (const DimRange range : port.ranges) dims.emplace_back(range.least, range.most);
     const auto ranges = dims.empty() ? 0 : builder_.CreateVectorOfStructs(dims);
+    const auto alias = port.alias.empty() ? 0 : builder_.CreateString(port.alias);
     return schema::CreatePort(builder_, builder_.CreateString(port.name), port.tensor,
                               port.index_limit, static_cast<uint8_t>(port.role),
-                              port.default_tensor, ranges);
+                              port.default_tensor, ranges, alias);
   }
 
   Offset<schema::State> Describe(const State& state) {

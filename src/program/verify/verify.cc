@@ -196,7 +196,7 @@ class ProgramVerifier {
     for (const Port& port : ports) {
       VerifyOperand(port.tensor);
       if (port.index_limit < 0) ThrowInvalid("'{}' has a negative index limit", port.name);
-      if (port.role != PortRole::kValues) VerifyPart(port, ports);
+      if (port.role != PortRole::kValues && port.role != PortRole::kState) VerifyPart(port, ports);
       if (port.default_tensor != kNoTensor) VerifyDefault(port);
     }
   }

@@ -106,10 +106,19 @@ void BroadcastExpandedConstants(Model& model, Node& node) {
   }
 }
 
-}  // namespace
+bool IsLayoutChange(const Node* node) {
+  return node != nullptr && node->op == "Transpose" && !node->provenance.cause.empty();
+}
 
-void SimplifyMovement(Model& model) {
+// One that undoes a transpose of the model's own is better gone.
+bool IsNeededLayoutChange(const Node& node) {
+  const Node* inner = ProducerIf(node.input(0), "Transpose");
+  return IsLayoutChange(&node) && (inner == nullptr || IsLayoutChange(inner));
+}
+
+void SimplifyMoves(Model& model, bool keep_layout_changes) {
   model.ForEachNode([&](Node& node) {
+    if (keep_layout_changes && IsNeededLayoutChange(node)) return;
     BroadcastExpandedConstants(model, node);
     if (node.op == "Reshape") RecognizeMatrixTranspose(model, node);
     if (node.op == "Transpose") {
@@ -120,5 +129,10 @@ void SimplifyMovement(Model& model) {
   });
   RemoveDeadNodes(model, "alias");
 }
+
+}  // namespace
+
+void SimplifyMovement(Model& model) { SimplifyMoves(model, false); }
+void SimplifyOwnMovement(Model& model) { SimplifyMoves(model, true); }
 
 }  // namespace lamina

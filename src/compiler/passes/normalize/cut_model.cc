@@ -65,8 +65,15 @@ void CutToOutputs(Model& model, const std::vector<std::string>& names) {
     }
     outputs.push_back(values.at(name));
   }
+  std::vector<std::string> kept = names;
+  for (const std::string& name : model.output_names) {
+    const bool is_listed = std::count(names.begin(), names.end(), name) > 0;
+    if (is_listed || model.RoleOf(name) != PortRole::kState) continue;
+    kept.push_back(name);  // The model's own variables go on being updated.
+    outputs.push_back(values.at(name));
+  }
   model.main.sink().SetInputs(outputs);
-  model.output_names = names;
+  model.output_names = kept;
   RemoveDeadNodes(model, "dead");
   std::erase_if(model.main.inputs, [](const Value* input) { return input->uses().empty(); });
 }

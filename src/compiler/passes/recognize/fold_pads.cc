@@ -6,14 +6,22 @@ namespace lamina {
 namespace {
 
 // The spatial pads, as Conv lists them, of a Pad that adds zeros around an image and nothing else.
-// In a quantised image, `zero` is the zero point.
-std::optional<IntVector> SpatialZeroPads(const Node& pad, std::optional<double> zero) {
-  const std::optional<IntVector> pads = ListOperand(pad, "pads", 1);
+// In a quantised image, `zero` is the zero point. `transpose`, if not null, follows the Pad.
+std::optional<IntVector> SpatialZeroPads(const Node& pad, std::optional<double> zero,
+                                         const Node* transpose) {
+  std::optional<IntVector> pads = ListOperand(pad, "pads", 1);
   const bool fills_zeros =
       pad.attrs.String("mode", "constant") == "constant" && zero &&
       (pad.input(2) != nullptr ? ScalarOf(pad.input(2)) : pad.attrs.Float("value", 0)) == zero;
   if (!pads || pads->size() < 6 || !fills_zeros || pad.input(3) != nullptr) return std::nullopt;
   const size_t rank = pads->size() / 2;
+  if (transpose != nullptr) {
+    const IntVector order = PermutationOf(*transpose);
+    const IntVector before = *pads;
+    for (size_t index = 0; index < before.size(); ++index) {
+      (*pads)[index] = before[index / rank * rank + order[index % rank]];
+    }
+  }
   IntVector spatial;
   for (size_t index = 0; index < pads->size(); ++index) {
     const int64_t amount = (*pads)[index];
@@ -39,15 +47,17 @@ bool PoolCanTakePads(const Node& pool, const IntVector& pads) {
 }
 
 bool FoldPadInto(Model& model, Node& window) {
-  Node* pad = ProducerIf(window.input(0), "Pad");
+  Node* transpose = ExclusiveProducerIf(window.input(0), "Transpose", window);
+  Node& reader = transpose != nullptr ? *transpose : window;
+  Node* pad = ProducerIf(reader.input(0), "Pad");
   if (pad == nullptr) return false;
   const auto decline = [&](std::string reason) {
     return model.Decline(*pad, "fold a pad", std::move(reason));
   };
-  if (SoleUserIf(pad->output(), window.op) != &window) return decline(kNotClosed);
+  if (SoleUserIf(pad->output(), reader.op) != &reader) return decline(kNotClosed);
   const Value* zero_point = window.input(fused::kQuantXZeroPoint);
   std::optional<IntVector> pads =
-      SpatialZeroPads(*pad, zero_point != nullptr ? ScalarOf(zero_point) : 0);
+      SpatialZeroPads(*pad, zero_point != nullptr ? ScalarOf(zero_point) : 0, transpose);
   if (!pads) return decline("it does more than add a fixed border of zeros");
   const std::string_view auto_pad = window.attrs.String("auto_pad", "NOTSET");
   const std::span<const int64_t> own_pads = window.attrs.Ints("pads");
@@ -62,7 +72,8 @@ bool FoldPadInto(Model& model, Node& window) {
   window.attrs.Erase("auto_pad");
   window.attrs.SetInts("pads", *pads);
   if (window.op == "AveragePool") window.attrs.Set("count_include_pad", int64_t{1});
-  window.SetInput(0, pad->input(0));
+  reader.SetInput(0, pad->input(0));
+  if (transpose != nullptr) InferNode(*transpose);
   model.Absorb(&window, pad);
   return true;
 }

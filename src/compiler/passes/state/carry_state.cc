@@ -71,7 +71,12 @@ std::vector<PortInfo> DescribeInputs(const Model& model) {
 
 std::vector<State> FindStates(const Model& model, const std::vector<PortInfo>& declared,
                               const BuildOptions& asked) {
-  if (asked.carry.empty() && !asked.carry_auto) return {};
+  std::multimap<std::string, std::string> named = asked.carry;
+  for (const Value* input : model.main.inputs) {
+    if (model.RoleOf(input->name) != PortRole::kState) continue;
+    named.emplace(PortName(input->name, PortRole::kState), input->name);
+  }
+  if (named.empty() && !asked.carry_auto) return {};
   std::vector<PortInfo> inputs = DescribeInputs(model);
   for (PortInfo& input : inputs) {
     const auto same = std::find_if(declared.begin(), declared.end(),
@@ -83,7 +88,11 @@ std::vector<State> FindStates(const Model& model, const std::vector<PortInfo>& d
     outputs.push_back(DescribePort(model.output_names[outputs.size()], output->dtype, output->shape,
                                    model.symbols));
   }
-  return PairPorts(outputs, inputs, asked.carry, asked.carry_auto);
+  std::vector<State> states = PairPorts(outputs, inputs, named, asked.carry_auto);
+  for (State& state : states) {
+    if (model.RoleOf(inputs[state.input].name) == PortRole::kState) state.is_automatic = true;
+  }
+  return states;
 }
 
 void PlanStates(Model& model, std::vector<State>& states) {

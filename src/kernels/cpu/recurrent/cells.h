@@ -21,6 +21,7 @@ struct GateSums {
   const float* from_state = nullptr;
   int64_t units = 0;
   const CellOptions* options = nullptr;
+  float cell_clip = 0;  // Any LSTM may have one.
 };
 
 // The elementwise halves of the cells. States are updated in place.

@@ -59,7 +59,8 @@ struct Cell {
       const Vec admit = PeepingGate(sums, kInput, unit, last);
       const bool is_coupled = !kOrdinary && sums.options->input_forget;
       const Vec keep = is_coupled ? Splat(1) - admit : PeepingGate(sums, kForget, unit, last);
-      const Vec next = MulAdd(admit, Candidate(sums, GateSum(sums, kCandidate, unit)), keep * last);
+      const Vec sum = MulAdd(admit, Candidate(sums, GateSum(sums, kCandidate, unit)), keep * last);
+      const Vec next = Clip(sum, Splat(-sums.cell_clip), Splat(sums.cell_clip));
       StoreFirst(next, memory + unit, count);
       const Vec shown =
           kOrdinary ? Tanh(next) : ApplyGateFunction(sums.options->functions[2], next);

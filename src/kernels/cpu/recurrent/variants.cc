@@ -170,7 +170,8 @@ class DirectionPass {
   }
 
   GateSums SumsOf(const float* from_input, int64_t sample) const {
-    return {from_input + sample * width_, from_state_ + sample * width_, cell_.hidden, &options_};
+    return {from_input + sample * width_, from_state_ + sample * width_, cell_.hidden, &options_,
+            cell_.cell_clip};
   }
 
   // Computes some columns of a product with R. Every other step takes them in reverse, so that an R

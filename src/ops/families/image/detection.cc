@@ -3,6 +3,7 @@
 
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
+#include "ops/fused.h"
 #include "ops/iteration.h"
 #include "ops/numbers.h"
 
@@ -20,6 +21,14 @@ void InferSuppression(const Operation& op) {
     RequireOneElement(op, input);
   }
   SetOutput(op, 0, DType::kInt64, {kUnknownDim, 3});
+}
+
+void InferChosenBoxes(const Operation& op) {
+  InferSuppression(op);
+  const Shape scores = ShapeOfRank(op, kNmsScores, 3);
+  const std::optional<int64_t> limit = ReadInt(op, kNmsLimit);
+  if (limit.value_or(0) < 0) ThrowInvalid("its limit is negative");
+  SetOutput(op, 0, DType::kInt64, {scores[0], scores[1], limit.value_or(kUnknownDim)});
 }
 
 int64_t BoxesPerClass(const Operation& op) {
@@ -108,6 +117,24 @@ std::span<DetectedBox> ChooseBoxes(const Operation& op, int64_t image,
     if (std::none_of(room.begin(), next, hides)) *next++ = box;
   }
   return {room.begin(), next};
+}
+
+int64_t SuppressionWorkspaceBytes(const Operation& op) {
+  return CheckedAdd(Workspace::BytesFor<BoxCandidate>(op.input(kNmsScores).shape[2]),
+                    Workspace::BytesFor<DetectedBox>(BoxesPerClass(op)));
+}
+
+void RunChooseBoxes(const Operation& op, Workspace workspace) {
+  const Shape& scores = op.input(kNmsScores).shape;
+  const std::span<BoxCandidate> candidates = workspace.Take<BoxCandidate>(scores[2]);
+  const std::span<DetectedBox> room = workspace.Take<DetectedBox>(BoxesPerClass(op));
+  int64_t* next = op.output(0).as<int64_t>();
+  for (int64_t list = 0; list < scores[0] * scores[1]; ++list) {
+    const std::span<const DetectedBox> chosen =
+        ChooseBoxes(op, list / scores[1], FindCandidates(op, list, candidates), room);
+    for (const DetectedBox& box : chosen) *next++ = box.index;
+    next = std::fill_n(next, op.output(0).shape[2] - std::ssize(chosen), -1);
+  }
 }
 
 void RunSuppression(const Operation& op, Workspace workspace) {
@@ -316,11 +343,13 @@ constexpr OpDef kDetectionOps[] = {
      .shape_inputs = {kNmsLimit},
      .bound = BoundSuppression,
      .run = RunSuppression,
-     .workspace_bytes =
-         [](const Operation& op) {
-           return CheckedAdd(Workspace::BytesFor<BoxCandidate>(op.input(kNmsScores).shape[2]),
-                             Workspace::BytesFor<DetectedBox>(BoxesPerClass(op)));
-         }},
+     .workspace_bytes = SuppressionWorkspaceBytes},
+    {.name = fused::kChooseBoxes,
+     .inputs = {5, 5},
+     .infer = InferChosenBoxes,
+     .shape_inputs = {kNmsLimit},
+     .run = RunChooseBoxes,
+     .workspace_bytes = SuppressionWorkspaceBytes},
     {.name = "RoiAlign",
      .since_opset = 10,
      .inputs = {3, 3},

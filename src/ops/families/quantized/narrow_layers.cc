@@ -180,7 +180,7 @@ constexpr OpDef NarrowCellOp(std::string_view name, int states) {
   return {.name = name,
           .inputs = {3, 12},
           .outputs = {1, 1 + states},
-          .attributes = "direction hidden_size layout linear_before_reset",
+          .attributes = "cell_clip direction hidden_size layout linear_before_reset",
           .infer = InferNarrowLayer,
           .run = RunNarrowLayer,
           .workspace_bytes = NarrowLayerWorkspace,

@@ -91,6 +91,7 @@ class RecurrentPass {
     const double admit = peeping_gate(0);
     const double keep = cell_.input_forget ? 1 - admit : peeping_gate(2);
     memory_[unit] = keep * memory_[unit] + admit * Activate(1, Gate(3, unit));
+    memory_[unit] = std::clamp<double>(memory_[unit], -cell_.cell_clip, cell_.cell_clip);
     return peeping_gate(1) * cell_.functions[direction_][2](memory_[unit]);
   }
 
@@ -173,7 +174,7 @@ constexpr OpDef kRecurrentOps[] = {
                 "linear_before_reset"),
     RecurrentOp("LSTM", 2,
                 "activation_alpha activation_beta activations clip direction hidden_size layout "
-                "input_forget"),
+                "input_forget cell_clip"),
 };
 
 }  // namespace
