@@ -22,12 +22,21 @@
 #include <cstring>
 #include <utility>
 
-#define LAMINA_SIMD_BEGIN \
-  HWY_BEFORE_NAMESPACE(); \
-  namespace lamina::cpu::LAMINA_SIMD_NAMESPACE {
+#if defined(HWY_TARGET_STR)
+#define LAMINA_PUSH_TARGET HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR)
+#define LAMINA_POP_TARGET HWY_POP_ATTRIBUTES
+#else
+#define LAMINA_PUSH_TARGET
+#define LAMINA_POP_TARGET
+#endif
+
+// The pragmas come last, since GCC 14 and later drop whatever follows one in a macro.
+#define LAMINA_SIMD_BEGIN                        \
+  namespace lamina::cpu::LAMINA_SIMD_NAMESPACE { \
+  LAMINA_PUSH_TARGET
 #define LAMINA_SIMD_END \
   }                     \
-  HWY_AFTER_NAMESPACE();
+  LAMINA_POP_TARGET
 
 LAMINA_SIMD_BEGIN
 
