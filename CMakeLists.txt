@@ -8,13 +8,14 @@ option(LAMINA_PYTHON "Build the Python extension" OFF)
 option(LAMINA_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
 option(LAMINA_WERROR "Treat warnings as errors" OFF)
 set(LAMINA_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined")
+set(LAMINA_AARCH64_AGENT "" CACHE FILEPATH "An agent for ARM boards, to put into the wheel")
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 
 # Each folder may depend only on those before it.
-set(lamina_device_folders platform base ops planner kernels program runtime measure session remote)
+set(lamina_device_folders platform base ops planner kernels program runtime measure capi session remote)
 set(lamina_host_folders text graph import data compiler tune report api fit cli)
 set(lamina_folders ${lamina_device_folders})
 if(LAMINA_HOST)

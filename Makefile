@@ -4,8 +4,10 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache flatbuffers-compiler libflatbuffers-dev libhwy-dev \
 	libprotozero-dev libfmt-dev libcli11-dev nlohmann-json3-dev libmbedtls-dev opencl-c-headers \
 	libutfcpp-dev libutf8proc-dev libfast-float-dev libstb-dev libminizip-dev zlib1g-dev libspeexdsp-dev
-TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv git file dpkg-dev pocl-opencl-icd \
-	ocl-icd-libopencl1 openssh-client openssh-server chromium
+TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv git file dpkg-dev pkgconf pocl-opencl-icd \
+	ocl-icd-libopencl1 openssh-client openssh-server
+# Ubuntu has Chromium only as a snap. Without a browser, the tests of the HTML pages skip.
+TEST_PACKAGES += $(shell grep -qsx ID=ubuntu /etc/os-release || echo chromium)
 CLANG_PACKAGES := clang-14 libclang-rt-14-dev clang-format-14 clang-tidy-14
 
 PYTHON ?= python3
@@ -14,8 +16,8 @@ VENV := $(CURDIR)/.venv
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 
-.PHONY: build setup demo test test-build test-sanitizers fuzz agent-aarch64 agent-android bench \
-	bench-all lint format package clean
+.PHONY: build setup demo test test-build test-sanitizers fuzz agent-aarch64 agent-android sdk \
+	sdk-aarch64 wheel test-wheel test-compilers bench bench-all lint format package clean
 .NOTPARALLEL:
 
 build: setup
@@ -61,6 +63,29 @@ agent-aarch64:
 agent-android: setup
 	@scripts/agent-android.sh
 
+# With PROGRAMS="a.lam b.lam", these two hold only what those programs call.
+sdk: setup
+	@cmake --preset release --log-level=WARNING >/dev/null
+	@cmake --build build --target lamina-select >&2
+	@scripts/assemble-sdk.sh build build/sdk/$(shell uname -m)$(if $(PROGRAMS),-selected) $(PROGRAMS)
+
+sdk-aarch64:
+	@scripts/agent-aarch64.sh --sdk
+	@scripts/assemble-sdk.sh build/aarch64 build/sdk/aarch64$(if $(PROGRAMS),-selected) $(PROGRAMS)
+
+wheel: setup agent-aarch64
+	@scripts/install-packages.sh python3-dev python3-venv
+	@PYTHON=$(PYTHON) scripts/wheel.sh
+
+test-wheel: wheel $(VENV)/installed
+	@scripts/install-packages.sh qemu-user
+	WHEEL_PYTHON=$(PYTHON) $(VENV)/bin/pytest --quiet tests/wheel
+
+# The library and its kernel tests, with conda-forge's newest GCC and Clang.
+test-compilers: setup
+	@scripts/install-packages.sh libgtest-dev libgmock-dev
+	scripts/test-compilers.sh
+
 bench: build
 	@benchmarks/run.sh
 
@@ -80,4 +105,4 @@ package: build
 	cmake --build build --target package
 
 clean:
-	rm -rf build build-wheel
+	rm -rf build build-wheel dist

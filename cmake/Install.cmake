@@ -1,5 +1,5 @@
 # What `cmake --install` and CPack deliver: the commands, the public headers, and a CMake package
-# with the targets Lamina::runtime and Lamina::compiler.
+# with the targets Lamina::runtime, Lamina::c_runtime and Lamina::compiler.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -20,6 +20,7 @@ function(lamina_public_target name library)
   install(TARGETS lamina_public_${name} EXPORT Lamina)
 endfunction()
 lamina_public_target(runtime lamina_session)
+lamina_public_target(c_runtime lamina_capi)
 lamina_public_target(compiler lamina_fit)
 
 foreach(folder IN LISTS lamina_folders)

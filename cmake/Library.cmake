@@ -1,11 +1,12 @@
 # lamina_library(NAME [DEPENDS folder...] [LINKS folder...] [USES third-party-target...]
-#                [EXCLUDE regex])
+#                [EXCLUDE regex] [SMALL])
 #
 # Makes the static library lamina_NAME from every source below the current folder. DEPENDS names all
 # the folders whose headers it includes, and the test `layers` holds it to that. LINKS names those
-# that it reaches only through public headers. Both must come before it.
+# that it reaches only through public headers. Both must come before it. SMALL says that on a
+# device little of a run's time is spent in it, so that there it is optimised for size.
 function(lamina_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCLUDE" "DEPENDS;LINKS;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SMALL" "EXCLUDE" "DEPENDS;LINKS;USES")
   set(needed)
   foreach(folder IN LISTS arg_DEPENDS arg_LINKS)
     if(NOT TARGET lamina_${folder})
@@ -22,6 +23,9 @@ function(lamina_library name)
                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(lamina_${name} PUBLIC ${needed})
+  if(arg_SMALL AND NOT LAMINA_HOST)
+    target_compile_options(lamina_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+  endif()
   foreach(library IN LISTS arg_USES)
     target_link_libraries(lamina_${name} PRIVATE $<BUILD_INTERFACE:${library}>)
   endforeach()

@@ -1,15 +1,18 @@
 #!/usr/bin/env bash
 # Builds build/aarch64/bin/lamina-agent, installing the cross tools if need be.
 # With --test, also runs the kernel tests under qemu-aarch64, which is how NEON is tested.
+# With either that or --sdk, also builds what scripts/assemble-sdk.sh needs.
 #   UBUNTU_PORTS_MIRROR  on Ubuntu, where its arm64 packages come from
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tests=OFF
+target=lamina-agent
 case "${1-}" in
   "") ;;
+  --sdk) target=lamina-select ;;
   --test) tests=ON ;;
-  *) echo "usage: $0 [--test]" >&2; exit 2 ;;
+  *) echo "usage: $0 [--sdk | --test]" >&2; exit 2 ;;
 esac
 
 build=$PWD/build/aarch64
@@ -39,7 +42,7 @@ unpack_arm64() {
 
 packages=(g++-aarch64-linux-gnu cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev
           libfast-float-dev libhwy-dev libcli11-dev libutfcpp-dev opencl-c-headers)
-[ $tests = OFF ] || packages+=(qemu-user)
+[ -z "${1-}" ] || packages+=(qemu-user)
 scripts/install-packages.sh "${packages[@]}"
 [ -f "$libraries/usr/lib/aarch64-linux-gnu/libmbedtls.a" ] ||
   unpack_arm64 libmbedtls-dev libgtest-dev libgmock-dev
@@ -47,10 +50,11 @@ scripts/install-packages.sh "${packages[@]}"
 cmake -S . -B "$build" -G Ninja --toolchain cmake/toolchains/aarch64.cmake --log-level=WARNING \
   -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$libraries/usr" \
   -DLAMINA_HOST=OFF -DLAMINA_TESTS=$tests --no-warn-unused-cli
-cmake --build "$build" --target lamina-agent
+cmake --build "$build" --target $target
+[ $target = lamina-agent ] || exit 0
 echo "Built build/aarch64/bin/lamina-agent ($(($(stat -c %s "$build/bin/lamina-agent") / 1000)) kB)" >&2
 
 if [ $tests = ON ]; then
-  cmake --build "$build" --target kernels_test
+  cmake --build "$build" --target kernels_test lamina-select
   ctest --test-dir "$build" --tests-regex '^kernels$' --no-tests=error --output-on-failure
 fi

@@ -35,7 +35,7 @@ fetch_mbedtls() {
 }
 
 scripts/install-packages.sh cmake ninja-build dpkg-dev flatbuffers-compiler libflatbuffers-dev \
-  libfmt-dev libfast-float-dev libhwy-dev libcli11-dev opencl-c-headers
+  libfmt-dev libfast-float-dev libhwy-dev libcli11-dev libutfcpp-dev opencl-c-headers
 
 if [ ! -f "$libraries/lib/libmbedtls.a" ]; then
   source=${MBEDTLS_SOURCE:-$build/mbedtls-source}

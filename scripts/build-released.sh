@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the folder that holds the first release's lamina and lamina-agent, which the tests of
-# compatibility talk to. It builds them from the git history, once. Without that history it prints
-# nothing.
+# compatibility talk to. It builds them from the git history, once. Without that history, or with
+# a compiler that is too new for that release, it prints nothing.
 #   LAMINA_RELEASED  a tree of that release in which `make build` has run, to use instead
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -21,6 +21,10 @@ flock 9  # Tests run side by side.
 if [ ! -f "$tree/built" ]; then
   if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
     echo "The git history lacks the released commit, $commit" >&2
+    exit
+  fi
+  if [ "$("${CXX:-c++}" -E -P -xc++ - <<<__GNUC__)" -ge 14 ]; then
+    echo "The first release does not compile with GCC 14 or later" >&2
     exit
   fi
   echo "Building the first release in build/released" >&2

@@ -17,6 +17,7 @@ PUBLIC = "lamina"  # As in "lamina/tensor.h".
 FRONT_END_DEPENDS = {"base"}
 COMMAND_ENTRY_POINT = "cli/command.h"
 VECTOR_INTRINSICS = {"immintrin.h", "arm_neon.h"}
+STANDARD_C_HEADERS = {"stddef.h", "stdint.h"}
 SYSTEM_HEADERS_IN_THE_STANDARD = {"csignal"}
 
 
@@ -72,7 +73,7 @@ class Tree:
         yield Layer(
             "bindings", bindings, FRONT_END_DEPENDS, {"nanobind"}, own | {COMMAND_ENTRY_POINT}
         )
-        yield Layer(PUBLIC, self.root / "include" / PUBLIC)
+        yield Layer(PUBLIC, self.root / "include" / PUBLIC, headers=STANDARD_C_HEADERS)
 
     def why_forbidden(self, layer: Layer, header: str, quoted: bool) -> str | None:
         folder = header.partition("/")[0]

@@ -10,7 +10,7 @@ case "${1-}" in
   *) echo "usage: $0 --seconds N | --runs N [TARGET...]" >&2; exit 2 ;;
 esac
 shift 2
-[ $# -gt 0 ] || set -- onnx tflite program npy data csv report frames
+[ $# -gt 0 ] || set -- onnx tflite program npy data csv report frames c_api
 
 cmake --preset $preset --log-level=WARNING >/dev/null
 cmake --build build/$preset --target "${@/#/fuzz_}"

@@ -2,8 +2,9 @@
 # Installs those of the named Debian packages that are missing, and says which.
 set -euo pipefail
 
-if ! command -v dpkg-query >/dev/null; then
-  echo "This is not Debian, so nothing is installed. Lamina needs the equivalents of: $*" >&2
+if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+  echo "This system has no apt, so nothing is installed. Lamina needs its equivalents of these" \
+    "Debian packages: $*" >&2
   exit 0
 fi
 

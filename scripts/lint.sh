@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cpp_files() {
-  find include src python tests benchmarks examples -name '*.cc' -o -name '*.h' -o -name '*.cl'
+  find include src python tests benchmarks examples -name '*.cc' -o -name '*.c' -o -name '*.h' -o -name '*.cl'
 }
 
 if [ "${1-}" = --fix-format ]; then

@@ -11,5 +11,5 @@ LSAN_OPTIONS=suppressions=$PWD/tests/cpp/opencl/driver_leaks.txt ctest --test-di
 scripts/fuzz.sh --runs 3000
 
 cmake --preset tsan --log-level=WARNING >/dev/null
-cmake --build build/tsan --target base_test session_test
-ctest --test-dir build/tsan --tests-regex '^(base|session)$' "${ctest_options[@]}"
+cmake --build build/tsan --target base_test capi_test session_test
+ctest --test-dir build/tsan --tests-regex '^(base|capi|session)$' "${ctest_options[@]}"

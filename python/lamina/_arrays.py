@@ -68,11 +68,26 @@ def _as_strings(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
     return array
 
 
+def from_dlpack(value: Any) -> NDArray[Any]:
+    """A view of another framework's array."""
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        kind = type(value).__name__
+        raise InvalidError(f"cannot read a {kind} by DLPack on the host: {error}") from error
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """NumPy's own protocol comes first, since it can also copy from a GPU."""
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return from_dlpack(value) if only_dlpack else np.asarray(value)
+
+
 def as_input_array(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
     """The value itself where it is dense, aligned and in native byte order; otherwise a copy."""
     if port.dtype.kind == "O":
         return _as_strings(value, port)
-    array = np.asarray(value)
+    array = as_array(value)
     if array.dtype != port.dtype:
         is_number = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
         if not is_number or array.dtype.itemsize > 8:

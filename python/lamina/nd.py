@@ -6,10 +6,11 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from lamina import _arrays
 from lamina.device import Device
 from lamina.errors import InvalidError
 
-__all__ = ["NDArray", "array", "empty"]
+__all__ = ["NDArray", "array", "empty", "from_dlpack"]
 
 
 class NDArray(np.ndarray[Any, np.dtype[Any]]):
@@ -41,7 +42,12 @@ class NDArray(np.ndarray[Any, np.dtype[Any]]):
 
 def array(values: ArrayLike, device: Device | None = None) -> NDArray:
     """A copy. Arrays stay on the host, whatever the `device`."""
-    return np.array(values, order="C").view(NDArray)
+    return np.array(_arrays.as_array(values), order="C").view(NDArray)
+
+
+def from_dlpack(values: Any) -> NDArray:
+    """A view of anything that has `__dlpack__`, and lies in the host's memory."""
+    return _arrays.from_dlpack(values).view(NDArray)
 
 
 def empty(
@@ -52,8 +58,9 @@ def empty(
 
 
 def fill(out: np.ndarray[Any, Any], source: ArrayLike) -> None:
-    if np.shape(source) != out.shape:
-        raise InvalidError(f"an array of shape {out.shape} cannot hold one of {np.shape(source)}")
+    source = _arrays.as_array(source)
+    if source.shape != out.shape:
+        raise InvalidError(f"an array of shape {out.shape} cannot hold one of {source.shape}")
     out[...] = source
 
 

@@ -136,7 +136,7 @@ Program CompileSource(const Source& source, const CompileOptions& options) {
 std::string TuneKernels(const Source& source, const BuildOptions& options,
                         CompileOptions& compile) {
   Tuning tuning;
-  source.impl().files.WhileUnchanged([&] {
+  source.impl().files->WhileUnchanged([&] {
     tuning = Tune(OptimizeAndLower(source.impl().TakeGraph(), compile), compile, options.machine,
                   options.control);
   });

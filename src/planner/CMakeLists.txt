@@ -1,1 +1,1 @@
-lamina_library(planner DEPENDS base)
+lamina_library(planner SMALL DEPENDS base)

@@ -7,10 +7,10 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/text/json_writer.h"
 #include "lamina/render_options.h"
 #include "lamina/report_data.h"
 #include "text/json_reader.h"
-#include "text/json_writer.h"
 
 namespace lamina {
 

@@ -1,1 +1,1 @@
-lamina_library(runtime DEPENDS platform base kernels program)
+lamina_library(runtime DEPENDS platform base ops kernels program)

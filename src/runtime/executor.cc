@@ -41,6 +41,20 @@ std::unique_ptr<Executor> MakeExecutor(std::shared_ptr<const VerifiedProgram> pr
   return def.device == DeviceKind::kCpu ? make_host({}) : MakeDeviceExecutor(def, make_host);
 }
 
+void CheckInputShape(const ProgramDef& program, int index, const Shape& shape) {
+  const Port& port = program.inputs[index];
+  const Shape& declared = program.tensors[port.tensor].shape;
+  if (!shape.is_static() || !MayBeEqual(declared, shape)) {
+    ThrowInvalid("input '{}' must have the shape {}, not {}", port.name,
+                 DescribeDims(program, declared), shape.ToString());
+  }
+  if (!IsInRanges(port.ranges, shape)) {
+    ThrowInvalid(
+        "input '{}' has the shape {}, outside the range {} that the program was compiled for",
+        port.name, shape.ToString(), RangesText(port.ranges));
+  }
+}
+
 void CheckInput(const ProgramDef& program, int index, const TensorView& value) {
   const Port& port = program.inputs[index];
   const TensorDef& declared = program.tensors[port.tensor];
@@ -49,15 +63,7 @@ void CheckInput(const ProgramDef& program, int index, const TensorView& value) {
     ThrowInvalid("input '{}' must be {}, not {}", port.name, DTypeName(declared.dtype),
                  DTypeName(value.dtype));
   }
-  if (!value.shape.is_static() || !MayBeEqual(declared.shape, value.shape)) {
-    ThrowInvalid("input '{}' must have the shape {}, not {}", port.name,
-                 DescribeDims(program, declared.shape), value.shape.ToString());
-  }
-  if (!IsInRanges(port.ranges, value.shape)) {
-    ThrowInvalid(
-        "input '{}' has the shape {}, outside the range {} that the program was compiled for",
-        port.name, value.shape.ToString(), RangesText(port.ranges));
-  }
+  CheckInputShape(program, index, value.shape);
   const int64_t size = value.size_bytes();
   if (size == 0) return;
   if (value.data == nullptr || value.pitch != 0 ||

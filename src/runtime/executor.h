@@ -52,5 +52,6 @@ std::unique_ptr<Executor> MakeExecutor(std::shared_ptr<const VerifiedProgram> pr
 
 // Throws, naming the input and what was expected, unless `value` fits input `index`.
 void CheckInput(const ProgramDef& program, int index, const TensorView& value);
+void CheckInputShape(const ProgramDef& program, int index, const Shape& shape);
 
 }  // namespace lamina

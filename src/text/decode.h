@@ -9,7 +9,4 @@ namespace lamina {
 // write, becomes UTF-8, and throws if it is broken. Other bytes stay as they are.
 std::string DecodeText(std::string_view bytes);
 
-// Replaces each byte that is not part of valid UTF-8 with U+FFFD.
-std::string ValidUtf8(std::string_view text);
-
 }  // namespace lamina

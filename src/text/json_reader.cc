@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/text/valid_utf8.h"
 #include "text/decode.h"
 #include "text/text.h"
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/format.h"
-#include "text/decode.h"
+#include "base/text/valid_utf8.h"
 
 namespace lamina {
 namespace {

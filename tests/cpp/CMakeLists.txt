@@ -21,8 +21,6 @@ foreach(folder IN LISTS test_folders)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   include(${folder}/extra.cmake OPTIONAL)
 endforeach()
-add_executable(cut_down_runtime cut_down/cut_down_runtime.cc)
-target_link_libraries(cut_down_runtime PRIVATE lamina_runtime)
 
 add_test(NAME layers COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_layers.py)
 

@@ -1,5 +1,6 @@
-foreach(name IN ITEMS onnx tflite program npy data csv report frames)
+foreach(name IN ITEMS onnx tflite program npy data csv report frames c_api)
   add_executable(fuzz_${name} fuzz_${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE lamina_api)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
+target_link_libraries(fuzz_c_api PRIVATE lamina_capi)

@@ -111,12 +111,20 @@ def record_conversations(lamina, folder):
         )
 
 
+def write_c_calls(folder):
+    """64 bytes that choose calls, and then a program."""
+    random = np.random.default_rng(0)
+    for program in sorted((folder / "program").iterdir()):
+        (folder / "c_api" / program.name).write_bytes(random.bytes(64) + program.read_bytes())
+
+
 def main():
     lamina, folder = (Path(argument).resolve() for argument in sys.argv[1:])
-    for name in ["onnx", "tflite", "program", "npy", "data", "csv", "report", "frames"]:
+    for name in ["onnx", "tflite", "program", "npy", "data", "csv", "report", "frames", "c_api"]:
         (folder / name).mkdir(parents=True, exist_ok=True)
     write_models(lamina, folder)
     write_tflite_models(folder)
+    write_c_calls(folder)
     write_arrays(folder)
     write_data(folder / "data")
     for index, table in enumerate(TABLES):

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -208,3 +209,37 @@ def test_an_input_is_written_through_get_input(lib):
     np.testing.assert_array_equal(module.get_output(0), EXPECTED)
     with pytest.raises(lamina.InvalidError, match="own weights"):
         module.load_params(b"\xb7\x9c\x04\x05")
+
+
+def test_metadata_has_its_time_of_export(lib, monkeypatch):
+    def exported():
+        (module,) = json.loads(lib.get_metadata_json())["modules"].values()
+        return module["export_datetime"]
+
+    monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
+    assert re.fullmatch(r"2\d\d\d-\d\d-\d\d \d\d:\d\d:\d\dZ", exported())
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1709168645")
+    assert exported() == "2024-02-29 01:04:05Z"
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "yesterday")
+    with pytest.raises(lamina.InvalidError, match="SOURCE_DATE_EPOCH"):
+        exported()
+
+
+class Foreign:
+    """An array that can be read only by DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_arrays_pass_by_dlpack_without_a_copy(module):
+    a = np.zeros_like(A)
+    module.set_input("a", Foreign(a))
+    a[...] = A
+    module.run(b=Foreign(np.asfortranarray(B)))
+    output = module.get_output(0)
+    np.testing.assert_array_equal(np.from_dlpack(Foreign(output)), EXPECTED)
+    assert np.shares_memory(lamina.nd.from_dlpack(Foreign(output)), output)
+    np.testing.assert_array_equal(lamina.nd.array(Foreign(A)).copyfrom(Foreign(B)), B)
+    with pytest.raises(lamina.InvalidError, match="cannot read a Foreign by DLPack"):
+        module.set_input("a", Foreign(A.astype(">f4")))

@@ -6,6 +6,7 @@
 #include "api/debug/matching.h"
 #include "api/folders.h"
 #include "base/error.h"
+#include "base/text/json_writer.h"
 #include "lamina/compiler.h"
 #include "lamina/runtime.h"
 #include "report/call_facts.h"
@@ -13,7 +14,6 @@
 #include "session/npy.h"
 #include "session/tensor_conversion.h"
 #include "text/json_reader.h"
-#include "text/json_writer.h"
 #include "text/text.h"
 
 namespace lamina {

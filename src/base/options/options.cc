@@ -119,7 +119,9 @@ std::string RespellFlags(std::string_view message) {
 std::string OptionLiteral(std::string_view name, std::string_view value,
                           std::string_view brackets) {
   if (name == "cores") return fmt::format("{}{}{}", brackets.front(), value, brackets.back());
-  return ParseReal(value) ? std::string(value) : fmt::format("\"{}\"", value);
+  // Not ParseReal, whose tables a cut-down runtime would otherwise link for its messages.
+  const bool is_number = !value.empty() && value.find_first_not_of("0123456789.-") == value.npos;
+  return is_number ? std::string(value) : fmt::format("\"{}\"", value);
 }
 
 std::string InputArguments(std::string_view value) {

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "lamina/version.h"
 #include "program/bytecode/control.h"
 #include "program/format/file_header.h"
 #include "program/format/plan_file.h"
 #include "program/format/program_file.h"
+#include "program/format/stored_kernels.h"
 #include "program_generated.h"
 
 namespace lamina {
@@ -36,6 +38,15 @@ ProgramFileHeader ReadFileHeader(std::span<const std::byte> image) {
     ThrowInvalid("the program's header is damaged");
   }
   return header;
+}
+
+const schema::Program& ReadDescription(std::span<const std::byte> image,
+                                       const ProgramFileHeader& header) {
+  const auto description = image.subspan(sizeof(header), header.description_bytes);
+  if (!IsWellFormedTable<schema::Program>(description)) {
+    ThrowInvalid("the program's description is damaged");
+  }
+  return *schema::GetProgram(description.data());
 }
 
 std::vector<Instruction> DecodeInstructions(std::span<const int32_t> words) {
@@ -285,14 +296,30 @@ ProgramDef ReadProgram(const SharedBytes& image, std::shared_ptr<const Registry>
   const ProgramFileHeader header = ReadFileHeader(image.bytes);
   const bool aligned = reinterpret_cast<uintptr_t>(image.bytes.data()) % kAlignment == 0;
   const SharedBytes file = aligned ? image : CopyBytes(image.text());
-  const std::span<const std::byte> description =
-      file.bytes.subspan(sizeof(header), header.description_bytes);
-  if (!IsWellFormedTable<schema::Program>(description)) {
-    ThrowInvalid("the program's description is damaged");
-  }
+  const schema::Program& stored = ReadDescription(file.bytes, header);
   ProgramReader reader({file.bytes.subspan(header.segments_offset()), file.owner},
-                       description.size(), std::move(registry));
-  return reader.Read(*schema::GetProgram(description.data()));
+                       header.description_bytes, std::move(registry));
+  return reader.Read(stored);
+}
+
+StoredNeeds ReadStoredNeeds(std::span<const std::byte> image) {
+  constexpr size_t kLongestName = 256;
+  const schema::Program& stored = ReadDescription(image, ReadFileHeader(image));
+  StoredNeeds needs = {.vm = stored.plan() == nullptr,
+                       .gpu = stored.device() != static_cast<uint8_t>(DeviceKind::kCpu)};
+  if (stored.calls() == nullptr) return needs;
+  // Calls may share a huge name, which would be slow to compare. None of Lamina's is that long.
+  const auto name = [](const flatbuffers::String* text) {
+    return text != nullptr ? std::string_view(text->c_str(), text->size()).substr(0, kLongestName)
+                           : std::string_view();
+  };
+  std::set<std::pair<std::string_view, std::string_view>> distinct;
+  for (const schema::Call* call : *stored.calls()) {
+    if (ControlKindOf(name(call->op())) != ControlKind::kNone) continue;
+    distinct.emplace(name(call->op()), name(call->variant()));
+  }
+  for (const auto& [op, variant] : distinct) needs.kernels.push_back({op, variant});
+  return needs;
 }
 
 }  // namespace lamina

@@ -45,7 +45,7 @@ function drawFigures() {
     const [median, p90] = [profile.total_median_us, profile.total_p90_us].map(formatTime);
     addFigure("Time", formatTime(profile.total_us), `median ${median}, p90 ${p90}`);
   }
-  if (timed && !profile.isolated && !profile.phases) {
+  if (timed && !profile.isolated && !profile.phases && profile.unprofiled_us > 0) {
     const cost = `the probe costs ${profile.probe_ns_per_call.toFixed(0)} ns a call`;
     addFigure("Unprofiled", formatTime(profile.unprofiled_us), cost);
   }

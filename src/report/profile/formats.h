@@ -4,9 +4,9 @@
 
 #include <string>
 
+#include "base/text/json_writer.h"
 #include "lamina/render_options.h"
 #include "report/documents.h"
-#include "text/json_writer.h"
 #include "text/text.h"
 
 namespace lamina {

@@ -4,13 +4,13 @@
 #include "base/error.h"
 #include "lamina/version.h"
 #include "measure/ceilings.h"
+#include "measure/program_rows.h"
 #include "measure/statistics.h"
 #include "program/plan/plan_arena.h"
 #include "report/profile/audit.h"
 #include "report/profile/fields.h"
 #include "report/profile/findings.h"
 #include "report/profile/grouping.h"
-#include "report/profile/program_rows.h"
 #include "report/report.h"
 
 namespace lamina {
@@ -97,15 +97,8 @@ void AddCallSamples(const ProgramDef& program, const ProfileSamples& all,
                     const CallSamples& samples, ProfileRow& row) {
   const Call& call = program.calls[samples.call];
   SetRowTimes(samples.time_us, samples.calls, std::ssize(all.total_us), row);
-  row.flops = samples.flops;
-  row.moved_bytes = samples.moved_bytes;
+  DescribeAsRun(program, all.executor, samples, row);
   AddCounters(all, samples.counters, row);
-  if (all.executor == ExecutorKind::kVm) {
-    if (call.def != nullptr) SetRowOutput(program, call, samples.output_shape, row);
-    row.workspace_bytes = samples.workspace_bytes;
-    row.io_bytes = samples.io_bytes;
-    row.live_bytes = samples.live_bytes;
-  }
   if (samples.device_us > 0) {
     row.device_time_us = samples.device_us;
     row.queued_us = samples.queued_us;

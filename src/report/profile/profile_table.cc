@@ -321,7 +321,7 @@ class ProfileTableWriter {
   std::string TimeFact() const {
     std::string text = fmt::format("median {}, p90 {}", FormatDuration(report_.total.median_us),
                                    FormatDuration(report_.total.p90_us));
-    if (!report_.isolated) {
+    if (!report_.isolated && report_.unprofiled.mean_us > 0) {
       text += fmt::format("; unprofiled median {}; the probe costs {:.0f} ns a call",
                           FormatDuration(report_.unprofiled.median_us), report_.probe_ns_per_call);
     }
@@ -329,7 +329,7 @@ class ProfileTableWriter {
   }
 
   std::string DeviceFact() const {
-    if (!on_device_ || report_.isolated) return "";
+    if (!on_device_ || report_.isolated || report_.timeline.empty()) return "";
     using Kind = ProfileReport::Span::Kind;
     std::vector<Kind> kinds(report_.kernels.size(), Kind::kDeviceKernel);
     for (const ProfileReport::Span& span : report_.timeline) {

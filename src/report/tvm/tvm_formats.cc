@@ -2,16 +2,38 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <cstdlib>
 #include <map>
 
+#include "base/options/parse.h"
+#include "base/text/json_writer.h"
 #include "report/call_facts.h"
 #include "report/documents.h"
 #include "report/memory/memory_report.h"
 #include "session/tensor_conversion.h"
-#include "text/json_writer.h"
 
 namespace lamina {
 namespace {
+
+// Now, or for a reproducible build the time that SOURCE_DATE_EPOCH gives.
+std::string ExportTime() {
+  using namespace std::chrono;
+  constexpr int64_t kEndOfYear9999 = 253'402'300'799;
+  sys_seconds time = floor<seconds>(system_clock::now());
+  if (const char* fixed = std::getenv("SOURCE_DATE_EPOCH"); fixed != nullptr && *fixed != '\0') {
+    const int64_t count = ParseInteger(fixed).value_or(-1);
+    if (count < 0 || count > kEndOfYear9999) {
+      ThrowInvalid("SOURCE_DATE_EPOCH is '{}', and must count the seconds since 1970", fixed);
+    }
+    time = sys_seconds(seconds(count));
+  }
+  const year_month_day date(floor<days>(time));
+  const hh_mm_ss clock(time - floor<days>(time));
+  return fmt::format("{}-{:02}-{:02} {:02}:{:02}:{:02}Z", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
+                     clock.hours().count(), clock.minutes().count(), clock.seconds().count());
+}
 
 // DLPack's codes.
 int TvmDeviceType(std::string_view device) {
@@ -231,6 +253,7 @@ std::string TvmMetadataJson(const ProgramDef& program) {
   json.BeginObject().Field("schema", kReportSchema).Field("version", 7);
   json.Key("modules").BeginObject().Key(program.model_name).BeginObject();
   json.Field("model_name", program.model_name).Field("style", "full-model");
+  json.Field("export_datetime", ExportTime());
   json.Field("target", std::array{TargetName(program.processor.target)});
   json.Field("executors", std::array{"graph"}).Key("memory").BeginObject().Key("sids").BeginArray();
   int storage_id = 0;

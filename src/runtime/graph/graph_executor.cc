@@ -13,8 +13,6 @@
 namespace lamina {
 namespace {
 
-std::shared_ptr<std::byte> Unowned(std::byte* bytes) { return {std::shared_ptr<void>(), bytes}; }
-
 class GraphExecutor final : public Executor {
  public:
   GraphExecutor(std::shared_ptr<const VerifiedProgram> program, ThreadPool& pool,
@@ -23,11 +21,12 @@ class GraphExecutor final : public Executor {
         program_(verified_->def()),
         pool_(pool),
         plan_(PlanForThreads(program_, pool.threads())),
-        arena_(lent != nullptr ? Unowned(lent->arena.data()) : AllocateBytes(plan_.arena_bytes)),
+        own_arena_(lent != nullptr ? nullptr : AllocateBytes(plan_.arena_bytes)),
+        arena_(lent != nullptr ? lent->arena.data() : own_arena_.get()),
         output_storage_(program_.outputs.size()) {
     if (lent != nullptr) {
       if (std::ssize(lent->arena) < plan_.arena_bytes) ThrowInvalid("the arena is too small");
-      std::transform(lent->outputs.begin(), lent->outputs.end(), output_storage_.begin(), Unowned);
+      lent_outputs_ = lent->outputs;
     }
     const MemoryAccount account = AccountMemory(program_, plan_);
     peak_bytes_ = account.lower_bound_bytes;
@@ -54,6 +53,8 @@ class GraphExecutor final : public Executor {
 
   void Run(std::span<const TensorView> inputs, Probe* probe, const StopSignal& stop) override {
     BindInputs(inputs);
+    for (const PortUse& use : output_uses_)
+      use.view->data = lent_outputs_[use.port] + use.offset_bytes;
     for (Draw* draw : draws_) draw->run = next_run_;
     ++next_run_;
     const StopScope polled(stop);
@@ -110,9 +111,10 @@ class GraphExecutor final : public Executor {
     int64_t kept_bytes = 0;
   };
 
-  struct InputUse {
+  // A view into an input or output whose place is known only when running.
+  struct PortUse {
     TensorView* view = nullptr;
-    int32_t input = 0;
+    int32_t port = 0;
     int64_t offset_bytes = 0;
   };
 
@@ -122,17 +124,16 @@ class GraphExecutor final : public Executor {
     TensorView source;
   };
 
-  std::byte* OutputStorage(size_t index) {
+  void LocateInOutput(int32_t index, int64_t offset_bytes, TensorView& view) {
+    if (!lent_outputs_.empty()) return output_uses_.push_back({&view, index, offset_bytes});
     if (output_storage_[index] == nullptr) {
       output_storage_[index] =
           AllocateBytes(TensorBytes(program_.tensors[program_.outputs[index].tensor]));
     }
-    return output_storage_[index].get();
+    view.data = output_storage_[index].get() + offset_bytes;
   }
 
-  std::byte* BufferStart(int32_t index) const {
-    return arena_.get() + plan_.buffers[index].offset_bytes;
-  }
+  std::byte* BufferStart(int32_t index) const { return arena_ + plan_.buffers[index].offset_bytes; }
 
   void Locate(TensorId id, TensorView& view) {
     const Placement& placement = plan_.placements[id];
@@ -140,11 +141,11 @@ class GraphExecutor final : public Executor {
     if (placement.region == Region::kArena) {
       view.data = BufferStart(placement.index) + placement.offset_bytes;
     } else if (placement.region == Region::kOutput) {
-      view.data = OutputStorage(placement.index) + placement.offset_bytes;
+      LocateInOutput(placement.index, placement.offset_bytes, view);
     } else if (placement.region == Region::kInput) {
       input_uses_.push_back({&view, placement.index, placement.offset_bytes});
     } else if (view.data == nullptr) {
-      view.data = arena_.get();  // An empty tensor still needs a pointer that is not null.
+      view.data = arena_;  // An empty tensor still needs a pointer that is not null.
     }
   }
 
@@ -207,7 +208,7 @@ class GraphExecutor final : public Executor {
       if (plan_.placements[id].region == Region::kInput && !is_state[index]) {
         output_copies_.push_back({index, output});
         Locate(id, output_copies_.back().source);
-        output.data = OutputStorage(index);
+        LocateInOutput(static_cast<int32_t>(index), 0, output);
       } else {
         Locate(id, output);
       }
@@ -266,8 +267,8 @@ class GraphExecutor final : public Executor {
     for (int index = 0; index < std::ssize(inputs); ++index) {
       CheckInput(program_, index, inputs[index]);
     }
-    for (const InputUse& use : input_uses_) {
-      use.view->data = inputs[use.input].as<std::byte>() + use.offset_bytes;
+    for (const PortUse& use : input_uses_) {
+      use.view->data = inputs[use.port].as<std::byte>() + use.offset_bytes;
     }
   }
 
@@ -304,13 +305,16 @@ class GraphExecutor final : public Executor {
   ThreadPool calling_thread_{1};
   StaticPlan plan_;
   int64_t peak_bytes_ = 0;
-  std::shared_ptr<std::byte> arena_;
+  std::shared_ptr<std::byte> own_arena_;
+  std::byte* arena_;
   std::vector<std::shared_ptr<std::byte>> output_storage_;
+  std::span<std::byte* const> lent_outputs_;
 
   std::vector<PreparedCall> calls_;  // By step.
   std::vector<std::unique_ptr<Window>> windows_;
   std::vector<Task> tasks_;
-  std::vector<InputUse> input_uses_;
+  std::vector<PortUse> input_uses_;
+  std::vector<PortUse> output_uses_;
   std::vector<OutputCopy> output_copies_;
   std::vector<TensorView> outputs_;
   std::vector<Draw*> draws_;  // Of the calls that are not pure.
@@ -327,9 +331,9 @@ std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgra
 
 std::unique_ptr<Executor> MakeGraphExecutorIn(const LentMemory& memory,
                                               std::shared_ptr<const VerifiedProgram> program,
-                                              ThreadPool& pool) {
-  return std::make_unique<GraphExecutor>(std::move(program), pool, std::span<void* const>(),
-                                         &memory);
+                                              ThreadPool& pool,
+                                              std::span<void* const> device_handles) {
+  return std::make_unique<GraphExecutor>(std::move(program), pool, device_handles, &memory);
 }
 
 }  // namespace lamina

@@ -14,15 +14,17 @@ std::unique_ptr<Executor> MakeGraphExecutor(std::shared_ptr<const VerifiedProgra
                                             ThreadPool& pool,
                                             std::span<void* const> device_handles = {});
 
-// Memory that an executor uses but does not own. All of it is aligned to kAlignment.
+// Memory that an executor uses but does not own.
 struct LentMemory {
-  std::span<std::byte> arena;
-  std::vector<std::byte*> outputs;  // Room for each. One that is part of another may go unused.
+  std::span<std::byte> arena;  // Aligned to kAlignment.
+  // Room for each, which is looked up here at every run. One that is part of another may go unused.
+  std::span<std::byte* const> outputs;
 };
 
 // The same in the caller's memory. Throws if the arena is too small.
 std::unique_ptr<Executor> MakeGraphExecutorIn(const LentMemory& memory,
                                               std::shared_ptr<const VerifiedProgram> program,
-                                              ThreadPool& pool);
+                                              ThreadPool& pool,
+                                              std::span<void* const> device_handles = {});
 
 }  // namespace lamina

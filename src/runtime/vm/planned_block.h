@@ -12,7 +12,9 @@ namespace lamina {
 class PlannedBlock {
  public:
   // The pools count what is alive in the arena, and among the outputs. They must outlive this.
-  PlannedBlock(const ProgramDef& program, int threads, MemoryPool& arena, MemoryPool& outputs);
+  // With null `lent` memory, it allocates its own.
+  PlannedBlock(const ProgramDef& program, int threads, MemoryPool& arena, MemoryPool& outputs,
+               std::span<std::byte> lent);
 
   const VmPlan& plan() const { return plan_; }
 
@@ -28,7 +30,8 @@ class PlannedBlock {
 
  private:
   VmPlan plan_;
-  std::shared_ptr<std::byte> bytes_;
+  std::shared_ptr<std::byte> own_bytes_;
+  std::byte* bytes_;
   MemoryPool& arena_;
   MemoryPool& outputs_;
 };

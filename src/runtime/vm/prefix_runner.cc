@@ -11,8 +11,8 @@ PrefixRunner::PrefixRunner(Registers& registers, ThreadPool& threads)
       handover_(FindHandover(registers.program(), registers.plan()->prefix_calls())) {
   const StaticPrefix& prefix = *registers.plan()->prefix;
   const MemoryPool::Lease arena = TakeMemory();
-  LentMemory memory{{arena.data(), static_cast<size_t>(prefix.plan.arena_bytes)}};
-  for (const TensorId id : handover_.tensors) memory.outputs.push_back(registers[id].memory.data());
+  for (const TensorId id : handover_.tensors) outputs_.push_back(registers[id].memory.data());
+  const LentMemory memory{{arena.data(), static_cast<size_t>(prefix.plan.arena_bytes)}, outputs_};
   executor_ =
       MakeGraphExecutorIn(memory, Verify(PrefixProgram(registers.program(), prefix)), threads);
   registers.FreeAll();

@@ -22,6 +22,7 @@ class PrefixRunner {
 
   Registers& registers_;
   Handover handover_;
+  std::vector<std::byte*> outputs_;
   std::unique_ptr<Executor> executor_;
 };
 

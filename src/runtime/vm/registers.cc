@@ -33,13 +33,14 @@ void SymbolTable::Clear() {
   bound_.clear();
 }
 
-Registers::Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles)
+Registers::Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles,
+                     std::span<std::byte> block)
     : program_(program),
       registers_(program.tensors.size()),
       device_handles_(device_handles.begin(), device_handles.end()),
       leaves_model_(program.tensors.size()),
       input_symbols_(program.symbols.size()) {
-  if (program.vm_plan) planned_.emplace(program, threads, pool_, output_pool_);
+  if (program.vm_plan) planned_.emplace(program, threads, pool_, output_pool_, block);
   device_handles_.resize(registers_.size());
   for (TensorId id = 0; id < std::ssize(registers_); ++id) {
     registers_[id].view = WithNonNullData(DeclaredView(program, id));

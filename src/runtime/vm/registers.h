@@ -35,7 +35,8 @@ class SymbolTable {
 // A register's shape always fits the declared one, which is what kernels were chosen for.
 class Registers {
  public:
-  Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles);
+  Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles,
+            std::span<std::byte> block);
 
   const ProgramDef& program() const { return program_; }
   Register& operator[](TensorId id) { return registers_[id]; }

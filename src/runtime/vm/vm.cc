@@ -15,11 +15,11 @@ namespace {
 class VirtualMachine final : public Executor {
  public:
   VirtualMachine(std::shared_ptr<const VerifiedProgram> program, ThreadPool& threads,
-                 std::span<void* const> device_handles)
+                 std::span<void* const> device_handles, std::span<std::byte> block)
       : verified_(std::move(program)),
         program_(verified_->def()),
         threads_(threads),
-        registers_(program_, threads.threads(), device_handles),
+        registers_(program_, threads.threads(), device_handles, block),
         shapes_{registers_, threads.threads(), SymbolTable(program_.symbols.size())},
         sites_(program_.calls.size()),
         owners_(program_.tensors.size(), -1),
@@ -399,8 +399,9 @@ class VirtualMachine final : public Executor {
 
 std::unique_ptr<Executor> MakeVirtualMachine(std::shared_ptr<const VerifiedProgram> program,
                                              ThreadPool& pool,
-                                             std::span<void* const> device_handles) {
-  return std::make_unique<VirtualMachine>(std::move(program), pool, device_handles);
+                                             std::span<void* const> device_handles,
+                                             std::span<std::byte> block) {
+  return std::make_unique<VirtualMachine>(std::move(program), pool, device_handles, block);
 }
 
 }  // namespace lamina

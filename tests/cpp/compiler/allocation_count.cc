@@ -12,6 +12,8 @@ namespace {
 
 std::atomic<int64_t> allocation_count = 0;
 std::atomic<int64_t> allocated_bytes = 0;
+std::atomic<int64_t> peak_bytes = 0;
+std::atomic<int64_t> failing_count = 0;
 
 // With the word that the heap keeps beside each block.
 int64_t BlockBytes(void* memory) {
@@ -19,11 +21,11 @@ int64_t BlockBytes(void* memory) {
 }
 
 void* CountedAllocation(size_t size, size_t alignment) {
-  ++allocation_count;
+  if (++allocation_count == failing_count) return nullptr;
   void* memory = nullptr;
   const int failure = posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), size);
   if (failure != 0) return nullptr;
-  allocated_bytes += BlockBytes(memory);
+  peak_bytes = std::max<int64_t>(peak_bytes, allocated_bytes += BlockBytes(memory));
   return memory;
 }
 
@@ -38,6 +40,8 @@ void* RequireAllocated(void* memory) { return memory != nullptr ? memory : throw
 
 int64_t lamina::AllocationCount() { return allocation_count; }
 int64_t lamina::AllocatedBytes() { return allocated_bytes; }
+int64_t lamina::TakePeakAllocatedBytes() { return peak_bytes.exchange(allocated_bytes); }
+void lamina::FailAllocationAt(int64_t count) { failing_count = count; }
 
 void* operator new(size_t size) { return RequireAllocated(CountedAllocation(size, 1)); }
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {

@@ -2,12 +2,13 @@
 
 #include <random>
 
+#include "base/text/json_writer.h"
+#include "base/text/valid_utf8.h"
 #include "lamina/error.h"
 #include "measure/statistics.h"
 #include "report/profile/layer_names.h"
 #include "text/decode.h"
 #include "text/json_reader.h"
-#include "text/json_writer.h"
 #include "text/text_table.h"
 
 namespace lamina {

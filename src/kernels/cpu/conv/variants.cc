@@ -9,12 +9,17 @@
 namespace lamina::cpu {
 
 std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv,
-                                      kDepthwiseConv,
-                                      kDirectConv,
-                                      kWinograd2Conv,
-                                      kWinograd4Conv,
-                                      Unpacked<kDirectConv>("conv.unpacked"),
+  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv};
+  return kVariants;
+}
+
+std::span<const Variant> WinogradConvVariants() {
+  static const Variant kVariants[] = {kWinograd2Conv, kWinograd4Conv};
+  return kVariants;
+}
+
+std::span<const Variant> OtherConvVariants() {
+  static const Variant kVariants[] = {Unpacked<kDirectConv>("conv.unpacked"),
                                       kTransposedConv,
                                       kChannelsFirstConv,
                                       kNarrowConv,

@@ -167,14 +167,23 @@ constexpr Variant kReductionVariants[] = {
          },
      .estimate_ns = PerInputNs<16>,
      .prepare = PrepareArgMax},
+};
+
+constexpr Variant kContractionVariants[] = {
     {.id = "einsum.matmul",
      .op = "Einsum",
      .applies = IsContraction,
      .estimate_ns = PerProductNs<2>,
      .workspace_bytes = ContractionWorkspaceBytes,
      .prepare = PrepareContraction},
+};
+
+constexpr Variant kSoftmaxVariants[] = {
     SoftmaxVariant("softmax.vector", "Softmax"),
     SoftmaxVariant("softmax.log", "LogSoftmax"),
+};
+
+constexpr Variant kNormVariants[] = {
     {.id = "norm.layer",
      .op = fused::kLayerNorm,
      .applies = TakesFloat32,
@@ -207,5 +216,8 @@ constexpr Variant kReductionVariants[] = {
 }  // namespace
 
 std::span<const Variant> ReductionVariants() { return kReductionVariants; }
+std::span<const Variant> ContractionVariants() { return kContractionVariants; }
+std::span<const Variant> SoftmaxVariants() { return kSoftmaxVariants; }
+std::span<const Variant> NormVariants() { return kNormVariants; }
 
 }  // namespace lamina::cpu

@@ -1,13 +1,13 @@
-#include "report/profile/program_rows.h"
+#include "measure/program_rows.h"
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "measure/call_names.h"
 #include "measure/ceilings.h"
 #include "program/plan/plan_account.h"
 #include "program/plan/total_memory.h"
 #include "program/state.h"
-#include "report/call_facts.h"
 
 namespace lamina {
 namespace {
@@ -33,6 +33,18 @@ std::string RowScope(const Call& call, const LayersById& layers) {
     if (layer == layers.end() && !ids->empty()) layer = layers.find(ids->front());
   }
   return layer != layers.end() ? layer->second->scope : "";
+}
+
+void SetRowOutput(const ProgramDef& program, const Call& call, const Shape& stored,
+                  ProfileRow& row) {
+  if (call.outputs.empty() || call.outputs[0] == kNoTensor || !stored.is_static()) return;
+  const TensorDef& tensor = program.tensors[call.outputs[0]];
+  row.output_dtype = DTypeName(tensor.dtype);
+  std::vector<int64_t>& dims = row.output_shape;
+  dims.assign(stored.begin(), stored.end());
+  if (tensor.layout == Layout::kChannelsLast && dims.size() > 2) {
+    std::rotate(dims.begin() + 1, dims.end() - 1, dims.end());
+  }
 }
 
 ProfileRow RowOfCall(const ProgramDef& program, const Call& call, const LayersById& layers) {
@@ -91,16 +103,16 @@ void DescribePlan(const StaticPlan& plan, const MemoryAccount& account,
 
 }  // namespace
 
-void SetRowOutput(const ProgramDef& program, const Call& call, const Shape& stored,
-                  ProfileRow& row) {
-  if (call.outputs.empty() || call.outputs[0] == kNoTensor || !stored.is_static()) return;
-  const TensorDef& tensor = program.tensors[call.outputs[0]];
-  row.output_dtype = DTypeName(tensor.dtype);
-  std::vector<int64_t>& dims = row.output_shape;
-  dims.assign(stored.begin(), stored.end());
-  if (tensor.layout == Layout::kChannelsLast && dims.size() > 2) {
-    std::rotate(dims.begin() + 1, dims.end() - 1, dims.end());
-  }
+void DescribeAsRun(const ProgramDef& program, ExecutorKind executor, const CallSamples& samples,
+                   ProfileRow& row) {
+  row.flops = samples.flops;
+  row.moved_bytes = samples.moved_bytes;
+  if (executor != ExecutorKind::kVm) return;
+  const Call& call = program.calls[samples.call];
+  if (call.def != nullptr) SetRowOutput(program, call, samples.output_shape, row);
+  row.workspace_bytes = samples.workspace_bytes;
+  row.io_bytes = samples.io_bytes;
+  row.live_bytes = samples.live_bytes;
 }
 
 std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan* plan,

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lamina/report_data.h"
+#include "measure/samples.h"
 #include "program/program.h"
 
 namespace lamina {
@@ -13,8 +14,8 @@ namespace lamina {
 std::vector<int32_t> DescribeProgram(const ProgramDef& program, const StaticPlan* plan,
                                      ProfileReport& report);
 
-// Sets the row's output from the stored shape of the call's first.
-void SetRowOutput(const ProgramDef& program, const Call& call, const Shape& stored,
-                  ProfileRow& row);
+// Adds the arithmetic, shapes and sizes that only running showed.
+void DescribeAsRun(const ProgramDef& program, ExecutorKind executor, const CallSamples& samples,
+                   ProfileRow& row);
 
 }  // namespace lamina

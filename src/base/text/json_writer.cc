@@ -1,9 +1,9 @@
-#include "text/json_writer.h"
+#include "base/text/json_writer.h"
 
 #include <cmath>
 
 #include "base/format.h"
-#include "text/decode.h"
+#include "base/text/valid_utf8.h"
 
 namespace lamina {
 

@@ -1,9 +1,6 @@
-// Presents a user's operator as an OpDef, so that nothing else need know the difference.
+#include "runtime/custom_operators.h"
 
 #include <algorithm>
-
-#include "kernels/registry.h"
-#include "lamina/operators.h"
 
 namespace lamina {
 namespace {
@@ -26,6 +23,8 @@ Result CallUser(const std::function<Result(const OperatorCall&)>& function,
     return function(call);
   } catch (const Error&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    ThrowOverLimit("out of memory");
   } catch (const std::exception& exception) {
     ThrowInvalid("{}", exception.what());
   }
@@ -64,7 +63,7 @@ void RunCustom(const Operation& op, Workspace workspace) {
 double CustomFlops(const Operation& op) { return CallUser(CustomOf(op).flops, OperatorCall(op)); }
 
 void CheckDefinition(const CustomOperator& op) {
-  if (op.name.find('.') == std::string::npos || op.name.starts_with("lamina.")) {
+  if (!IsUsersOperatorName(op.name)) {
     ThrowInvalid("the operator '{}' needs a domain of its own, as in com.example.Swirl", op.name);
   }
   if (!op.infer || !op.run) ThrowInvalid("the operator {} needs both `infer` and `run`", op.name);
@@ -122,9 +121,11 @@ std::span<const float> OperatorCall::Floats(std::string_view name) const {
   return op_.attrs->Floats(name);
 }
 
-OperatorRegistry::OperatorRegistry() : impl_(BuiltInRegistry()) {}
+bool IsUsersOperatorName(std::string_view name) {
+  return name.find('.') != std::string_view::npos && !name.starts_with("lamina.");
+}
 
-void OperatorRegistry::Add(CustomOperator op) {
+std::shared_ptr<const OpDef> MakeUsersOperator(CustomOperator op) {
   CheckDefinition(op);
   auto def = std::make_shared<CustomOpDef>();
   def->custom = std::move(op);
@@ -139,9 +140,7 @@ void OperatorRegistry::Add(CustomOperator op) {
                                .workspace_bytes = CustomWorkspaceBytes,
                                .flops = custom.flops ? CustomFlops : nullptr,
                                .pure = false};
-  auto extended = std::make_shared<Registry>(*impl_);
-  extended->Add(std::move(def));
-  impl_ = std::move(extended);
+  return def;
 }
 
 }  // namespace lamina
