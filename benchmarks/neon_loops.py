@@ -20,7 +20,11 @@ LEAST_SHARE_OF_PEAK = 0.85
 PRODUCTS_PER_CYCLE = 2
 ITERATIONS = 100
 # Parts of the functions' names, and the instruction that does their work.
-PRODUCTS = {"float32": ("FloatUnit", "fmla"), "float16": ("HalfTiles", "fmla"), "int8": ("Sdot", "sdot")}
+PRODUCTS = {
+    "float32": ("FloatUnit", "fmla"),
+    "float16": ("HalfTiles", "fmla"),
+    "int8": ("Sdot", "sdot"),
+}
 
 
 def innermost_loops(objects: list[str]) -> Iterator[tuple[str, list[str]]]:

@@ -42,7 +42,8 @@ void PrintRow(const ProgramDef& program, const Call& call, const Candidate& tria
 }
 
 // Round n gives every call its n-th trial, by telling the compiler that it takes no time.
-void TimeModel(const std::string& path, DeviceKind device, const char* precision, std::set<const Variant*>& reached) {
+void TimeModel(const std::string& path, DeviceKind device, const char* precision,
+               std::set<const Variant*>& reached) {
   const CompileOptions plain{.device = device, .asked = {.precision = precision}};
   const LoweredProgram lowered =
       OptimizeAndLower(ImportModel(MapFile(path), path, *plain.registry, nullptr), plain);
@@ -91,7 +92,8 @@ int TimeModels(std::span<char*> arguments) {
     if (argument == "--opencl") {
       device = DeviceKind::kOpenCl;
     } else {
-      for (const char* precision : {"bfloat16", "float16"}) TimeModel(argument, device, precision, reached);
+      for (const char* precision : {"bfloat16", "float16"})
+        TimeModel(argument, device, precision, reached);
     }
   }
   int status = 0;

@@ -231,4 +231,14 @@ def features() -> Iterator[Form]:
     yield form("ai.onnx.ml.Scaler", "float32", x, offset=column, scale=column)
 
 
-FAMILIES = (reductions, norms, pools, resampling, convolutions, products, sequences, fused_by_onnx_runtime, features)
+FAMILIES = (
+    reductions,
+    norms,
+    pools,
+    resampling,
+    convolutions,
+    products,
+    sequences,
+    fused_by_onnx_runtime,
+    features,
+)

@@ -18,7 +18,6 @@ Described: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, int,
 _VALUES, _SHAPES, _KEYS, _PRESENCE, _STATE = range(5)
 
 
-
 class _Part(NamedTuple):
     position: int
     info: TensorInfo

@@ -70,18 +70,17 @@ std::vector<OptionGroup> ModelOptions(std::vector<OptionSpec> own, std::string_v
 }
 
 CommandSpec ProfileSpec() {
-  return {
-      "profile",
-      "Time and memory, layer by layer",
-      {ModelArgument()},
-      ModelOptions(WithFlagsOf<ProfileOptions>(
-                       {{"--by", "GROUP",
-                         "kernel (the default), op, module, block, function or instruction"},
-                        {"--top", "N", "Show the N slowest rows, and sum up the rest"},
-                        {"--module-depth", "N", "Parts of a layer's path that name its module"},
-MaxLatencyFlag()}),
-                   "table (the default), json, csv, trace or html"),
-      R"(Examples:
+  return {"profile",
+          "Time and memory, layer by layer",
+          {ModelArgument()},
+          ModelOptions(WithFlagsOf<ProfileOptions>(
+                           {{"--by", "GROUP",
+                             "kernel (the default), op, module, block, function or instruction"},
+                            {"--top", "N", "Show the N slowest rows, and sum up the rest"},
+                            {"--module-depth", "N", "Parts of a layer's path that name its module"},
+                            MaxLatencyFlag()}),
+                       "table (the default), json, csv, trace or html"),
+          R"(Examples:
   lamina profile demo:resnet18
   lamina profile bert.onnx --shape input_ids=1x128 --by op
   lamina profile decoder.onnx --context 2048 --cache-type float16

@@ -15,7 +15,7 @@ std::shared_ptr<const Registry> CollectBuiltIns() {
         cpu::ContractionVariants(), cpu::SoftmaxVariants(),        cpu::NormVariants(),
         cpu::AttentionVariants(),   cpu::ResizeVariants(),         cpu::RecurrentVariants(),
         cpu::QuantizedVariants(),   cpu::ForestVariants(),         cpu::BlockVariants(),
-        cpu::NarrowVariants(),      cpu::PairVariants(),       opencl::WindowVariants(),
+        cpu::NarrowVariants(),      cpu::PairVariants(),           opencl::WindowVariants(),
         opencl::MatMulVariants(),   opencl::ElementwiseVariants(), opencl::PixelVariants(),
         opencl::TransferVariants()}) {
     registry->Add(family);

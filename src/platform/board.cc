@@ -56,14 +56,16 @@ int32_t CoreCapacity(int core) {
 }
 
 int CountBigCores(const std::vector<int>& cores) {
-  // In-order cores have a fifth to just over half of a big one's capacity, and middle ones 70% or more.
+  // In-order cores have a fifth to just over half of a big one's capacity, and middle ones 70% or
+  // more.
   constexpr double kLeastShare = 0.6;
   std::vector<int32_t> capacities(cores.size());
   std::transform(cores.begin(), cores.end(), capacities.begin(), CoreCapacity);
-  const int32_t fastest = cores.empty() ? 0 : *std::max_element(capacities.begin(), capacities.end());
-  return static_cast<int>(std::count_if(capacities.begin(), capacities.end(), [=](int32_t capacity) {
-    return capacity == 0 || capacity >= kLeastShare * fastest;
-  }));
+  const int32_t fastest =
+      cores.empty() ? 0 : *std::max_element(capacities.begin(), capacities.end());
+  return static_cast<int>(std::count_if(
+      capacities.begin(), capacities.end(),
+      [=](int32_t capacity) { return capacity == 0 || capacity >= kLeastShare * fastest; }));
 }
 
 int64_t ThermalThrottleCount(int core) {

@@ -180,7 +180,8 @@ std::string NpyPreamble(DType dtype, const Shape& shape,
 }
 
 void WriteNpyElements(AtomicFile& file, const Tensor& tensor) {
-  if (tensor.dtype() == DType::kBFloat16) return WriteNpyElements(file, Converted(tensor, DType::kFloat32));
+  if (tensor.dtype() == DType::kBFloat16)
+    return WriteNpyElements(file, Converted(tensor, DType::kFloat32));
   if (tensor.dtype() == DType::kString)
     return file.Write(NpyStrings(kLongestStrings).Encode(tensor));
   file.Write(

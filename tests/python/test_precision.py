@@ -62,7 +62,9 @@ def test_factors_are_rounded_and_sums_are_not(tmp_path, name, stored, executor):
     ("target", "gain", "computed"),
     [("aarch64+fp16", 1, "float16"), ("aarch64", 1, "float32"), ("aarch64+fp16", 5e4, "float32")],
 )
-def test_float16_needs_the_instructions_and_weights_in_its_range(tmp_path, name, target, gain, computed):
+def test_float16_needs_the_instructions_and_weights_in_its_range(
+    tmp_path, name, target, gain, computed
+):
     layer, weights, shape = LAYERS[name]
     x, w = random_array(*shape), random_array(*weights, seed=1) * np.float32(gain)
     model = save(tmp_path / "model.onnx", [layer], {"w": w}, shape)

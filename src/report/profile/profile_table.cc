@@ -378,10 +378,11 @@ class ProfileTableWriter {
   }
 
   std::string MemoryFact() const {
-    std::string text =
-        fmt::format("{} in all: {}; peak {}", FormatBytes(report_.total_bytes()),
-                    DescribeParts(report_, report_.executor == "vm" && report_.buffers.empty() ? "pool" : "arena"),
-                    FormatBytes(report_.peak_bytes));
+    std::string text = fmt::format(
+        "{} in all: {}; peak {}", FormatBytes(report_.total_bytes()),
+        DescribeParts(report_,
+                      report_.executor == "vm" && report_.buffers.empty() ? "pool" : "arena"),
+        FormatBytes(report_.peak_bytes));
     if (const ProfileRow* peak = PeakRow(report_.kernels)) {
       text += fmt::format(" {} at {}", kPeakMark, kernel_labels_.at(peak->name));
     }

@@ -34,21 +34,28 @@ class TinyDecoder {
     Value* tokens = network_.Input({1, kUnknownDim});
     tokens->dtype = DType::kInt64;
     x_ = network_.Op("Gather", {network_.Weights({kVocabulary, 32}), tokens});
-    Value* mixed = spelling == CacheSpelling::kInsideAttention ? AttendWithPast() : AttendToPresent();
+    Value* mixed =
+        spelling == CacheSpelling::kInsideAttention ? AttendWithPast() : AttendToPresent();
     Value* hidden = network_.Op("Tanh", {network_.Op("Add", {mixed, x_})});
     outputs_.insert(outputs_.begin(), Dense(hidden, kVocabulary));
   }
 
   ProgramDef Compile(int64_t context, CompileOptions options = {}, DType type = DType::kUndefined) {
-    options.decoder = {.tokens = "input0", .logits = "output0", .caches = caches_,
-                       .context = context, .chunk = 8, .cache_type = type};
+    options.decoder = {.tokens = "input0",
+                       .logits = "output0",
+                       .caches = caches_,
+                       .context = context,
+                       .chunk = 8,
+                       .cache_type = type};
     return network_.Compile(outputs_, options);
   }
 
   // The model as it is, run once on empty caches. Gives every position's logits.
   std::vector<float> WholeSequence(std::span<const int64_t> tokens) {
-    const ProgramDef program = network_.Compile(outputs_, {.fuse = false, .reference_kernels = true});
-    std::vector<Tensor> inputs = {Tensor::Copy(DType::kInt64, {1, std::ssize(tokens)}, tokens.data())};
+    const ProgramDef program =
+        network_.Compile(outputs_, {.fuse = false, .reference_kernels = true});
+    std::vector<Tensor> inputs = {
+        Tensor::Copy(DType::kInt64, {1, std::ssize(tokens)}, tokens.data())};
     for (const Shape& shape : empty_pasts_) inputs.push_back(Tensor::Zeros(DType::kFloat32, shape));
     ThreadPool pool(1);
     const auto executor = MakeExecutor(Verify(program), program.executor, pool);
@@ -58,8 +65,12 @@ class TinyDecoder {
   }
 
  private:
-  Value* Dense(Value* x, int64_t width) { return network_.Op("MatMul", {x, network_.Weights({32, width})}); }
-  Value* Turn(Value* x, const Ints& order) { return network_.Op("Transpose", {x}, {{"perm", order}}); }
+  Value* Dense(Value* x, int64_t width) {
+    return network_.Op("MatMul", {x, network_.Weights({32, width})});
+  }
+  Value* Turn(Value* x, const Ints& order) {
+    return network_.Op("Transpose", {x}, {{"perm", order}});
+  }
   Value* Heads(int64_t count) {
     return network_.Op("Reshape", {Dense(x_, count * 8), network_.Constant({0, 0, count, 8})});
   }
@@ -76,7 +87,8 @@ class TinyDecoder {
   Value* AttendWithPast() {
     const std::vector<Value*> results = network_.Node(
         "Attention",
-        {Dense(x_, 32), Dense(x_, 16), Dense(x_, 16), nullptr, Past({1, 2, 0, 8}, 2), Past({1, 2, 0, 8}, 2)},
+        {Dense(x_, 32), Dense(x_, 16), Dense(x_, 16), nullptr, Past({1, 2, 0, 8}, 2),
+         Past({1, 2, 0, 8}, 2)},
         3, {{"is_causal", int64_t{1}}, {"q_num_heads", int64_t{4}}, {"kv_num_heads", int64_t{2}}});
     outputs_ = {results[1], results[2]};
     return results[0];
@@ -87,9 +99,11 @@ class TinyDecoder {
     const bool turned = is_keys && spelling_ == CacheSpelling::kKeysTurned;
     const bool length_first = spelling_ == CacheSpelling::kLengthFirst;
     const int axis = length_first ? 1 : turned ? 3 : 2;
-    Value* rows = length_first ? Heads(2) : Turn(Heads(2), turned ? Ints{0, 2, 3, 1} : Ints{0, 2, 1, 3});
+    Value* rows =
+        length_first ? Heads(2) : Turn(Heads(2), turned ? Ints{0, 2, 3, 1} : Ints{0, 2, 1, 3});
     past_ = Past(rows->shape, axis);
-    past_length_ = network_.Op("Gather", {network_.Op("Shape", {past_}), network_.Constant({axis})});
+    past_length_ =
+        network_.Op("Gather", {network_.Op("Shape", {past_}), network_.Constant({axis})});
     Value* present = network_.Op("Concat", {past_, rows}, {{"axis", int64_t{axis}}});
     if (spelling_ == CacheSpelling::kRecomputed) present = network_.Op("Relu", {present});
     outputs_.push_back(present);
@@ -98,18 +112,22 @@ class TinyDecoder {
 
   Value* CountUpTo(Value* tensor, int64_t axis) {
     const auto scalar = [this](Value* vector) { return network_.Op("Squeeze", {vector}); };
-    Value* size = network_.Op("Gather", {network_.Op("Shape", {tensor}), network_.Constant({axis})});
-    return network_.Op("Range", {scalar(network_.Constant({0})), scalar(size), scalar(network_.Constant({1}))});
+    Value* size =
+        network_.Op("Gather", {network_.Op("Shape", {tensor}), network_.Constant({axis})});
+    return network_.Op(
+        "Range", {scalar(network_.Constant({0})), scalar(size), scalar(network_.Constant({1}))});
   }
 
   Value* AttendToPresent() {
     Value* keys = Present(true);
     Value* values = Present(false);
     Value* positions = network_.Op("Add", {CountUpTo(x_, 1), past_length_});
-    Value* seen = network_.Op("LessOrEqual", {CountUpTo(outputs_[1], caches_[1].length_axis),
-                                              network_.Op("Unsqueeze", {positions, network_.Constant({1})})});
+    Value* seen =
+        network_.Op("LessOrEqual", {CountUpTo(outputs_[1], caches_[1].length_axis),
+                                    network_.Op("Unsqueeze", {positions, network_.Constant({1})})});
     Value* mixed = network_.Op("Attention", {Turn(Heads(4), {0, 2, 1, 3}), keys, values, seen});
-    if (spelling_ == CacheSpelling::kPastAlsoRead) {  // The sum of the past is always less than this.
+    if (spelling_ ==
+        CacheSpelling::kPastAlsoRead) {  // The sum of the past is always less than this.
       Value* limit = network_.Op("Exp", {network_.Op("Abs", {network_.Op("ReduceSum", {past_})})});
       mixed = network_.Op("Min", {mixed, network_.Op("Exp", {limit})});
     }
@@ -142,10 +160,12 @@ void ExpectStepsToMatchWhole(const ProgramDef& program, CacheSpelling spelling, 
   stepper.Reset();
   for (const int64_t count : {15, 1, 1, 2, 1}) {
     const int64_t allocations = AllocationCount();
-    const auto logits = stepper.Feed(std::span(tokens).subspan(stepper.length(), count), nullptr, {});
+    const auto logits =
+        stepper.Feed(std::span(tokens).subspan(stepper.length(), count), nullptr, {});
     EXPECT_EQ(AllocationCount(), allocations);
     const auto expected = whole.begin() + (stepper.length() - 1) * kVocabulary;
-    EXPECT_LT(RelativeError({logits.begin(), logits.end()}, {expected, expected + kVocabulary}), tolerance);
+    EXPECT_LT(RelativeError({logits.begin(), logits.end()}, {expected, expected + kVocabulary}),
+              tolerance);
   }
 }
 
@@ -169,13 +189,15 @@ TEST(DecoderCaches, NarrowTypesAndPlainKernels) {
   const ProgramDef halves = TinyDecoder(kSpelling).Compile(20, {}, DType::kFloat16);
   EXPECT_EQ(StateBytes(halves), 2 * 20 * 16 * 2);
   ExpectStepsToMatchWhole(halves, kSpelling, 1e-3);
-  for (const CompileOptions& options : {CompileOptions(), {.fuse = false}, {.reference_kernels = true}}) {
+  for (const CompileOptions& options :
+       {CompileOptions(), {.fuse = false}, {.reference_kernels = true}}) {
     const ProgramDef bytes = TinyDecoder(kSpelling).Compile(20, options, DType::kInt8);
     EXPECT_EQ(StateBytes(bytes), 2 * 20 * 2 * (8 + 4));
     ExpectStepsToMatchWhole(bytes, kSpelling, 1e-2);
   }
-  EXPECT_THAT(ErrorOf([] { TinyDecoder(CacheSpelling::kKeysTurned).Compile(20, {}, DType::kInt8); }),
-              testing::HasSubstr("the cache 'input1' cannot be of int8"));
+  EXPECT_THAT(
+      ErrorOf([] { TinyDecoder(CacheSpelling::kKeysTurned).Compile(20, {}, DType::kInt8); }),
+      testing::HasSubstr("the cache 'input1' cannot be of int8"));
 }
 
 TEST(DecoderCaches, TheArenaHoldsNoCacheAndOneRowOfLogits) {

@@ -8,9 +8,9 @@ namespace {
 
 Attributes CastTo(DType dtype) { return {{"to", static_cast<int64_t>(dtype)}}; }
 
-// Wraps every float16 or bfloat16 node in casts, and lets consecutive ones pass float32 to each other. So
-// values are rounded to float16 only by the model's own casts and at the edges of graphs, unless
-// the build is exact.
+// Wraps every float16 or bfloat16 node in casts, and lets consecutive ones pass float32 to each
+// other. So values are rounded to float16 only by the model's own casts and at the edges of graphs,
+// unless the build is exact.
 class Float16Promoter {
  public:
   explicit Float16Promoter(Model& model) : model_(model) {}

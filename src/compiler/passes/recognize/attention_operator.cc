@@ -49,15 +49,14 @@ class AttentionOperator {
 
   bool FitsFirstRelease() const {
     const Value* mask = node_.input(kAttentionMask);
-    return node_.input_count() <= kPastK && UsesOnlyFirstOutput(node_) && !SkipsPadding() && !node_.attrs.Flag("is_causal") &&
-           Group() == 1 && !(node_.attrs.Float("softcap", 0) > 0) &&
+    return node_.input_count() <= kPastK && UsesOnlyFirstOutput(node_) && !SkipsPadding() &&
+           !node_.attrs.Flag("is_causal") && Group() == 1 &&
+           !(node_.attrs.Float("softcap", 0) > 0) &&
            (mask == nullptr || mask->dtype == DType::kFloat32);
   }
 
   // The operator weighs padding by zero, which differs from skipping it if it holds NaNs.
-  bool SkipsPadding() const {
-    return node_.input(kLengths) != nullptr || MaskMayStopShort();
-  }
+  bool SkipsPadding() const { return node_.input(kLengths) != nullptr || MaskMayStopShort(); }
 
   void Lower(Model& model) const {
     Expansion e(model, node_, Expansion::kInferNow);

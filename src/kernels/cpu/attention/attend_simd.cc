@@ -309,8 +309,8 @@ void AttendOneQuery(const AttentionBlock& block, float* scratch) {
 
 bool AreFinite(const float* values, int64_t length) {
   return FoldRun<SumFold>(length, [=](int64_t index, int64_t count) LAMINA_INLINE_LAMBDA {
-    return LoadUpTo(values + index, count) * Zero();
-  }) == 0;
+           return LoadUpTo(values + index, count) * Zero();
+         }) == 0;
 }
 
 static_assert(kLanes <= kAttentionMostLanes && kAttentionVectors * kLanes <= kAttentionMostQueries);
@@ -321,6 +321,7 @@ static_assert(kAttentionKeyBlock % kAttentionTileRows == 0);
 const AttentionRoutines kAttentionRoutines = {.lanes = kLanes,
                                               .most_queries = kAttentionVectors * kLanes,
                                               .attend = AttendInLanes<kAttentionVectors>,
-                                              .attend_one = AttendOneQuery, .are_finite = AreFinite};
+                                              .attend_one = AttendOneQuery,
+                                              .are_finite = AreFinite};
 
 LAMINA_SIMD_END

@@ -20,7 +20,8 @@ class FiniteAttentionKernel final : public Kernel {
 
   void Run(const Operation& op, const RunContext& context) const override {
     const auto is_finite = [this](const TensorView& operand) {
-      return operand.dtype == DType::kFloat32 && routines_.are_finite(operand.as<float>(), operand.count());
+      return operand.dtype == DType::kFloat32 &&
+             routines_.are_finite(operand.as<float>(), operand.count());
     };
     if (std::ranges::all_of(op.inputs.first(fused::kValue + 1), is_finite)) {
       skipping_->Run(op, context);
@@ -37,10 +38,12 @@ class FiniteAttentionKernel final : public Kernel {
 int64_t AnyAttentionWorkspace(const Operation& op, const KernelSetup& setup) {
   const int64_t bytes = CanStreamAttention(op) ? StreamedAttentionWorkspace(op, setup)
                                                : BlockedAttentionWorkspace(op, setup);
-  return AttentionRules::Read(op).weighs_later ? std::max(bytes, ReferenceWorkspaceBytes(op)) : bytes;
+  return AttentionRules::Read(op).weighs_later ? std::max(bytes, ReferenceWorkspaceBytes(op))
+                                               : bytes;
 }
 
-// One program has both a prompt's many queries and a token's one, so the choice is made for each shape.
+// One program has both a prompt's many queries and a token's one, so the choice is made for each
+// shape.
 std::unique_ptr<Kernel> PrepareAnyAttention(const Operation& op, const PrepareOptions& options) {
   std::unique_ptr<Kernel> kernel = CanStreamAttention(op) ? PrepareStreamedAttention(op, options)
                                                           : PrepareBlockedAttention(op, options);

@@ -141,7 +141,9 @@ class ReferenceAttention {
 
   void Attend(const Shape& at, KeyRange seen, std::span<double> weights) const {
     const int64_t keys = std::ssize(weights);
-    for (int64_t key = 0; key < keys; ++key) { weights[key] = Score(at, seen.begin + key, key < seen.size()); }
+    for (int64_t key = 0; key < keys; ++key) {
+      weights[key] = Score(at, seen.begin + key, key < seen.size());
+    }
     rules_.zeroed == fused::ZeroedRows::kNone ? SoftmaxInPlace(weights)
                                               : SoftmaxOfVisibleKeys(weights);
     if (rules_.zeroed == fused::ZeroedRows::kEveryNan) {
@@ -233,7 +235,8 @@ AttentionRules AttentionRules::Read(const Operation& op) {
       .softcap = attrs.Float("softcap", 0),
       .fill = attrs.Float("fill", 0),
       .fills_where = attrs.Flag("fills_where"),
-      .causal = attrs.Flag("causal"), .weighs_later = attrs.Flag("weighs_later"),
+      .causal = attrs.Flag("causal"),
+      .weighs_later = attrs.Flag("weighs_later"),
       .zeroed = static_cast<fused::ZeroedRows>(zeroed),
       .window = std::clamp<int64_t>(attrs.Int("window", 0), 0, kFarthestPosition),
       .group = CountAttribute(op, "group", 1)};
