@@ -17,7 +17,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 
 .PHONY: build setup demo test test-build test-sanitizers fuzz agent-aarch64 agent-android sdk \
-	sdk-aarch64 wheel test-wheel test-compilers bench bench-all lint format package clean
+	sdk-aarch64 wheel test-wheel test-compilers bench bench-board bench-all lint format package clean
 .NOTPARALLEL:
 
 build: setup
@@ -88,6 +88,9 @@ test-compilers: setup
 
 bench: build
 	@benchmarks/run.sh
+
+bench-board: build agent-aarch64
+	@benchmarks/run.sh --board "$(or $(REMOTE),$(error name the board, as in REMOTE=ssh://pi@board))" $(MODELS)
 
 bench-all: build
 	@benchmarks/run.sh --all

@@ -1,4 +1,4 @@
-"""Compares Lamina with ONNX Runtime and OpenVINO, and prints Markdown tables.
+"""Compares Lamina with ONNX Runtime, OpenVINO and ncnn, and prints Markdown tables.
 
 The exit status is 1 if an output disagrees with ONNX Runtime's. Speed never fails a run.
 """
@@ -23,13 +23,14 @@ from numpy.typing import NDArray
 import runtimes
 from exact_oracle import use_unsigned_weights
 from models import GROUPS, Model, list_models
-from runtimes import LAMINA, ONNX_RUNTIME, OPENVINO
+from runtimes import LAMINA, NCNN, ONNX_RUNTIME, OPENVINO
 from startup import startup_seconds
 from timing import alternate, race
 
-SECTIONS = ("agreement", "zoo", "small", "int8", "exports", "dynamic", "startup")
+SECTIONS = ("agreement", "zoo", "others", "small", "int8", "bfloat16", "exports", "dynamic", "startup")
 TITLES = {
     "zoo": "The zoo",
+    "others": "Other networks",
     "small": "Small real models",
     "int8": "Quantised models",
     "exports": "Other exports",
@@ -115,39 +116,65 @@ def check_agreement(models: Sequence[Model]) -> bool:
 
 
 def load_contenders(model: Model, peers: Sequence[str], threads: int) -> dict[str, runtimes.Run]:
-    """Leaves out OpenVINO where it refuses the model."""
+    """Leaves out OpenVINO and ncnn where they refuse the model, and a conversion that is wrong."""
     inputs = model.inputs()
     runs = {}
     for name in (LAMINA, *peers):
         try:
             run = runtimes.LOADERS[name](model.path, inputs, threads)
-            run()
-            runs[name] = run
+            outputs = run()
         except RuntimeError:
-            if name != OPENVINO:
+            if name in (LAMINA, ONNX_RUNTIME):
                 raise
+            continue
+        if name != NCNN or relative_error(outputs, runs[ONNX_RUNTIME]()) < 10 * ERROR_LIMIT:
+            runs[name] = run
     return runs
 
 
 def compare_speed(models: Sequence[Model], peers: Sequence[str], threads: int, rounds: int) -> None:
     title = f"{TITLES[models[0].group]}, {threads} thread{'s' if threads > 1 else ''}"
-    columns = [column for peer in peers for column in (f"{peer} ms", "Speed-up")]
-    table = Table(title, "Lamina ms", *columns)
-    speedups: dict[str, list[float]] = {peer: [] for peer in peers}
+    if models[0].group not in ("zoo", "others"):
+        peers = [peer for peer in peers if peer != NCNN]
+    table = Table(title, "Lamina ms", *(f"Over {peer}" for peer in peers), "Over the fastest")
+    columns: list[list[float]] = [[] for _ in range(len(peers) + 1)]
     for model in models:
         result = race(load_contenders(model, peers, threads), rounds)
-        cells = [milliseconds(result.median(LAMINA))]
-        for peer in peers:
-            if peer not in result.seconds:
-                cells += ["refused", ""]
-                continue
-            speedups[peer].append(result.ratio(peer, LAMINA))
-            cells += [milliseconds(result.median(peer)), f"{speedups[peer][-1]:.2f}"]
-        table.row(model.name, *cells)
-    means = [
-        f"**{statistics.geometric_mean(all):.2f}**" if all else "" for all in speedups.values()
-    ]
-    table.row("**Geometric mean**", "", *(cell for mean in means for cell in ("", mean)))
+        ratios = [result.ratio(peer, LAMINA) if peer in result.seconds else 0 for peer in peers]
+        ratios.append(min(filter(None, ratios)))
+        for column, ratio in zip(columns, ratios, strict=True):
+            column.extend([ratio] if ratio else [])
+        cells = [f"{ratio:.2f}" if ratio else "refused" for ratio in ratios]
+        table.row(model.name, milliseconds(result.median(LAMINA)), *cells)
+    means = [f"**{statistics.geometric_mean(each):.2f}**" if each else "" for each in columns]
+    table.row("**Geometric mean**", "", *means)
+
+
+def distance(run: runtimes.Run, reference: runtimes.Run) -> float:
+    actual, expected = (np.concatenate([np.ravel(y) for y in each()]) for each in (run, reference))
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def compare_bfloat16(models: Sequence[Model], rounds: int) -> None:
+    """OpenVINO's default is bfloat16 too. Errors are relative L2 distances from float32."""
+    columns = ("Lamina ms", "Over float32", "Over OpenVINO", "Lamina's error", "OpenVINO's error")
+    table = Table("bfloat16, 1 thread", *columns)
+    rows = []
+    for model in models:
+        load = partial(runtimes.load_lamina, model.path, model.inputs(), 1)
+        runs = {
+            LAMINA: load(precision="bfloat16"),
+            "float32": load(),
+            OPENVINO: runtimes.load_openvino(model.path, model.inputs(), 1, float32=False),
+        }
+        result = race(runs, rounds)
+        ratios = [result.ratio(peer, LAMINA) for peer in ("float32", OPENVINO)]
+        errors = [distance(runs[each], runs["float32"]) for each in (LAMINA, OPENVINO)]
+        rows.append(ratios)
+        cells = [*(f"{ratio:.2f}" for ratio in ratios), *(f"{error:.1e}" for error in errors)]
+        table.row(model.name, milliseconds(result.median(LAMINA)), *cells)
+    means = [f"**{statistics.geometric_mean(each):.2f}**" for each in zip(*rows, strict=True)]
+    table.row("**Geometric mean**", "", *means, "", "")
 
 
 def compare_dynamic(models: Sequence[Model], rounds: int) -> None:
@@ -205,7 +232,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     parser.add_argument("--rounds", type=int, metavar="N", help="turns that each contender takes")
-    parser.add_argument("--quick", action="store_true", help="fewer rounds, and no OpenVINO")
+    parser.add_argument("--quick", action="store_true", help="fewer rounds, beside ONNX Runtime alone")
     return parser.parse_args()
 
 
@@ -220,8 +247,8 @@ def main() -> int:
         return 2
     rounds = arguments.rounds or (3 if arguments.quick else 15)
     peers = [ONNX_RUNTIME]
-    if not arguments.quick and runtimes.is_installed(OPENVINO):
-        peers.append(OPENVINO)
+    if not arguments.quick:
+        peers += filter(runtimes.is_installed, (OPENVINO, NCNN))
 
     def chosen(section: str, names: Sequence[str]) -> list[Model]:
         return [model for model in models if section in arguments.sections and model.name in names]
@@ -233,6 +260,9 @@ def main() -> int:
             # The other exports are the zoo's networks again, so one thread count will do.
             for threads in arguments.threads[: 1 if group == "exports" else None]:
                 compare_speed(members, peers, threads, rounds)
+    has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+    if (members := chosen("bfloat16", list(GROUPS["zoo"]))) and has_bfloat16 and OPENVINO in peers:
+        compare_bfloat16(members, rounds)
     if members := chosen("dynamic", ["minilm_dynamic", "minilm_pretrained"]):
         compare_dynamic(members, rounds)
     if members := chosen("startup", list(GROUPS["zoo"])):

@@ -256,25 +256,24 @@ def speech_frames(work: Path, seed: int) -> list[Inputs]:
     return [{"input": whole[None, at : at + 576]} for at in range(0, len(whole) - 576, 512)]
 
 
-def without_branches(model: Path, path: Path) -> Path:
-    """ONNX Runtime's static quantiser does not look inside branches, so both get the flat model."""
+def at_16_khz(model: Path, path: Path) -> Path:
+    """ONNX Runtime's static quantiser does not look inside a branch, so both get that one alone."""
     proto = onnx.load(model)
-    [rate] = [port for port in proto.graph.input if port.name == "sr"]
-    proto.graph.input.remove(rate)
-    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.array(16000), "sr"))
-    for port, shape in zip(proto.graph.input, [(1, 576), (2, 1, 128)], strict=True):
-        for dimension, size in zip(port.type.tensor_type.shape.dim, shape, strict=True):
-            dimension.dim_value = size
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(path)
-    onnxruntime.InferenceSession(proto.SerializeToString(), options)
+    [choice] = [node for node in proto.graph.node if node.op_type == "If"]
+    branch = onnx.helper.get_node_attr_value(choice, "then_branch")
+    results = [
+        onnx.helper.make_node("Identity", [inner.name], [outer.name])
+        for inner, outer in zip(branch.output, proto.graph.output, strict=True)
+    ]
+    inputs = [port for port in proto.graph.input if port.name != "sr"]
+    flat = onnx.helper.make_graph([*branch.node, *results], "vad", inputs, proto.graph.output)
+    proto.graph.CopyFrom(flat)
+    onnx.save(proto, path)
     return path
 
 
 def streaming(bench: Bench) -> None:
-    model = without_branches(bench.data / "models/silero_vad.onnx", bench.work / "silero_vad.onnx")
+    model = at_16_khz(bench.data / "models/silero_vad.onnx", bench.work / "silero_vad.onnx")
     given, unseen = speech_frames(bench.work, 0), speech_frames(bench.work, 1)
 
     def stream(path: Path, frames: Sequence[Inputs]) -> tuple[Array, list[Inputs]]:

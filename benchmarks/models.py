@@ -55,11 +55,29 @@ CONVOLUTIONAL = (
     "efficientnet_b0",
     "squeezenet1_1",
 )
+# Networks of other kinds, which no kernel was written for.
+OTHER_NETWORKS = (
+    "resnext50_32x4d",
+    "regnet_y_800mf",
+    "densenet121",
+    "shufflenet_v2_x1_0",
+    "convnext_tiny",
+    "swin_t",
+)
+# By name, a network and the shape of its images.
+RESIZED = {
+    "resnet18_batch8": ("resnet18", (8, 3, 224, 224)),
+    "mobilenet_v2_640": ("mobilenet_v2", (1, 3, 640, 640)),
+}
 GROUPS: dict[str, dict[str, InputMaker]] = {
     "zoo": {
         **dict.fromkeys(CONVOLUTIONAL, image),
         "minilm": sentence,
         "vit_small": vit_image,
+    },
+    "others": {
+        **dict.fromkeys(OTHER_NETWORKS, image),
+        **{name: partial(floats, "data", shape) for name, (_, shape) in RESIZED.items()},
     },
     "exports": {
         "resnet18_dynamo": image,
@@ -69,7 +87,13 @@ GROUPS: dict[str, dict[str, InputMaker]] = {
         "minilm_dynamic": sentence,
         "minilm_pretrained": sentence,
     },
-    "int8": {"resnet18_int8": image, "mobilenet_v2_int8": image, "minilm_int8": sentence},
+    "int8": {
+        "resnet18_int8": image,
+        "resnet50_int8": image,
+        "mobilenet_v2_int8": image,
+        "squeezenet1_1_int8": image,
+        "minilm_int8": sentence,
+    },
     "small": {
         "mnist": partial(floats, "Input3", (1, 1, 28, 28)),
         "mlperf_tiny_vww_float": partial(floats, "input_1", (1, 3, 96, 96)),
@@ -108,6 +132,6 @@ def list_models(zoo: Path, small: Path) -> list[Model]:
 
 
 if __name__ == "__main__":
-    for export in (*GROUPS["zoo"], *GROUPS["exports"]):
+    for export in (*GROUPS["zoo"], *GROUPS["others"], *GROUPS["exports"]):
         if not (Path(sys.argv[1]) / f"{export}.onnx").exists():
             print(export)

@@ -44,7 +44,9 @@ def quantize_dynamically(source: Path, target: Path) -> None:
 
 RECIPES = {
     "resnet18": quantize_statically,
+    "resnet50": quantize_statically,
     "mobilenet_v2": quantize_statically,
+    "squeezenet1_1": quantize_statically,
     "minilm": quantize_dynamically,
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Sets up what is missing under build/bench, then runs compare.py with the given options. With --all
-# instead, it runs every benchmark in this folder.
+# instead, it runs every benchmark in this folder, and with --board ADDRESS it runs board.py.
 #   LAMINA_ZOO           the folder of zoo models, which is filled if it lacks any
 #   LAMINA_TEST_DATA     a folder whose models/ holds the small real models, and tflite/ those of TFLite
 #   LAMINA_GENERATIVE    a folder that generative_models.py has filled
@@ -21,9 +21,10 @@ make_venv() {
 
 # Lamina is installed each time, so that what is timed is this checkout.
 set_up_runtimes() {
-  echo "Installing Lamina, ONNX Runtime and OpenVINO into $work/runtimes"
+  echo "Installing Lamina and its peers into $work/runtimes"
   make_venv "$work/runtimes"
   "$python" -m pip install --quiet --requirement "$here/requirements.txt" "$root"
+  "$python" -m pip install --quiet --no-deps ncnn pnnx  # They would bring PyTorch and OpenCV.
 }
 
 # conda-forge has a PyTorch for CPUs alone, where PyPI's brings gigabytes of CUDA.
@@ -51,12 +52,14 @@ fill_zoo() {
     "$work/pytorch/bin/python" "$here/zoo.py" "$zoo" $missing
   fi
   "$python" "$here/quantize.py" "$zoo"
+  "$python" "$here/ncnn_models.py" "$zoo" || echo "ncnn is left out"
 }
 
 {
   [ -n "${LAMINA_BENCH_PYTHON:-}" ] || set_up_runtimes
   fill_zoo
 } >&2
+[ "${1-}" != --board ] || PATH=$root/build/bin:$PATH exec "$python" "$here/board.py" --zoo "$zoo" "${@:2}"
 [ "${1-}" = --all ] || exec "$python" "$here/compare.py" --zoo "$zoo" "$@"
 
 "$root/scripts/install-packages.sh" time libgtest-dev libgmock-dev pocl-opencl-icd ocl-icd-libopencl1
@@ -71,7 +74,6 @@ measure memory "$zoo"
 [ -z "${LAMINA_TEST_DATA-}" ] || measure totals "$zoo"
 [ -z "${LAMINA_TEST_DATA-}" ] || measure tflite "$LAMINA_TEST_DATA/tflite"
 measure narrow "$zoo"
-measure precision "$zoo"
 measure blocks
 measure tune "$zoo"
 measure textures "$zoo"

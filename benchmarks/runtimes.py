@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from models import Inputs
@@ -18,7 +19,8 @@ Run = Callable[[], list[NDArray[Any]]]
 LAMINA = "Lamina"
 ONNX_RUNTIME = "ONNX Runtime"
 OPENVINO = "OpenVINO"
-PACKAGES = {LAMINA: "lamina", ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino"}
+NCNN = "ncnn"
+PACKAGES = {LAMINA: "lamina", ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino", NCNN: "ncnn"}
 
 
 def is_installed(runtime: str) -> bool:
@@ -84,8 +86,34 @@ def load_openvino(path: Path, inputs: Inputs, threads: int, *, float32: bool = T
     return lambda: list(request.infer(inputs, share_inputs=True).values())
 
 
+def load_ncnn(path: Path, inputs: Inputs, threads: int) -> Run:
+    """From the files that ncnn_models.py made of the model. Its tensors have no batch axis."""
+    ncnn = import_runtime(NCNN)
+    converted = path.parent / "ncnn" / f"{path.stem}.param"
+    net = ncnn.Net()
+    net.opt.num_threads = threads
+    net.opt.use_vulkan_compute = False
+    for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(net.opt, f"use_{option}", False)
+    weights = converted.with_suffix(".bin")
+    if not converted.exists() or net.load_param(str(converted)) or net.load_model(str(weights)):
+        raise RuntimeError(f"ncnn cannot load {path.stem}")
+    (image,) = inputs.values()
+
+    def run() -> list[NDArray[Any]]:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(image[0]))
+            status, output = extractor.extract("out0")
+            if status != 0:
+                raise RuntimeError(f"ncnn cannot run {path.stem}")
+            return [np.array(output)[None]]
+
+    return run
+
+
 LOADERS: dict[str, Callable[[Path, Inputs, int], Run]] = {
     LAMINA: load_lamina,
     ONNX_RUNTIME: load_onnx_runtime,
     OPENVINO: load_openvino,
+    NCNN: load_ncnn,
 }

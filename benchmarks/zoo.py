@@ -21,7 +21,7 @@ import torch
 import torchvision
 import transformers
 
-from models import CONVOLUTIONAL
+from models import CONVOLUTIONAL, OTHER_NETWORKS, RESIZED
 
 ALSO_BY_DYNAMO = ("resnet18", "mobilenet_v3_large", "minilm", "vit_small")
 IMAGE_SHAPE = (3, 224, 224)
@@ -68,11 +68,11 @@ def randomise_vectors(module: torch.nn.Module) -> None:
             parameter.add_(0.05 * torch.randn_like(parameter))
 
 
-def convolutional(name: str) -> Network:
+def convolutional(name: str, shape: tuple[int, ...] = (1, *IMAGE_SHAPE)) -> Network:
     module = torchvision.models.get_model(name).eval()
     randomise_vectors(module)
     calibrate_batch_norms(module)
-    return Network(module, {"data": torch.randn(1, *IMAGE_SHAPE)})
+    return Network(module, {"data": torch.randn(shape)})
 
 
 def transformer(model: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> Network:
@@ -103,7 +103,8 @@ def vit_small() -> Network:
 
 
 NETWORKS: dict[str, Callable[[], Network]] = {
-    **{name: partial(convolutional, name) for name in CONVOLUTIONAL},
+    **{name: partial(convolutional, name) for name in (*CONVOLUTIONAL, *OTHER_NETWORKS)},
+    **{name: partial(convolutional, *recipe) for name, recipe in RESIZED.items()},
     "minilm": minilm,
     "vit_small": vit_small,
 }

@@ -56,5 +56,5 @@ echo "Built build/aarch64/bin/lamina-agent ($(($(stat -c %s "$build/bin/lamina-a
 
 if [ $tests = ON ]; then
   cmake --build "$build" --target kernels_test lamina-select
-  ctest --test-dir "$build" --tests-regex '^kernels$' --no-tests=error --output-on-failure
+  ctest --test-dir "$build" --tests-regex '^kernels' --no-tests=error --output-on-failure --parallel "$(nproc)"
 fi

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lamina/data.h"
+#include "lamina/decoding.h"
 #include "lamina/fit_data.h"
 #include "lamina/report.h"
 
@@ -31,7 +32,7 @@ struct FitOptions {
   // The error of one sample, from the source's outputs and a program's. Its mean is the error.
   std::function<double(const std::vector<Tensor>& expected, const std::vector<Tensor>& actual)>
       metric;
-  std::vector<int> cores;  // To pin the threads to while timing.
+  DecodeOptions decode;  // For a decoder: the generation whose latency is limited.
 };
 
 class FitResult {

@@ -80,7 +80,8 @@ FitResult FitForRequest(const Source& source, const Machine& machine, const nb::
                      .max_error = nb::cast<std::optional<double>>(request["max_error"]),
                      .data_options = OptionsFrom<DataOptions>(reading),
                      .inputs = TensorsOfDict(request["inputs"]),
-                     .cores = nb::cast<std::vector<int>>(request["cores"])};
+                     .decode = {nb::cast<int64_t>(request["prompt_tokens"]),
+                                nb::cast<int64_t>(request["new_tokens"])}};
   options.build.machine = machine;
   for (const nb::handle path : request["paths"]) {
     options.data.push_back(StringOfBytes(nb::cast<nb::bytes>(path)));

@@ -149,7 +149,8 @@ def fit(
     target: str = "",
     shapes: Shapes | None = None,
     device: Device | None = None,
-    cores: Sequence[int] = (),
+    prompt_tokens: int = 0,
+    new_tokens: int = 0,
     progress: Callable[[str, int, int], object] | None = None,
     **options: "Unpack[FitArguments]",
 ) -> FitResult:
@@ -164,7 +165,7 @@ def fit(
         metric: One sample's error, from a list of the source's outputs and one of a program's.
         inputs: Values for the inputs that are the same in every sample.
         device: Where to time the programs. Calibration and error stay on this machine.
-        cores: Those to pin the threads to while timing.
+        prompt_tokens: With `new_tokens`, the generation that a decoder's latency is that of.
         progress: Called with what is being done, how much is done, and the total or 0.
     """
     build: dict[str, Any] = dict(options)
@@ -179,7 +180,8 @@ def fit(
             "paths": paths,
             "samples": samples,
             "inputs": _arrays(inputs or {}),
-            "cores": list(cores),
+            "prompt_tokens": prompt_tokens,
+            "new_tokens": new_tokens,
             "metric": metric,
             "progress": progress,
             "note": notes.append,

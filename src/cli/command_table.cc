@@ -169,6 +169,7 @@ CommandSpec FitSpec() {
          {"--top", "N", "Show only the N slowest layers"}}},
        InputOptions(),
        MediaOptions(),
+       DecodingOptions(),
        CompilerOptions(),
        MachineOptions()},
       R"(Of the programs that fit, it writes the one with the least error; if only error is limited, the

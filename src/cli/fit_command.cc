@@ -54,10 +54,13 @@ ExitStatus FitCommand(const Invocation& invocation) {
                      .max_error = ReadShare(arguments, "--max-error"),
                      .data = arguments.All("--data"),
                      .data_options = ReadDataOptions(invocation)};
-  const ModelJob job(invocation);
+  const ModelJob job(invocation, DecoderUse::kRun);
   options.build = job.build_options();
   options.build.control = job.module_options().control;
-  options.cores = job.module_options().cores;
+  if (options.build.decoder) {
+    options.decode = job.decode_options();
+    if (!arguments.Has("--context")) options.build.context = 0;  // The samples have a say in it.
+  }
   options.inputs = job.inputs().values();
   const FitResult result = Fit(job.source(), options);
 

@@ -31,6 +31,7 @@ std::string LabelOf(const Choice& choice) {
     }
   }
   if (choice.between == Between::kBytes) parts.emplace_back("bytes between layers");
+  if (!choice.precision.empty()) parts.push_back("multiplied in " + choice.precision);
   return parts.empty() ? "no float weights" : Join(parts, ", ");
 }
 
@@ -74,6 +75,12 @@ class Describer {
       report_.warnings.push_back(
           fmt::format("error was not checked, since there are no samples; give them with {}",
                       SpellOption("data")));
+    }
+    if (problem_.is_decoder()) {
+      report_.notes.push_back(fmt::format(
+          "the latency is that of a prompt of {} and {} new ones, and the context is {}",
+          Plural(options_.decode.prompt_tokens, "token"), options_.decode.new_tokens,
+          options_.build.context));
     }
     for (int index = 0; index < std::ssize(layers_); ++index) DescribeLayer(index);
     FindObstacles();
@@ -133,8 +140,10 @@ class Describer {
   std::string Reason(int layer) const {
     if (!bench_.has_studied()) return "the model meets its limits as it is";
     const Form form = choice_.forms[layer];
+    if (!choice_.precision.empty()) return "the whole model multiplies in " + choice_.precision;
     if (form != Form::kFloat) return "saves " + Bargain(layer, form);
-    for (const Form next : {Form::kInt8, Form::kPerToken, Form::kByteWeights, Form::kHalfWeights}) {
+    for (const Form next : {Form::kInt8, Form::kPerToken, Form::kByteBlocks, Form::kByteWeights,
+                            Form::kHalfWeights}) {
       if (!layers_[layer].Allows(next)) continue;
       return fmt::format("{} would save {}", FormName(next), Bargain(layer, next));
     }

@@ -10,6 +10,7 @@ Host::Host(std::shared_ptr<const Registry> operators, Control control)
 
 Program Host::Build(std::unique_ptr<Model> model, BuildOptions options) const {
   options.control = {.interrupted = control_.interrupted};
+  if (options.tune) options.control.progress = control_.progress;
   return lamina::Build(Source::Impl::OfGraph(std::move(model), operators_), options);
 }
 

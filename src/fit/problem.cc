@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/options/decode_options.h"
 #include "base/options/option_spelling.h"
 #include "base/tensor/dim_ranges.h"
 #include "base/tensor/ports.h"
+#include "fit/decoders.h"
 
 namespace lamina::fit {
 namespace {
@@ -52,8 +54,10 @@ void CheckProblem(const Source& source, const Problem& problem) {
 // The user's samples, checked against the model's inputs, and with the inputs that never change.
 class CompleteSamples : public Samples {
  public:
-  CompleteSamples(std::shared_ptr<Samples> given, std::vector<PortInfo> inputs, Tensors fixed)
-      : given_(std::move(given)), inputs_(std::move(inputs)), fixed_(std::move(fixed)) {}
+  using Completion = std::function<void(Tensors& sample)>;
+
+  CompleteSamples(std::shared_ptr<Samples> given, std::vector<PortInfo> inputs, Completion complete)
+      : given_(std::move(given)), inputs_(std::move(inputs)), complete_(std::move(complete)) {}
 
   int64_t size() const override { return given_->size(); }
   int64_t file_of(int64_t index) const override { return given_->file_of(index); }
@@ -76,7 +80,7 @@ class CompleteSamples : public Samples {
           "{}, or make it state with {}",
           index, input.name, SpellOption("input"), SpellOption("carry"));
     }
-    sample.insert(fixed_.begin(), fixed_.end());
+    complete_(sample);
     return sample;
   }
 
@@ -100,7 +104,7 @@ class CompleteSamples : public Samples {
 
   std::shared_ptr<Samples> given_;
   std::vector<PortInfo> inputs_;
-  Tensors fixed_;
+  Completion complete_;
 };
 
 BuildOptions ForTrialOnHost(const BuildOptions& options) {
@@ -133,7 +137,7 @@ void Widen(std::vector<DimRange>& ranges, const std::string& input, const Shape&
 
 // Shapes that the model leaves open become those that the samples have.
 void LearnShapes(Samples& samples, const std::vector<PortInfo>& inputs, Problem& problem,
-                 const Host& host) {
+                 const Host& host, bool says_so) {
   problem.timing_inputs = samples.Read(0);
   ShapeRanges seen;
   for (const PortInfo& input : inputs) {
@@ -155,7 +159,7 @@ void LearnShapes(Samples& samples, const std::vector<PortInfo>& inputs, Problem&
     } else {
       build.shapes[input.name] = problem.timing_inputs.at(input.name).shape();
     }
-    if (!host.control().note) continue;
+    if (!says_so || !host.control().note) continue;
     host.control().note(fmt::format("input '{}' ({}) is compiled for {}, as in the samples",
                                     input.name, DeclaredShape(input), RangesText(ranges)));
   }
@@ -170,11 +174,9 @@ void AssumeShapes(const Source& source, Problem& problem, const Host& host) {
   problem.options.build.assumed_shapes.merge(trial.assumed_shapes());
 }
 
-}  // namespace
-
-Problem PoseProblem(const Source& source, const FitOptions& options, const Host& host) {
+Problem PoseForSingleRuns(const Source& source, const FitOptions& options,
+                          const std::optional<DecoderPorts>& decoder, const Host& host) {
   Problem problem{.options = options, .timing_inputs = options.inputs};
-  CheckProblem(source, problem);
   BuildOptions& build = problem.options.build;
   for (const auto& [name, value] : options.inputs) build.shapes.emplace(name, value.shape());
 
@@ -190,18 +192,65 @@ Problem PoseProblem(const Source& source, const FitOptions& options, const Host&
     }
   }
   if (options.data.empty() && options.samples == nullptr) {
-    if (std::any_of(inputs.begin(), inputs.end(), IsOpen)) AssumeShapes(source, problem, host);
+    if (!decoder && std::any_of(inputs.begin(), inputs.end(), IsOpen))
+      AssumeShapes(source, problem, host);
     return problem;
   }
 
+  const auto complete = [decoder, inputs, fixed = options.inputs](Tensors& sample) {
+    sample.insert(fixed.begin(), fixed.end());
+    if (decoder) AddMasksAndPositions(*decoder, inputs, sample);
+  };
+  std::vector<PortInfo> wanted = inputs;
+  std::erase_if(
+      wanted, [&](const PortInfo& input) { return decoder && IsMaskOrPositions(*decoder, input); });
   DataOptions reading = options.data_options;
   reading.control = host.control();
   const auto samples = std::make_shared<CompleteSamples>(
-      options.samples != nullptr ? options.samples : OpenSamples(options.data, inputs, reading),
-      inputs, options.inputs);
+      options.samples != nullptr ? options.samples : OpenSamples(options.data, wanted, reading),
+      wanted, complete);
   problem.samples = SplitSamples(samples, !described.states().empty());
-  LearnShapes(*samples, inputs, problem, host);
+  // The shapes of a decoder's whole sequences are not its program's.
+  LearnShapes(*samples, inputs, problem, host, /*says_so=*/!decoder);
   return problem;
+}
+
+Problem PoseForDecoder(const Source& source, FitOptions options, const DecoderPorts& ports,
+                       const Host& host) {
+  const FitOptions whole = ForWholeSequences(source, options, ports);
+  Problem problem = PoseForSingleRuns(source, whole, ports, host);
+  problem.whole_sequences = problem.options.build;
+
+  BuildOptions& build = options.build;
+  build.decoder = true;
+  for (const PortInfo& input : ports.others) {
+    const BuildOptions& learned = *problem.whole_sequences;
+    if (learned.shapes.contains(input.name))
+      build.shapes[input.name] = learned.shapes.at(input.name);
+    if (learned.shape_ranges.contains(input.name)) {
+      build.shape_ranges[input.name] = learned.shape_ranges.at(input.name);
+    }
+  }
+  const int64_t longest =
+      problem.samples ? problem.timing_inputs.at(ports.tokens.name).shape().element_count() : 0;
+  options.decode = WithTokenCounts(options.decode, build.context);
+  if (build.context == 0) {
+    build.context = std::max(options.decode.prompt_tokens + options.decode.new_tokens, longest);
+  } else if (longest > build.context) {
+    ThrowInvalid("the longest sample has {} tokens, which is more than {} holds", longest,
+                 SpellOption("context", std::to_string(build.context)));
+  }
+  problem.options = std::move(options);
+  return problem;
+}
+
+}  // namespace
+
+Problem PoseProblem(const Source& source, const FitOptions& options, const Host& host) {
+  CheckProblem(source, {.options = options});
+  const std::optional<DecoderPorts> decoder = PortsIfDecoder(source, options);
+  return decoder ? PoseForDecoder(source, options, *decoder, host)
+                 : PoseForSingleRuns(source, options, std::nullopt, host);
 }
 
 BuildOptions OptionsForRewrites(BuildOptions options, const Program& program) {

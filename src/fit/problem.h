@@ -12,7 +12,10 @@ struct Problem {
   FitOptions options;
   std::optional<SampleSplit> samples;  // Each has a value for every input but the state.
   Tensors timing_inputs;               // Those of the largest sample. Others are seeded.
+  // For a decoder, how the host builds it. `options` then say how the device steps it.
+  std::optional<BuildOptions> whole_sequences;
 
+  bool is_decoder() const { return whole_sequences.has_value(); }
   bool limits_cost() const { return options.max_latency_us || options.build.total_memory_bytes; }
   bool limits_error() const { return options.min_agreement || options.max_error; }
 };

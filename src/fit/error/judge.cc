@@ -1,4 +1,5 @@
 #include "fit/error/judge.h"
+#include "fit/decoders.h"
 
 #include <algorithm>
 
@@ -35,12 +36,24 @@ Judge::Judge(const Program& source, SamplePart samples, FidelityMeter meter, con
 Fidelity Judge::Compare(const Program& program, std::string_view what) {
   if (std::ssize(remembered_) < samples_.size()) remembered_.clear();
   Module module = host_.Load(program);
+  if (program.context() > 0) {
+    Decoder decoder(std::move(module));
+    return CompareWith(what, [&](int64_t /*place*/, const Tensors& sample) {
+      return std::vector{LogitsOfSample(decoder, sample)};
+    });
+  }
+  return CompareWith(what, [&](int64_t place, const Tensors& sample) {
+    samples_.Feed(module, place, sample);
+    return RunForOutputs(module);
+  });
+}
+
+Fidelity Judge::CompareWith(std::string_view what, Runner run) {
   FidelityMeter meter = meter_;
   for (int64_t place = 0; place < samples_.size(); ++place) {
     host_.Progress(what, place, samples_.size());
     const Tensors sample = samples_.Read(place);
-    samples_.Feed(module, place, sample);
-    meter.Add(Expected(place, sample), RunForOutputs(module));
+    meter.Add(Expected(place, sample), run(place, sample));
   }
   return meter.Result();
 }

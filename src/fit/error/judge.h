@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/function_ref.h"
 #include "fit/error/fidelity.h"
 #include "fit/error/sample_split.h"
 
@@ -16,6 +17,9 @@ class Judge {
   bool HasAnswers();
 
  private:
+  using Runner = FunctionRef<std::vector<Tensor>(int64_t place, const Tensors& sample)>;
+
+  Fidelity CompareWith(std::string_view what, Runner run);
   std::vector<Tensor> Expected(int64_t place, const Tensors& sample);
 
   Module source_;

@@ -72,7 +72,7 @@ class Rewriting {
   }
 
   void StoreWeights(const WeightedLayer& layer, Form form, Node& node) {
-    if (form == Form::kPerToken || form == Form::kBlocks) return UseBlocks(layer, form, node);
+    if (form == Form::kPerToken || HasBlocks(form)) return UseBlocks(layer, form, node);
     Value* weights =
         form == Form::kHalfWeights ? WidenHalves(layer, node) : DequantizeWeights(layer, node);
     if (layer.reads_transposed) {
@@ -158,7 +158,7 @@ class Rewriting {
   PackedBlocks Pack(const WeightedLayer& layer, Form form) {
     const RoundedWeights& rounded = weights_.Integers(layer, form);
     const bool by_row = form == Form::kPerToken;
-    const int64_t bits = by_row ? 8 : 4;
+    const int64_t bits = IntegerBits(form);
     const int64_t block = by_row ? BlockForRowScale(layer.depth()) : kBlockSize;
     const auto scales = [&] {
       return by_row ? RepeatedAlongRows(rounded.scales, CeilDiv(layer.depth(), block))

@@ -9,7 +9,6 @@
 #include "base/checked.h"
 #include "base/stop_signal.h"
 #include "base/tensor/dtype.h"
-#include "fit/layers/form.h"
 
 namespace lamina::fit {
 namespace {
@@ -58,6 +57,11 @@ float RowScale(std::span<const float> weights) {
   return std::max(std::abs(LargestByMagnitude(weights)) / 127, kLeastScale);
 }
 
+float RaisedToFloat16(float scale) {
+  const float half = ToFloat(ToFloat16(scale * (1 + 0x1p-10F) + 0x1p-24F));
+  return std::isfinite(half) ? half : scale;
+}
+
 // With moments = L D Lᵀ and L unit lower triangular, the output's squared error is the sum over k
 // of D[k] (e[k] + sum over j > k of e[j] L[j][k])². Gives L, or nothing if the moments have none.
 std::vector<float> FeedbackFactor(const Tensor& moments, int64_t vectors) {
@@ -88,13 +92,13 @@ std::vector<float> FeedbackFactor(const Tensor& moments, int64_t vectors) {
 
 class Rounder {
  public:
-  Rounder(const Tensor& rows, int bits)
+  Rounder(const Tensor& rows, Form form)
       : weights_(rows.values<float>()),
         channels_(rows.shape()[0]),
         depth_(rows.shape()[1]),
-        block_(bits == 4 ? kBlockSize : depth_),
+        block_(HasBlocks(form) ? kBlockSize : depth_),
         blocks_(CeilDiv(depth_, block_)),
-        bits_(bits),
+        form_(form),
         result_{Tensor::Uninitialized(DType::kInt8, rows.shape()),
                 Tensor::Uninitialized(DType::kFloat32, {channels_, blocks_})},
         codes_(result_.codes.values<int8_t>()),
@@ -131,14 +135,19 @@ class Rounder {
     for (int64_t block = 0; block < blocks_; ++block) {
       const int64_t first = block * block_;
       const auto part = weights_.subspan(row * depth_ + first, std::min(block_, depth_ - first));
-      scales_[row * blocks_ + block] = bits_ == 4 ? BlockScale(part) : RowScale(part);
+      scales_[row * blocks_ + block] = ScaleOf(part);
     }
+  }
+
+  float ScaleOf(std::span<const float> weights) const {
+    if (form_ == Form::kBlocks) return BlockScale(weights);
+    return form_ == Form::kByteBlocks ? RaisedToFloat16(RowScale(weights)) : RowScale(weights);
   }
 
   void RoundTile(int64_t first_row, int64_t first, int64_t size, const std::vector<float>& factor) {
     const int64_t rows = std::min(kRowsPerTask, channels_ - first_row);
-    const float least = bits_ == 4 ? -8 : -127;
-    const float most = bits_ == 4 ? 7 : 127;
+    const float least = IntegerBits(form_) == 4 ? -8 : -127;
+    const float most = IntegerBits(form_) == 4 ? 7 : 127;
     std::vector<float> owed(rows * size);
     for (int64_t k = size - 1; k >= 0; --k) {
       const int64_t block = (first + k) / block_;
@@ -160,7 +169,7 @@ class Rounder {
   int64_t depth_;
   int64_t block_;
   int64_t blocks_;
-  int bits_;
+  Form form_;
   RoundedWeights result_;
   std::span<int8_t> codes_;
   std::span<float> scales_;
@@ -169,9 +178,9 @@ class Rounder {
 
 }  // namespace
 
-RoundedWeights RoundWeights(const Tensor& rows, int bits, const InputMoments* moments,
+RoundedWeights RoundWeights(const Tensor& rows, Form form, const InputMoments* moments,
                             ThreadPool& pool) {
-  return Rounder(rows, bits).Round(moments, pool);
+  return Rounder(rows, form).Round(moments, pool);
 }
 
 }  // namespace lamina::fit

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
+#include "fit/layers/form.h"
 #include "lamina/tensor.h"
 
 namespace lamina::fit {
@@ -20,10 +21,10 @@ struct RoundedWeights {
   double relative_squared_error = 0;
 };
 
-// Rounds `rows`, [channels, depth], to 8 bits with a scale for each row, or to 4 bits with one for
-// each kBlockSize. With `moments`, each weight makes up for the errors of those before it, so that
-// the layer's output changes least (as in GPTQ, by Frantar et al.).
-RoundedWeights RoundWeights(const Tensor& rows, int bits, const InputMoments* moments,
+// Rounds `rows`, [channels, depth], to the form's bits, with a scale for each row or block. With
+// `moments`, each weight makes up for the errors of those before it, so that the layer's output
+// changes least (as in GPTQ, by Frantar et al.).
+RoundedWeights RoundWeights(const Tensor& rows, Form form, const InputMoments* moments,
                             ThreadPool& pool);
 
 }  // namespace lamina::fit

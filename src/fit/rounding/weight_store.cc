@@ -46,14 +46,14 @@ HalfWeights Narrowed(const Tensor& weights, DType dtype) {
 }  // namespace
 
 const RoundedWeights& WeightStore::Integers(const WeightedLayer& layer, Form form) {
-  const int bits = form == Form::kBlocks ? 4 : 8;
-  RoundedWeights& rounded = integers_[{layer.weights_name, bits}];
+  if (!HasBlocks(form)) form = Form::kByteWeights;  // Those with a scale for each row are alike.
+  RoundedWeights& rounded = integers_[{layer.weights_name, form}];
   if (rounded.codes.defined()) return rounded;
   const Tensor rows = SwapLeadingAxes<float>(layer.weights, SizeBeforeChannels(layer),
                                              layer.channels(), {layer.channels(), layer.depth()});
   const auto moments = moments_.find(layer.weights_name);
   rounded =
-      RoundWeights(rows, bits, moments != moments_.end() ? moments->second.get() : nullptr, pool_);
+      RoundWeights(rows, form, moments != moments_.end() ? moments->second.get() : nullptr, pool_);
   return rounded;
 }
 

@@ -30,7 +30,7 @@ class WeightStore {
  private:
   MomentsByWeights moments_;
   ThreadPool& pool_;
-  std::map<std::pair<std::string, int>, RoundedWeights> integers_;  // By name and bits.
+  std::map<std::pair<std::string, Form>, RoundedWeights> integers_;
   std::map<std::string, HalfWeights> halves_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fit/problem.h"
+#include "lamina/decoder.h"
 
 namespace lamina::fit {
 
@@ -22,6 +23,9 @@ class Device {
   int threads() const;
 
  private:
+  Measurement MeasureRuns(Module& module, Effort effort) const;
+  Measurement MeasureGenerations(Decoder& decoder, Effort effort) const;
+
   const Problem& problem_;
   const Host& host_;
 };

@@ -41,6 +41,10 @@ class LeastErrorSearch {
     }
     bench_.Study();
     Explore();
+    if (const std::optional<Choice> narrow = bench_.NarrowArithmetic()) {
+      Trial& trial = bench_.Try(*narrow);
+      if (Fits(trial)) finalists_.push_back(&trial);
+    }
     for (Trial* trial : finalists_) bench_.JudgeOnWorking(*trial);
     std::sort(finalists_.begin(), finalists_.end(),
               [this](const Trial* a, const Trial* b) { return Rank(*a) < Rank(*b); });
@@ -184,6 +188,12 @@ class FastestSearch {
   Outcome Run() {
     bench_.Study();
     if (Approach(Between::kFloats)) Approach(Between::kBytes);
+    if (const std::optional<Choice> narrow = bench_.NarrowArithmetic()) {
+      Trial& trial = bench_.Try(*narrow);
+      bench_.JudgeOnWorking(trial);
+      const bool passes = trial.fidelity && Strain(*trial.fidelity) <= 1;
+      if (passes && trial.memory_failure.empty()) passed_.push_back(&trial);
+    }
     Trial& unchanged = bench_.Try(UniformChoice(bench_.layers(), Form::kFloat));
     std::sort(passed_.begin(), passed_.end(), [](const Trial* a, const Trial* b) {
       return a->measurement.latency_us < b->measurement.latency_us;

@@ -6,8 +6,11 @@
 #include "base/error.h"
 #include "base/options/option_spelling.h"
 #include "compiler/memory/meet_budgets.h"
+#include "fit/decoders.h"
 #include "fit/error/calibration.h"
 #include "fit/layers/prepare_model.h"
+#include "session/program_impl.h"
+#include "session/session.h"
 
 namespace lamina::fit {
 namespace {
@@ -27,13 +30,24 @@ std::unique_ptr<Model> PreparedGraph(const Source& source, const BuildOptions& o
   return model;
 }
 
+std::unique_ptr<Model> GraphAsItCame(const Source& source) {
+  std::unique_ptr<Model> model = source.impl().TakeGraph();
+  source.impl().files->WhileUnchanged([&] { source.impl().files->Detach(*model); });
+  return model;
+}
+
+BuildOptions WithPrecisionOf(const Choice& choice, BuildOptions options) {
+  if (!choice.precision.empty()) options.precision = choice.precision;
+  return options;
+}
+
 }  // namespace
 
 Workbench::Workbench(const Source& source, const Problem& problem, Host& host)
     : problem_(problem),
       host_(host),
       device_(problem, host),
-      model_(PreparedGraph(source, problem.options.build)),
+      model_(PreparedGraph(source, problem.whole_sequences.value_or(problem.options.build))),
       layers_(FindLayers(*model_)),
       costs_(layers_),
       weights_(std::in_place, MomentsByWeights(), host.pool()),
@@ -41,13 +55,26 @@ Workbench::Workbench(const Source& source, const Problem& problem, Host& host)
   host.Progress("Timing the source model");
   BuildOptions plain = WithoutBudgets(problem.options.build);
   plain.control = {.interrupted = host.control().interrupted};
+  plain.tune = false;
   const Program program = Build(source, plain);
   before_ = device_.Measure(program, Device::Effort::kProfile);
-  options_ = OptionsForRewrites(problem.options.build, program);
+  processor_ = program.impl().def().processor;
+  if (problem.whole_sequences) {
+    options_ = problem.options.build;
+    stepped_ = GraphAsItCame(source);
+    stepped_layers_ = MatchLayers(*stepped_, layers_);
+    BuildOptions description = *problem.whole_sequences;
+    description.describe_only = true;
+    host_options_ = Host::PortsOnly(OptionsForRewrites(description, Build(source, description)));
+  } else {
+    options_ = OptionsForRewrites(problem.options.build, program);
+    host_options_ = Host::PortsOnly(options_);
+  }
+  options_.tune = false;  // Only finished programs are worth the time.
   if (!problem.samples) return;
 
-  const Program reference = host.Build(model_->Clone(), Host::PortsOnly(options_));
-  const FidelityMeter meter(problem.options.metric, /*has_logits=*/false);
+  const Program reference = host.Build(model_->Clone(), host_options_);
+  const FidelityMeter meter(problem.options.metric, /*has_logits=*/problem.is_decoder());
   working_.emplace(reference, problem.samples->working, meter, host);
   held_out_.emplace(reference, problem.samples->held_out, meter, host);
   if (problem.options.min_agreement && !working_->HasAnswers()) {
@@ -59,7 +86,7 @@ Workbench::Workbench(const Source& source, const Problem& problem, Host& host)
 void Workbench::Study() {
   Calibration calibration;
   if (problem_.samples) {
-    calibration = Calibrate(*model_, layers_, Host::PortsOnly(options_), problem_.samples->working,
+    calibration = Calibrate(*model_, layers_, host_options_, problem_.samples->working,
                             SamplesToHold(), host_);
   } else {
     for (WeightedLayer& layer : layers_) std::erase(layer.forms, Form::kInt8);
@@ -90,9 +117,25 @@ void Workbench::Survey(Form form, Between between) {
   BuildOptions options = WithoutBudgets(options_);
   // Where memory is short, float layers will not have their larger, faster packings.
   if (form == Form::kFloat && options_.total_memory_bytes) options.prefer = "size";
-  trial.measurement = device_.Measure(host_.Build(rewriter_->Apply(trial.choice).model, options),
-                                      Device::Effort::kProfile);
+  trial.measurement =
+      device_.Measure(host_.Build(ForDevice(trial.choice), options), Device::Effort::kProfile);
   costs_.Record(trial.choice, trial.measurement);
+}
+
+std::unique_ptr<Model> Workbench::ForDevice(const Choice& choice, const Biases& biases) const {
+  if (stepped_ == nullptr) return rewriter_->Apply(choice, biases).model;
+  return ModelRewriter(*stepped_, stepped_layers_, {}, rewriter_->weights())
+      .Apply(choice, biases)
+      .model;
+}
+
+std::optional<Choice> Workbench::NarrowArithmetic() const {
+  Choice choice = UniformChoice(layers_, Form::kFloat);
+  if (processor_.Has(Feature::kAvx512Bf16)) choice.precision = "bfloat16";
+  if (processor_.Has(Feature::kArmFp16)) choice.precision = "float16";
+  // float16 can overflow, which only samples would show.
+  if (choice.precision.empty() || !options_.precision.empty() || !working_) return std::nullopt;
+  return choice;
 }
 
 int64_t Workbench::SamplesToHold() const {
@@ -121,8 +164,8 @@ Trial& Workbench::Try(const Choice& choice) {
   host_.Progress("Planning and timing program", std::ssize(trials_) + 1);
   Trial& trial = trials_.emplace_back(Trial{choice});
   try {
-    trial.measurement = device_.Measure(host_.Build(rewriter_->Apply(choice).model, options_),
-                                        Device::Effort::kTime);
+    trial.measurement = device_.Measure(
+        host_.Build(ForDevice(choice), WithPrecisionOf(choice, options_)), Device::Effort::kTime);
   } catch (const TotalBudgetError& error) {
     trial.memory_failure = error.what();
     trial.measurement.total_bytes = error.least_bytes;
@@ -137,7 +180,7 @@ int64_t Workbench::SmallestTotal(const Choice& choice) const {
   options.total_memory_bytes = 1;
   options.describe_only = true;
   try {
-    host_.Build(rewriter_->Apply(choice).model, options);
+    host_.Build(ForDevice(choice), options);
   } catch (const TotalBudgetError& error) {
     return error.least_bytes;
   }
@@ -155,18 +198,29 @@ const Biases& Workbench::BiasesOf(Trial& trial) {
 
 void Workbench::JudgeOnWorking(Trial& trial) {
   if (!working_ || trial.fidelity) return;
-  BuildOptions options = Host::PortsOnly(options_);
-  options.precision = options_.precision;
-  trial.fidelity =
-      working_->Compare(host_.Build(rewriter_->Apply(trial.choice, BiasesOf(trial)).model, options),
-                        "Measuring error");
+  BuildOptions options = host_options_;
+  if (problem_.is_decoder()) {
+    options = WithoutBudgets(options_);
+    options.machine = Machine();
+    options.threads = 0;
+    options.cores.clear();
+    options.all_logits = true;
+  }
+  options.precision = WithPrecisionOf(trial.choice, options_).precision;
+  if (!options.precision.empty())
+    options.target = processor_.ToString();  // It decides the kernels.
+  trial.fidelity = working_->Compare(host_.Build(ForDevice(trial.choice, BiasesOf(trial)), options),
+                                     "Measuring error");
 }
 
 Finished Workbench::Finish(Trial& trial) {
   // The clone lets go of the weights that were replaced.
-  std::unique_ptr<Model> model = rewriter_->Apply(trial.choice, BiasesOf(trial)).model->Clone();
+  std::unique_ptr<Model> model = ForDevice(trial.choice, BiasesOf(trial))->Clone();
   host_.Progress("Compiling and timing the result");
-  BuildOptions options = options_;
+  BuildOptions options = WithPrecisionOf(trial.choice, options_);
+  // Kernels can be timed only on their own kind of processor, and a decoder's sizes are open.
+  options.tune = trial.memory_failure.empty() && !problem_.is_decoder() &&
+                 processor_.target == options.machine.backend().processor().target;
   if (!trial.memory_failure.empty() && trial.measurement.total_bytes > 0) {
     options.total_memory_bytes = trial.measurement.total_bytes;
   }

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/processor.h"
 #include "fit/error/bias_correction.h"
 #include "fit/error/judge.h"
 #include "fit/search/layer_costs.h"
@@ -43,6 +44,9 @@ class Workbench {
   // With the leanest kernels and plan, however slow.
   int64_t SmallestTotal(const Choice& choice) const;
 
+  // Float with the 16-bit arithmetic that the device has, unless a precision was asked for.
+  std::optional<Choice> NarrowArithmetic() const;
+
   // What the weights are stored as, in a form that is not one of integers.
   DType TypeOfFloats(const WeightedLayer& layer, Form form);
 
@@ -55,6 +59,7 @@ class Workbench {
 
  private:
   void Survey(Form form, Between between);
+  std::unique_ptr<Model> ForDevice(const Choice& choice, const Biases& biases = {}) const;
   const Biases& BiasesOf(Trial& trial);
   int64_t SamplesToHold() const;
   Batch SamplesForSensitivity(const Batch& held) const;
@@ -63,9 +68,14 @@ class Workbench {
   Host& host_;
   Device device_;
   Measurement before_;
-  BuildOptions options_;  // For rewritten models.
+  Processor processor_;
+  BuildOptions options_;       // For rewritten models.
+  BuildOptions host_options_;  // For running `model_` and its rewrites on the host.
   std::unique_ptr<Model> model_;
   Layers layers_;
+  // A decoder as it came, which is what the device gets, and its layers in the order of `layers_`.
+  std::unique_ptr<Model> stepped_;
+  Layers stepped_layers_;
   CostTable costs_;
   std::optional<WeightStore> weights_;
   std::optional<ModelRewriter> rewriter_;

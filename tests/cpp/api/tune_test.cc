@@ -46,6 +46,8 @@ class ScriptedSession final : public Session {
     return {};
   }
   Tensor ReadState(int32_t, const Control&) override { return {}; }
+  Decoded Decode(const DecodeRequest&, const Control&) override { return {}; }
+  DecodingSamples MeasureDecoder(const DecodingWork&, const Control&) override { return {}; }
 
   BenchSamples Benchmark(const BenchOptions&, const Control&) override {
     const bool has_it = KernelsOf(program_->def()).contains(script_.favourite);

@@ -86,7 +86,9 @@ TEST(Ranges, NoLengthAllocatesAndEachMatchesItsFixedProgram) {
     const Shape shape{1, length, 32};
     const ProgramDef fixed = CompileEncoder({.shapes = {{"input0", shape}}});
     EXPECT_LT(RelativeError(runner.Result(shape), Runner(fixed).Result(shape)), 1e-5);
-    if (length == 96) EXPECT_LE(program.vm_plan->arena_bytes, fixed.plan->arena_bytes * 115 / 100);
+    if (length == 96) {
+      EXPECT_LE(program.vm_plan->arena_bytes, fixed.plan->arena_bytes * 115 / 100);
+    }
   }
   EXPECT_THAT(ErrorOf([&] { runner.Run({1, 97, 32}); }), HasSubstr("outside the range 1x1..96x32"));
 }

@@ -110,11 +110,13 @@ TEST(RoundWeights, MakesUpForErrorsWhereInputsAreCorrelated) {
     return sum;
   };
   ThreadPool pool(2);
-  for (const auto& [bits, block, step] : {std::tuple(8, kDepth, 1 / 127.0), {4, 32, 1 / 7.5}}) {
-    const double nearest = output_error(RoundWeights(weights, bits, nullptr, pool), block);
-    EXPECT_NEAR(nearest / (kRows * kDepth * step * step / 12), 1, 0.5) << bits;
-    EXPECT_LT(output_error(RoundWeights(weights, bits, &moments, pool), block), nearest / 2)
-        << bits;
+  for (const auto& [form, block, step] : {std::tuple(Form::kByteWeights, kDepth, 1 / 127.0),
+                                          {Form::kByteBlocks, 32, 1 / 127.0},
+                                          {Form::kBlocks, 32, 1 / 7.5}}) {
+    const double nearest = output_error(RoundWeights(weights, form, nullptr, pool), block);
+    EXPECT_NEAR(nearest / (kRows * kDepth * step * step / 12), 1, 0.5) << FormName(form);
+    EXPECT_LT(output_error(RoundWeights(weights, form, &moments, pool), block), nearest / 2)
+        << FormName(form);
   }
 }
 

@@ -9,6 +9,7 @@ namespace lamina::cpu {
 bool HasAvx512Vnni() { return platform::HostCpuFeatures().avx512_vnni; }
 bool HasAvxVnni() { return platform::HostCpuFeatures().avx_vnni; }
 bool HasArmDotProduct() { return platform::HostCpuFeatures().neon_dot; }
+bool HasArmByteMatrices() { return HasArmDotProduct() && platform::HostCpuFeatures().neon_i8mm; }
 
 bool MayUseEngine(bool (*usable)()) {
   return usable == nullptr || (std::getenv("LAMINA_NO_DOT_PRODUCT") == nullptr && usable());

@@ -73,5 +73,6 @@ const DotEngine& ChooseDotEngine(Target isa);
 bool HasAvx512Vnni();
 bool HasAvxVnni();
 bool HasArmDotProduct();
+bool HasArmByteMatrices();
 
 }  // namespace lamina::cpu

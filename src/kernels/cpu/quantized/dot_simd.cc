@@ -1,4 +1,5 @@
 #include "kernels/cpu/quantized/dot.h"
+#include "kernels/cpu/quantized/matrix_tile_inl.h"
 #include "kernels/cpu/quantized/winograd.h"
 #include "kernels/cpu/simd/dot_units.h"
 #include "kernels/cpu/simd/vec_math.h"
@@ -95,6 +96,18 @@ void MultiplyDotBlock(const DotBlock& block) {
   }
   MultiplyDotTiles<Unit, 6, Unit::kTileVectors>(block);
 }
+
+#if defined(LAMINA_SIMD_NEON)
+void MultiplyMatrixBlock(const DotBlock& block) {
+  constexpr int kTileRows = 2 * kMatrixRowPairs;
+  // Interleaving the weights is repaid only by a tile that is mostly full.
+  if (block.row_count < kTileRows - 1) return MultiplyDotBlock<SdotUnit>(block);
+  for (int column = 0; column < block.columns; column += kDotPanelColumns) {
+    for (int row = 0; row < block.row_count; row += kTileRows)
+      MultiplyMatrixTile(block, row, column);
+  }
+}
+#endif
 
 void CopyActivations(const uint8_t* from, int64_t count, uint8_t flip, bool widen, uint8_t* to) {
   if (!widen) {
@@ -238,6 +251,7 @@ constexpr DotEngine kDotEngines[] = {
     {DotFormat::kUnsignedBytes, HasAvxVnni, MultiplyDotBlock<VnniUnit>},
     {DotFormat::kWords, nullptr, MultiplyDotBlock<WordUnit>, &kByteWinogradRoutines},
 #elif defined(LAMINA_SIMD_NEON)
+    {DotFormat::kSignedBytes, HasArmByteMatrices, MultiplyMatrixBlock},
     {DotFormat::kSignedBytes, HasArmDotProduct, MultiplyDotBlock<SdotUnit>},
     {DotFormat::kSignedBytes, nullptr, MultiplyDotBlock<WideningUnit>},
 #else
