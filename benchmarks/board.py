@@ -1,7 +1,7 @@
 """Compares Lamina with ONNX Runtime on a board, and prints a Markdown table to share.
 
-Usage: board.py ssh://[USER@]HOST[:PORT] [MODEL.onnx...]. Without models it takes the zoo's. The board
-needs python3. If that lacks onnxruntime, it is installed there, in ~/.cache/lamina/peer.
+Usage: board.py ssh://[USER@]HOST[:PORT] [MODEL.onnx...]. Without models it takes the zoo's. The
+board needs python3. If that lacks onnxruntime, it is installed there, in ~/.cache/lamina/peer.
 """
 
 from __future__ import annotations
@@ -29,9 +29,10 @@ from timing import alternate
 PEER = Path(__file__).with_name("board_peer.py")
 FIND_PYTHON = """python=python3
 if ! python3 -c 'import onnxruntime' 2>/dev/null; then
-  python=$HOME/.cache/lamina/peer/bin/python
+  folder=$HOME/.cache/lamina/peer
+  python=$folder/bin/python
   "$python" -c 'import onnxruntime' 2>/dev/null ||
-    { python3 -m venv "$HOME/.cache/lamina/peer" && "$python" -m pip install -q onnxruntime; } >&2 || exit
+    { python3 -m venv "$folder" && "$python" -m pip install -q onnxruntime; } >&2 || exit
 fi
 """
 
@@ -54,7 +55,9 @@ class Peer:
         to_board, from_board = self.process.stdin, self.process.stdout
         assert to_board is not None and from_board is not None
         try:
-            to_board.write(" ".join([request, *(str(len(blob)) for blob in blobs)]).encode() + b"\n")
+            to_board.write(
+                " ".join([request, *(str(len(blob)) for blob in blobs)]).encode() + b"\n"
+            )
             to_board.writelines(blobs)
             to_board.flush()
         except BrokenPipeError:

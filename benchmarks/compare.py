@@ -27,7 +27,17 @@ from runtimes import LAMINA, NCNN, ONNX_RUNTIME, OPENVINO
 from startup import startup_seconds
 from timing import alternate, race
 
-SECTIONS = ("agreement", "zoo", "others", "small", "int8", "bfloat16", "exports", "dynamic", "startup")
+SECTIONS = (
+    "agreement",
+    "zoo",
+    "others",
+    "small",
+    "int8",
+    "bfloat16",
+    "exports",
+    "dynamic",
+    "startup",
+)
 TITLES = {
     "zoo": "The zoo",
     "others": "Other networks",
@@ -232,7 +242,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     parser.add_argument("--rounds", type=int, metavar="N", help="turns that each contender takes")
-    parser.add_argument("--quick", action="store_true", help="fewer rounds, beside ONNX Runtime alone")
+    parser.add_argument(
+        "--quick", action="store_true", help="fewer rounds, beside ONNX Runtime alone"
+    )
     return parser.parse_args()
 
 

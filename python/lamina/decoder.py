@@ -14,7 +14,7 @@ from lamina._turns import Turns
 from lamina.device import Device, _main_device, cpu
 from lamina.errors import InvalidError, Note
 from lamina.library import Library
-from lamina.report import BenchmarkResult, Profile, Report
+from lamina.report import BenchmarkResult, Profile, Report, _latency_us
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DecoderBenchmark(BenchmarkResult):
     """Each of `results` is a whole generation. The other times are medians."""
 
@@ -80,7 +80,7 @@ class Decoder:
             {**options, "timeout": self.timeout},
         )
         self.lib = Library(self._decoder.program())
-        self._inputs = PortIndex(self.lib.inputs, "input")
+        self._inputs = PortIndex(self.lib.inputs, "input", [""] * len(self.lib.inputs))
 
     @property
     def context(self) -> int:
@@ -128,6 +128,7 @@ class Decoder:
         *,
         prompt: ArrayLike | None = None,
         number: int = 1,
+        max_latency: str | float | None = None,
         **options: Any,
     ) -> DecoderBenchmark:
         """Time whole generations, each from an empty cache. Afterwards the decoder is reset.
@@ -135,14 +136,22 @@ class Decoder:
         Args:
             prompt_tokens: The length of a seeded prompt, unless `prompt` gives one. By default 128.
             new_tokens: Tokens to generate, greedily. By default 32.
+            max_latency: The result has a `failure` if a generation's median is over it.
         """
         ids = _token_list(prompt)
         counts = {"prompt_tokens": prompt_tokens, "new_tokens": new_tokens}
         options["number"] = number
-        data = Report(self._call(lambda: self._decoder.benchmark(ids, counts, options))).data
-        seconds = tuple(sample * 1e-6 for sample in data.samples_us)
+        report = Report(
+            self._measure(lambda: self._decoder.benchmark(ids, counts, options), max_latency)
+        )
+        data = report.data
         return DecoderBenchmark(
-            seconds, data.number, data.prefill_us, data.token_us, data.tokens_per_s
+            tuple(sample * 1e-6 for sample in data.samples_us),
+            data.number,
+            report.failure,
+            prefill_us=data.prefill_us,
+            token_us=data.token_us,
+            tokens_per_s=data.tokens_per_s,
         )
 
     @_options.takes_options("profile")
@@ -152,6 +161,7 @@ class Decoder:
         new_tokens: int | None = None,
         *,
         prompt: ArrayLike | None = None,
+        max_latency: str | float | None = None,
         **options: Any,
     ) -> Profile:
         """Time and memory by layer, for the whole prompt and for one later token.
@@ -160,7 +170,14 @@ class Decoder:
         """
         ids = _token_list(prompt)
         counts = {"prompt_tokens": prompt_tokens, "new_tokens": new_tokens}
-        return Profile(self._call(lambda: self._decoder.profile(ids, counts, options)))
+        return Profile(
+            self._measure(lambda: self._decoder.profile(ids, counts, options), max_latency)
+        )
+
+    def _measure(self, work: Callable[[], _core.Report], limit: str | float | None) -> _core.Report:
+        limit_us = _latency_us(limit)
+        report = self._call(work)
+        return report if limit_us is None else _core.check_latency(report, limit_us)
 
     def _call(self, work: Callable[[], _Result]) -> _Result:
         with self._lock:

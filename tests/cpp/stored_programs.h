@@ -23,6 +23,15 @@ inline std::vector<std::filesystem::path> StoredFiles(std::string_view extension
   return files;
 }
 
+inline const std::filesystem::path kStoredDecoder = "tests/fixtures/format-2/decoder";
+
+// All programs but decoders, which are stepped and not run.
+inline std::vector<std::filesystem::path> StoredProgramsToRun() {
+  std::vector<std::filesystem::path> paths = StoredFiles(".lam");
+  std::erase_if(paths, [](const auto& path) { return path.parent_path() == kStoredDecoder; });
+  return paths;
+}
+
 // `kind` is "input" or "output".
 inline Tensor StoredValue(std::filesystem::path program, const std::string& kind,
                           const std::string& port) {

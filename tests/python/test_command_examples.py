@@ -14,6 +14,7 @@ from PIL import Image
 from decoder_models import Sizes, save_decoder
 from quantized_twin import save_quantized_twin
 from support import LAMINA, ROOT, graph, lamina, node, random_array, save_convnet, save_model, value
+from tflite_cases.files import floats, single
 
 LOCAL_AGENT = f"exec:{shlex.quote(str(LAMINA.with_name('lamina-agent')))} --stdio"
 BRIEF = {"profile": {"--runs": "2"}, "bench": {"--repeat": "1", "--number": "2"}}
@@ -40,10 +41,20 @@ def as_a_test(words):
         del words[position : position + 2]
     if words[0] == "sweep" and "--fail-above" in words:  # Two runs say little about time.
         words[words.index("--fail-above") + 1] = "100000%"
+    if "--max-latency" in words:  # No test depends on how fast the machine is.
+        words[words.index("--max-latency") + 1] = "100s"
     for option, count in BRIEF.get(words[0], {}).items():
         if option not in words:
             words += [option, count]
     return words
+
+
+def save_tflite_files(folder):
+    np.save(folder / "frame.npy", random_array(1, 8))
+    for name in ("model", "wake_word"):
+        model = single("ABS", [floats(1, 8)])
+        model.main.sign("decode", ["x"], ["y"])
+        (folder / f"{name}.tflite").write_bytes(model.serialize())
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +71,8 @@ def files(tmp_path_factory):
     with wave.open(str(folder / "speech.wav"), "wb") as sound:
         sound.setparams((1, 2, 16000, 0, "NONE", ""))
         sound.writeframes(bytes(48))
+    (folder / "speech").mkdir()
+    shutil.copy(folder / "speech.wav", folder / "speech")
     for name in ("model", "float"):
         model = save_convnet(folder / f"{name}.onnx", size=224, input_name="data")
     save_quantized_twin(model, folder / "int8.onnx", images)
@@ -78,6 +91,8 @@ def files(tmp_path_factory):
     )
     save_decoder(folder / "decoder.onnx", sizes=Sizes(layers=1, positions=2048))
     np.save(folder / "prompt.npy", np.arange(5))
+    np.save(folder / "tokens.npy", np.arange(20).reshape(4, 5))
+    save_tflite_files(folder)
     np.save(folder / "rows.npy", random_array(2, 4))
     scaler = node("Scaler", "X", "y", domain="ai.onnx.ml", offset=[1.0], scale=[2.0])
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
@@ -88,7 +103,8 @@ def files(tmp_path_factory):
     lamina("compile", model, "-o", folder / "model.lam")
     lamina("run", model, "--dump-root", folder / "dump")
     lamina("profile", model, "--runs", 2, "-o", folder / "old.json")
-    (folder / "new.json").write_bytes((folder / "old.json").read_bytes())
+    for name in ("new", "lab", "product"):
+        shutil.copy(folder / "old.json", folder / f"{name}.json")
     return folder
 
 

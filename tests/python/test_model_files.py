@@ -236,7 +236,6 @@ def torch_archive():
         (b"GGUF\x03\0\0\0", "GGUF model, which holds weights but no graph"),
         (b"\n\x1d\n\x01x\x12\x0bPlaceholder*\x0b\n\x05dtype\x12\x020\x01", "TensorFlow graph"),
         (torch_archive(), "PyTorch"),
-        (b"\x1c\0\0\0TFL3" + bytes(40), "TFLite"),
         ((0xF7E58D4F05049CB7).to_bytes(8, "little") + bytes(24), "TVM"),
         (b'{"nodes": [], "arg_nodes": []}', "TVM"),
         (b"just some text\n", "not ONNX"),

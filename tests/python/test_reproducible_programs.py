@@ -26,7 +26,9 @@ settings = [{"target": target, "threads": 4} for target in targets]
 settings.append({"target": "aarch64", "threads": 1, "device": "opencl"})
 settings.append({"target": "aarch64", "threads": 1, "prefer": "size"})
 digests = {}
-for model, setting in itertools.product(models, settings):
+decoder = next(model for model in models if "/decoder/" in model)
+stepped = [(decoder, {**setting, "context": 16, "exact": True}) for setting in settings[:4]]
+for model, setting in [*itertools.product(models, settings), *stepped]:
     lamina.build(model, **setting).export_library(scratch)
     digests[f"{model} {setting}"] = hashlib.sha256(pathlib.Path(scratch).read_bytes()).hexdigest()
 print(json.dumps(digests))

@@ -148,7 +148,7 @@ TEST(CApi, TakesShapesWithinTheirRangeWithoutAllocating) {
 }
 
 TEST(CApi, LoadsWithinRuntimeBytesAndNeverAllocatesInARun) {
-  for (const auto& path : StoredFiles(".lam")) {
+  for (const auto& path : StoredProgramsToRun()) {
     const Program reference = Program::Load(path);
     if (!reference.is_static() || reference.device() != "cpu") continue;
     const SharedBytes image = MapFile(path);

@@ -21,12 +21,14 @@ TEST(FixtureModels, UseEveryVariant) {
   settings.push_back({.target = "x86-64-v4+avx512bf16", .threads = 1, .precision = "bfloat16"});
   settings.push_back({.target = "aarch64+fp16", .threads = 1, .precision = "float16"});
   std::set<const Variant*> used;
+  const auto build = [&used](const std::string& path, const BuildOptions& options) {
+    const Program program = Build(Source::Open(path), options);
+    for (const Call& call : program.impl().def().calls) used.insert(call.variant);
+  };
   for (const auto& path : StoredFiles(".onnx")) {
-    for (const BuildOptions& options : settings) {
-      const Program program = Build(Source::Open(path), options);
-      for (const Call& call : program.impl().def().calls) used.insert(call.variant);
-    }
+    for (const BuildOptions& options : settings) build(path, options);
   }
+  build(kStoredDecoder / "model.onnx", {.exact = true, .context = 16});
   for (const Variant* variant : BuiltInRegistry()->variants()) {
     EXPECT_TRUE(variant->retired || used.contains(variant))
         << variant->id << " for " << variant->op << " needs a model: see tests/fixtures/README.md";

@@ -63,7 +63,7 @@ void ExpectStoredResultsInC(const CProgram& program, const std::filesystem::path
 
 TEST(CApi, RunsTheStoredProgramsInTheCallersMemory) {
   std::set<std::filesystem::path> models;
-  for (const auto& path : StoredFiles(".lam")) {
+  for (const auto& path : StoredProgramsToRun()) {
     const Program reference = Program::Load(path);
     if (reference.device() != "cpu") continue;
     const bool is_new = models.insert(path.parent_path() / reference.name()).second;

@@ -360,6 +360,12 @@ class VariantChecker {
 std::vector<const Variant*> ApplicableVariants(OwnedOperation& described, bool rounds) {
   const Operation op = described.get();
   std::vector<const Variant*> variants = BuiltInRegistry()->Applicable(op);
+  for (const Variant* variant : BuiltInRegistry()->variants()) {
+    // Stored programs still call these.
+    const bool is_retired = variant->retired && variant->device == DeviceKind::kCpu;
+    if (is_retired && variant->op == op.def->name && variant->applies(op))
+      variants.push_back(variant);
+  }
   std::erase_if(variants, [rounds](const Variant* variant) {
     return IsStorageOnly(variant->compute_dtype) != rounds;
   });

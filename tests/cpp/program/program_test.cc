@@ -76,7 +76,7 @@ TEST(ProgramFile, DefaultsAndPortRolesAreVerifiedAndNeedTheirFormat) {
   expect_refusal("of its type",
                  [&](Port& port) { port.default_tensor = program.calls[1].inputs[1]; });
   expect_refusal("does not describe", [](Port& port) { port.role = PortRole::kKeys; });
-  expect_refusal("unknown role", [](Port& port) { port.role = static_cast<PortRole>(4); });
+  expect_refusal("unknown role", [](Port& port) { port.role = static_cast<PortRole>(5); });
 }
 
 TEST(ProgramFile, WeightsStayInTheImageAndAreStoredOnce) {

@@ -78,8 +78,9 @@ TEST(Protocol, EveryMemberOfEveryMessageArrives) {
   const std::vector<Message> received = DecodeFrames(RecordingOf(sent));
   EXPECT_EQ(RecordingOf(received), RecordingOf(sent));
   EXPECT_EQ(std::get<Hello>(received[0]).release, "3");
-  EXPECT_EQ(std::get<ProfileSamples>(received.back()).calls[1].time_us,
-            std::get<ProfileSamples>(sent.back()).calls[1].time_us);
+  const size_t samples = Message(ProfileSamples{}).index();
+  EXPECT_EQ(std::get<ProfileSamples>(received[samples]).calls[1].time_us,
+            std::get<ProfileSamples>(sent[samples]).calls[1].time_us);
 }
 
 TEST(Protocol, DamagedFramesAreReadOrRefused) {

@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "lamina/decoder.h"
 #include "program/format/program_file.h"
 #include "program/plan/textures.h"
 
@@ -16,7 +17,7 @@ namespace lamina {
 namespace {
 
 std::vector<std::filesystem::path> StoredCpuPrograms() {
-  std::vector<std::filesystem::path> paths = StoredFiles(".lam");
+  std::vector<std::filesystem::path> paths = StoredProgramsToRun();
   std::erase_if(paths, [](const auto& path) { return Program::Load(path).device() != "cpu"; });
   return paths;
 }
@@ -45,6 +46,24 @@ TEST(StoredPrograms, GiveTheirStoredResults) {
         Module module(program, {.executor = executor, .threads = threads});
         ExpectStoredResults(module, path);
       }
+    }
+  }
+}
+
+TEST(StoredPrograms, DecodersGiveTheirStoredLogits) {
+  const Tensor tokens = ReadNpy(kStoredDecoder / "tokens.npy");
+  const Tensor expected = ReadNpy(kStoredDecoder / "logits.npy");
+  const std::pair<std::string, double> tolerances[] = {
+      {"float32", 1e-4}, {"copying", 1e-4}, {"float16", 5e-3}, {"int8", 5e-2}};
+  for (const auto& [name, tolerance] : tolerances) {
+    Decoder decoder(Program::Load(kStoredDecoder / (name + ".lam")));
+    const std::span<const int64_t> all = tokens.values<int64_t>();
+    decoder.Feed(all.first(all.size() - 1));
+    const Tensor logits = decoder.Feed(all.last(1));
+    ASSERT_EQ(logits.shape(), expected.shape());
+    for (int64_t index = 0; index < expected.shape()[0]; ++index) {
+      ASSERT_NEAR(logits.values<float>()[index], expected.values<float>()[index], tolerance)
+          << name;
     }
   }
 }

@@ -12,6 +12,34 @@
 namespace lamina {
 namespace {
 
+constexpr std::string_view kOperandOrders[] = {"q_perm", "k_perm", "v_perm"};
+
+// The kernels read and write heads in any order of axes, so transposes around them are wasted.
+void AbsorbTransposes(Model& model, Node& attention) {
+  std::vector<Node*> nodes;
+  std::vector<Value*> inputs = attention.inputs();
+  Attributes attributes = attention.attrs;
+  for (const int input : {fused::kQuery, fused::kKey, fused::kValue}) {
+    while (inputs[input]->uses().size() == 1 && ProducerIf(inputs[input], "Transpose") != nullptr) {
+      Node* transpose = nodes.emplace_back(inputs[input]->producer());
+      const std::span<const int64_t> given = attributes.Ints(kOperandOrders[input]);
+      IntVector order =
+          given.empty() ? IdentityPermutation(4) : IntVector(given.begin(), given.end());
+      const IntVector earlier = PermutationOf(*transpose);
+      for (int64_t& axis : order) axis = earlier[axis];
+      attributes.Set(kOperandOrders[input], order);
+      inputs[input] = transpose->input(0);
+    }
+  }
+  nodes.push_back(&attention);
+  Node* after = SoleUserIf(attention.output(), "Transpose");
+  if (after != nullptr && !attributes.Has("y_perm")) {
+    attributes.Set("y_perm", PermutationOf(*nodes.emplace_back(after)));
+  }
+  if (nodes.size() == 1 || !IsClosedGroup(nodes, *nodes.back(), inputs)) return;
+  FuseGroup(model, nodes, *nodes.back(), attention, fused::kAttention, inputs, attributes);
+}
+
 class AttentionOperator {
  public:
   explicit AttentionOperator(Node& node) : node_(node) {
@@ -77,11 +105,13 @@ class AttentionOperator {
     }
     if (IsFlat(kQ)) attributes.Set("y_perm", LengthFirst());
     Value* result = e.Main(e.Add(fused::kAttention, inputs, attributes));
+    Node& attention = *result->producer();
     if (IsFlat(kQ)) {
       result = e.Add("Reshape", {result, e.Ints({0, 0, CheckedMul(heads_[kQ][1], heads_[kV][3])})});
     }
     e.SetOutput(0, result);
     e.Finish();
+    AbsorbTransposes(model, attention);
   }
 
  private:
@@ -105,7 +135,6 @@ class AttentionOperator {
   }
 
   Value* Operand(Expansion& e, int input, Attributes& attributes) const {
-    constexpr std::string_view kPermutations[] = {"q_perm", "k_perm", "v_perm"};
     Value* tensor = node_.input(input);
     Value* past = input == kQ ? nullptr : node_.input(kPastK + input - kK);
     const bool is_output = input != kQ && e.Wants(input);
@@ -114,7 +143,7 @@ class AttentionOperator {
       if (past != nullptr || is_output) {
         tensor = e.Transpose(tensor, LengthFirst());
       } else {
-        attributes.Set(kPermutations[input], LengthFirst());
+        attributes.Set(kOperandOrders[input], LengthFirst());
       }
     }
     if (past != nullptr) tensor = e.Add("Concat", {past, tensor}, {{"axis", int64_t{2}}});

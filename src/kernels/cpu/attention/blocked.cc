@@ -51,7 +51,7 @@ bool MaskRowsAreAlike(const Operation& op, int input, const HeadLayout& layout) 
   return true;
 }
 
-class BlockedAttentionKernel final : public Kernel {
+class BlockedAttentionKernel final : public AttentionKernel {
  public:
   BlockedAttentionKernel(const Operation& op, const PrepareOptions& options)
       : geometry_(op), scratch_floats_(BlockedScratchBytes(op, geometry_) / sizeof(float)) {
@@ -106,6 +106,7 @@ class BlockedAttentionKernel final : public Kernel {
   int64_t lanes_;
   int64_t blocks_per_head_;
 };
+static_assert(sizeof(BlockedAttentionKernel) <= AttentionKernel::kBytes);
 
 }  // namespace
 

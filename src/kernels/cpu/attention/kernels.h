@@ -1,8 +1,19 @@
 #pragma once
 
+#include "kernels/cpu/attention/geometry.h"
 #include "kernels/variant.h"
 
 namespace lamina::cpu {
+
+// All take blocks of one size, so that a call whose new shapes need another kernel allocates
+// nothing.
+class AttentionKernel : public Kernel {
+ public:
+  static constexpr size_t kBytes = sizeof(AttentionGeometry) + 128;
+
+  static void* operator new(size_t /*size*/) { return Kernel::operator new(kBytes); }
+  static void operator delete(void* kernel) { Kernel::operator delete(kernel, kBytes); }
+};
 
 using PrepareFunction = std::unique_ptr<Kernel>(const Operation& op, const PrepareOptions& options);
 

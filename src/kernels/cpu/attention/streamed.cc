@@ -43,7 +43,7 @@ struct StreamedTeams {
   int64_t scratch_floats;
 };
 
-class StreamedAttentionKernel final : public Kernel {
+class StreamedAttentionKernel final : public AttentionKernel {
  public:
   StreamedAttentionKernel(const Operation& op, const PrepareOptions& options)
       : geometry_(op), teams_(geometry_), routines_(SelectStreamedAttentionRoutines(options.isa)) {}
@@ -115,6 +115,7 @@ class StreamedAttentionKernel final : public Kernel {
   StreamedTeams teams_;
   const StreamedAttentionRoutines& routines_;
 };
+static_assert(sizeof(StreamedAttentionKernel) <= AttentionKernel::kBytes);
 
 }  // namespace
 
