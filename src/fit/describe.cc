@@ -140,7 +140,7 @@ class Describer {
   std::string Reason(int layer) const {
     if (!bench_.has_studied()) return "the model meets its limits as it is";
     const Form form = choice_.forms[layer];
-    if (!choice_.precision.empty()) return "the whole model multiplies in " + choice_.precision;
+    if (!choice_.precision.empty()) return "the whole model may multiply in " + choice_.precision;
     if (form != Form::kFloat) return "saves " + Bargain(layer, form);
     for (const Form next : {Form::kInt8, Form::kPerToken, Form::kByteBlocks, Form::kByteWeights,
                             Form::kHalfWeights}) {
@@ -165,6 +165,7 @@ class Describer {
     if (row != nullptr) {
       if (!multiplies_integers && layer.kind != WeightedLayer::kTable) {
         described.compute_dtype = row->compute_dtype;
+        if (row->compute_dtype.ends_with("float16")) described.weight_dtype = row->compute_dtype;
       }
       described.kernel = row->kernel;
       described.time_us = row->time_us;

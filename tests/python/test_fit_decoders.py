@@ -1,7 +1,8 @@
 """`lamina fit` on decoders, judged by ONNX Runtime's logits."""
 
+from dataclasses import replace
+
 import numpy as np
-import onnx
 import pytest
 
 import lamina as api
@@ -31,14 +32,17 @@ def divergence(expected, actual):
     return (np.exp(first) * (first - second)).sum(axis=-1).mean()
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_every_spelling_gets_blocks_and_reports_its_true_divergence(tmp_path, spelling):
+@pytest.mark.parametrize("spelling", [name for name in SPELLINGS if name != "blocks"])
+def test_a_float_decoder_gets_blocks_and_its_true_divergence(tmp_path, monkeypatch, spelling):
+    kind, usual = SPELLINGS[spelling]
+    sizes = replace(usual, layers=1, depth=32)
+    monkeypatch.setitem(SPELLINGS, spelling, (kind, sizes))
     model = save_decoder(tmp_path / "decoder.onnx", spelling)
     others = encoder_results(spelling)
     shapes = {name: value.shape for name, value in others.items()}
     whole = api.build(model, context=16, threads=1, shapes=shapes).memory().data
-    limit = whole.total_bytes - int(0.7 * whole.constant_bytes * weights_share(model))
-    tokens = sequences(24, 16).astype(SPELLINGS[spelling][0].token_type)
+    limit = whole.total_bytes - int(0.8 * product_bytes(sizes))
+    tokens = sequences(24, 16).astype(kind.token_type)
 
     result = api.fit(model, tokens, total_memory=limit, inputs=others, threads=1, **WORK)
 
@@ -58,21 +62,19 @@ def test_every_spelling_gets_blocks_and_reports_its_true_divergence(tmp_path, sp
     assert 0 < report.after.kl_divergence < 0.05
 
 
-def weights_share(model):
-    """The part of the constants that products and tables hold."""
-    weights = onnx.load(model).graph
-    read = {name for each in weights.node if each.op_type == "MatMul" for name in each.input}
-    sizes = {each.name: np.prod(each.dims) for each in weights.initializer}
-    return sum(size for name, size in sizes.items() if name in read) / sum(sizes.values())
+def product_bytes(sizes):
+    """At least this much is in a decoder's products, in float32."""
+    return 4 * sizes.width * (sizes.vocabulary + sizes.layers * 6 * sizes.width)
 
 
 def test_a_tighter_limit_takes_layers_from_8_bits_to_4(tmp_path):
+    sizes = SPELLINGS["builder"][1]
     model = save_decoder(tmp_path / "decoder.onnx")
     for index, length in enumerate([5, 20, 9, 14] * 3):
         (tmp_path / "tokens").mkdir(exist_ok=True)
         np.save(tmp_path / "tokens" / f"{index}.npy", sequences(1, length, index)[0])
     whole = lamina_json("memory", model, "--context", 20, "--threads", 1)
-    weights = whole["constant_bytes"] * weights_share(model)
+    weights = whole["source_constant_bytes"] - 4 * sizes.positions * sizes.depth  # Less the angles.
 
     def fit(saved_share, *more):
         limit = whole["total_bytes"] - int(saved_share * weights)
@@ -80,7 +82,7 @@ def test_a_tighter_limit_takes_layers_from_8_bits_to_4(tmp_path):
         return lamina_json("fit", model, *arguments, *more)
 
     program, exported = tmp_path / "fitted.lam", tmp_path / "fitted.onnx"
-    loose, tight = fit(0.6), fit(0.85, "-o", program, "--save-onnx", exported)
+    loose, tight = fit(0.6), fit(0.74, "-o", program, "--save-onnx", exported)
 
     assert "int4" not in {layer["weight_dtype"] for layer in loose["layers"]}
     assert {"int4", "int8"} <= {layer["weight_dtype"] for layer in tight["layers"]}

@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import lamina
 from control_flow_models import IF_IN_LOOP
@@ -82,6 +83,18 @@ def test_external_data_and_input_files_count_as_part_of_the_job(lab):
     assert reused(lab.sweep()) == [False]
     np.save(lab.folder / "x.npy", random_array(8, 8, seed=2))
     assert reused(lab.sweep()) == [False]
+
+
+def test_an_image_is_read_with_the_options_of_the_job(lab):
+    ports = [value("x", [1, 3, 4, 4])]
+    save_model(
+        lab.folder / "net.onnx", [node("NonZero", "x", "y")], ports, [value("y", None, np.int64)]
+    )
+    Image.new("RGB", (8, 8), (255, 0, 0)).save(lab.folder / "red.png")
+    lab.write(options=QUICK + 'inputs = { x = "red.png" }\nimage_mean = ["0", "0.5"]')
+    assert lab.sweep().failure is None
+    profiles = [json.loads(text) for (text,) in lab.query("SELECT report FROM results ORDER BY id")]
+    assert [profile["rows"][0]["output_shape"] for profile in profiles] == [[4, 16], [4, 48]]
 
 
 def test_models_get_their_shapes_inputs_and_state(lab):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tflite_cases import operators, quantized, stateful
-from tflite_cases.files import constant, ints, options, result, seeded, single
+from tflite_cases.files import constant, floats, ints, options, result, seeded, single
 from tflite_cases.judge import OPTIMIZED, XNNPACK, assert_agree, lamina_runs, litert_runs
 
 COVERED = {"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"}
@@ -32,6 +32,13 @@ def check(model, calls=1, kernels=OPTIMIZED, executor=None, **tolerances):
 @each_of(*operators.FAMILIES, quantized.stored_weights, stateful.control_flow)
 def test_an_operator_agrees(model):
     check(model)
+
+
+def test_a_slice_takes_an_offset_from_a_start_that_arrives_at_run_time():
+    x, start, size = floats(4, 5), np.int32([1, 1]), np.int32([2, 3])
+    settings = options("StridedSlice", offset=True)
+    model = single("STRIDED_SLICE", [x, start, size, ints([1, 1])], None, settings)
+    assert_agree(lamina_runs(model.serialize(), [[x, start, size]]), [[x[1:3, 1:4]]])
 
 
 @each_of(operators.mediapipe)

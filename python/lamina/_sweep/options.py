@@ -10,7 +10,7 @@ from lamina.errors import InvalidError
 Options: TypeAlias = Mapping[str, Any]
 
 _KINDS: tuple[_options.Kind, ...] = ("build", "module", "profile")
-_TABLE = {option.name: option for option in _options.OPTIONS if option.kind in _KINDS}
+_TABLE = {option.name: option for option in _options.OPTIONS if option.kind != "bench"}
 
 # Python has methods for these. Each is a table, whose values have these types.
 _FEEDS: dict[str, tuple[type | tuple[type, ...], str]] = {

@@ -22,6 +22,10 @@ bool HasInt8Layers(const Choice& choice) {
   return std::count(choice.forms.begin(), choice.forms.end(), Form::kInt8) > 0;
 }
 
+bool IsAllowed(const Layers& layers, const Choice& choice) {
+  return std::ranges::equal(layers, choice.forms, &WeightedLayer::Allows);
+}
+
 // For limits on time or memory.
 class LeastErrorSearch {
  public:
@@ -87,6 +91,24 @@ class LeastErrorSearch {
       }
     }
     if (finalists_.empty()) RestoreFromAllInt8();
+    AddBetterSurvey();
+  }
+
+  // The sums know nothing of workspace, so they can miss a plain choice that was seen to fit.
+  void AddBetterSurvey() {
+    double least = kUnlimited;
+    for (const Trial* trial : finalists_) {
+      if (FitsWell(*trial)) least = std::min(least, ErrorOf(trial->choice));
+    }
+    std::optional<Choice> best;
+    for (const Trial& trial : bench_.trials()) {
+      const bool fits = static_cast<double>(trial.measurement.total_bytes) <= byte_limit_;
+      if (!trial.is_survey || !fits || !FitsWell(trial)) continue;
+      if (!IsAllowed(bench_.layers(), trial.choice) || ErrorOf(trial.choice) >= least) continue;
+      best = trial.choice;
+      least = ErrorOf(trial.choice);
+    }
+    if (best && Fits(bench_.Try(*best))) finalists_.push_back(&bench_.Try(*best));
   }
 
   // Adds the best trial that fits to the finalists. Gives its choice, or else the last one tried.
@@ -94,19 +116,28 @@ class LeastErrorSearch {
     double time_us = kAimedTime * time_limit_;
     Trial* best = nullptr;
     Trial* last = nullptr;
+    double too_many_bytes = kUnlimited;
     for (int round = 0; round < kRounds; ++round) {
       Trial& trial = bench_.Try(bench_.costs().LeastError(between, time_us, bytes));
       if (std::exchange(last, &trial) == &trial && (round > 1 || FitsWell(trial))) break;
       const Costs sums = bench_.costs().Of(trial.choice);
       if (!trial.memory_failure.empty()) {
         const double excess = static_cast<double>(trial.measurement.total_bytes) - byte_limit_;
-        bytes = sums.bytes - std::max(excess, 0.002 * byte_limit_) * (1 + round);
+        too_many_bytes = sums.bytes;
+        bytes = best != nullptr ? (bench_.costs().Of(best->choice).bytes + sums.bytes) / 2
+                                : sums.bytes - std::max(excess, 0.002 * byte_limit_) * (1 + round);
         continue;
       }
       const auto rank = [this](const Trial& x) {
         return std::pair(!FitsWell(x), ErrorOf(x.choice));
       };
       if (Fits(trial) && (best == nullptr || rank(trial) < rank(*best))) best = &trial;
+      // A step back from a program that was too large can go much too far.
+      const double spare = byte_limit_ - static_cast<double>(trial.measurement.total_bytes);
+      if (FitsWell(trial) && too_many_bytes < kUnlimited && spare > 0.03 * byte_limit_) {
+        bytes = std::min(sums.bytes + spare, (sums.bytes + too_many_bytes) / 2);
+        continue;
+      }
       if (FitsWell(trial) && (time_limit_ == kUnlimited || !Fits(trial, kSlackTime))) break;
       // Far more time than the layers' sum comes from lean kernels and strips, so it needs room.
       const bool is_squeezed = byte_limit_ < kUnlimited && !FitsWell(trial) &&

@@ -245,7 +245,8 @@ def slicing():
         ([1, 0, 1], [2, 0, 3], [1, 1, 1], {"shrinkAxisMask": 1, "newAxisMask": 2}),
         ([1, 1, 1], [2, 3, 2], [1, 1, 1], {"offset": True}),
     ):
-        for given in (ints, np.int32):
+        # LiteRT crashes on an offset from a start that arrives at run time.
+        for given in (ints,) if "offset" in masks else (ints, np.int32):
             inputs = [x, given(begin), given(end), ints(strides)]
             yield single("STRIDED_SLICE", inputs, None, options("StridedSlice", **masks))
     for begin, size in ((ints, ints), (np.int32, ints), (np.int32, np.int32)):
