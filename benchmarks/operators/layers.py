@@ -29,6 +29,7 @@ def reductions() -> Iterator[Form]:
         yield form(op, "last axis", reals(*TOKENS), axis=2)
         yield form(op, "channels", reals(1, 21, 128, 128), axis=1)
     yield form("ArgMax", "uint8", of_type("uint8", *TOKENS), axis=2)
+    yield form("CumProd", "middle axis", reals(*TOKENS, low=0.9, high=1.1), fixed(1), opset=26)
     yield form("CumSum", "last axis", reals(*TOKENS), fixed(2))
     yield form("CumSum", "middle axis", reals(*TOKENS), fixed(1))
     yield form("CumSum", "int64", integers(*TOKENS), fixed(2), reverse=1)
@@ -114,6 +115,7 @@ def convolutions() -> Iterator[Form]:
     yield form("Conv", "groups of 4", image, weights(64, 4, 3, 3), group=16)
     for side in (3, 7, 13):
         yield form("Conv", f"depthwise {side}x{side}", image, weights(64, 1, side, side), group=64)
+    yield form("Conv", "groups of 4", image, weights(64, 4, 3, 3), group=16, pads=[1] * 4)
     yield form("Conv", "two filters a channel", image, weights(128, 1, 3, 3), group=64)
     yield form("Conv", "1-D", sound, weights(64, 64, 7))
     yield form("Conv", "1-D depthwise", sound, weights(64, 1, 31), group=64)

@@ -17,9 +17,10 @@ enum class Denormals : uint8_t {
 // A way in which a tuned variant departs from its operator's plain arithmetic.
 enum class Shortcut : uint8_t {
   kNone,
-  kRegroupsSums,  // Terms from outside a window enter its sum, and cancel only to rounding.
-  kSkipsPadding,  // The same as multiplying by zeros, as long as the weights are finite.
-  kApproximates,  // A result that could be exact, such as 16^0.25, may be a few bits off.
+  kRegroupsSums,    // Terms from outside a window enter its sum, and cancel only to rounding.
+  kSkipsPadding,    // The same as multiplying by zeros, as long as the weights are finite.
+  kApproximates,    // A result that could be exact, such as 16^0.25, may be a few bits off.
+  kCrossesFactors,  // Inputs and weights are added to each other, which cancels only to rounding.
 };
 
 struct BarredShortcut {

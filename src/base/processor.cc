@@ -11,7 +11,7 @@ namespace {
 
 struct FeatureInfo {
   Feature feature;
-  std::string_view name;  // As GCC and LLVM spell it.
+  std::string_view name;  // As GCC and LLVM spell it, if they know it.
   Target least_target;
   bool is_usual;
   bool platform::CpuFeatures::*detected;
@@ -28,6 +28,7 @@ constexpr FeatureInfo kFeatures[] = {
     {Feature::kAvx512Vnni, "avx512vnni", Target::kX86V4, true, &CpuFeatures::avx512_vnni},
     {Feature::kAvxVnni, "avxvnni", Target::kX86V3, false, &CpuFeatures::avx_vnni},
     {Feature::kAvx512Bf16, "avx512bf16", Target::kX86V4, false, &CpuFeatures::avx512_bf16},
+    {Feature::kSeparateAdders, "adders", Target::kX86V4, false, &CpuFeatures::separate_adders},
     {Feature::kArmDotProduct, "dotprod", Target::kAarch64, true, &CpuFeatures::neon_dot},
     {Feature::kArmI8mm, "i8mm", Target::kAarch64, false, &CpuFeatures::neon_i8mm},
     {Feature::kArmFp16, "fp16", Target::kAarch64, false, &CpuFeatures::neon_fp16},

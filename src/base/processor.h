@@ -16,6 +16,7 @@ enum class Feature : uint32_t {
   kArmDotProduct = 1 << 3,
   kArmI8mm = 1 << 4,
   kArmFp16 = 1 << 5,
+  kSeparateAdders = 1 << 6,  // No instruction: vectors are added without taking a multiplier.
 };
 
 // What a program is tuned for. It guides choices and nothing else: kernels use what they find.

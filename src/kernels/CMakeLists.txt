@@ -11,7 +11,7 @@ endif()
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS *_simd.cc)
 # These loops are left to the compiler, which needs to be told that they may be vectorised.
 set_source_files_properties(cpu/typed/loops_simd.cc PROPERTIES COMPILE_OPTIONS
-  "-fopenmp-simd;-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
+  "-fopenmp-simd;-ftree-vectorize;-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 foreach(isa IN LISTS instruction_sets)
   string(TOLOWER lamina_kernels_${isa} objects)
   add_library(${objects} OBJECT ${simd_sources})

@@ -49,6 +49,15 @@ To ConvertNumber(From value) {
 
 template <typename Wide>
 void LoadNumbers(const TensorView& tensor, int64_t offset, int64_t step, std::span<Wide> values) {
+  if constexpr (std::is_same_v<Wide, double>) {
+    // The commonest case, in pieces of a fixed size, which the compiler vectorises.
+    constexpr size_t kPiece = 16;
+    for (; tensor.dtype == DType::kFloat32 && step == 1 && values.size() >= kPiece;
+         offset += kPiece) {
+      std::copy_n(tensor.as<float>() + offset, kPiece, values.data());
+      values = values.subspan(kPiece);
+    }
+  }
   DispatchStored(tensor.dtype, [&]<typename T>(T) {
     const T* const stored = tensor.as<T>();
     const int64_t stride = step;

@@ -28,6 +28,7 @@ CpuFeatures DetectCpuFeatures() {
   features.avx_vnni = features.avx2 && (newer & (1U << 4)) != 0;
   // Intel's cores multiply no more bfloat16 in a cycle than float32, and some only half as many.
   features.avx512_bf16 = features.avx512 && __builtin_cpu_is("amd") && (newer & (1U << 5)) != 0;
+  features.separate_adders = features.avx512 && __builtin_cpu_is("amd");
 #elif defined(__aarch64__)
   // By number, since older C libraries lack HWCAP_ASIMDDP, HWCAP_ASIMDHP and HWCAP2_I8MM.
   features.neon = true;

@@ -9,6 +9,7 @@ struct CpuFeatures {
   bool avx512_vnni = false;
   bool avx512_bf16 = false;
   bool avx_vnni = false;
+  bool separate_adders = false;  // For AVX-512, beside the units that multiply and add.
 
   bool neon = false;
   bool neon_dot = false;   // SDOT and UDOT.

@@ -10,17 +10,18 @@
 namespace lamina {
 namespace {
 
-// A mask is checked in every run, so this takes a word at a time.
+// A mask is checked in every run, so this takes a cache line at a time.
 bool AreZerosAndOnes(const uint8_t* bytes, int64_t size) {
-  constexpr int64_t kWordBytes = sizeof(uint64_t);
-  uint64_t all = 0;
-  for (; size >= kWordBytes; size -= kWordBytes, bytes += kWordBytes) {
-    uint64_t word = 0;
-    std::memcpy(&word, bytes, kWordBytes);
-    all |= word;
+  using Quarter = uint64_t __attribute__((vector_size(16)));
+  Quarter all = {};
+  for (; size >= kAlignment; size -= kAlignment, bytes += kAlignment) {
+    Quarter line[kAlignment / sizeof(Quarter)];
+    std::memcpy(line, bytes, sizeof(line));
+    all |= (line[0] | line[1]) | (line[2] | line[3]);
   }
-  for (; size > 0; --size) all |= *bytes++;
-  return (all & ~uint64_t{0x0101010101010101}) == 0;
+  uint64_t bits = all[0] | all[1];
+  for (; size > 0; --size) bits |= *bytes++;
+  return (bits & ~uint64_t{0x0101010101010101}) == 0;
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ def test_a_tighter_limit_takes_layers_from_8_bits_to_4(tmp_path):
     assert "int4" not in {layer["weight_dtype"] for layer in loose["layers"]}
     assert {"int4", "int8"} <= {layer["weight_dtype"] for layer in tight["layers"]}
     assert loose["after"]["kl_divergence"] < tight["after"]["kl_divergence"]
-    decoder = api.Decoder(api.load(program))
+    decoder = api.Decoder(api.load_module(program))
     assert decoder.context == 20
     tokens = sequences(1, 10)[0].tolist()
     expected = whole_sequence_logits(exported, "builder", tokens)

@@ -21,7 +21,7 @@ import lamina
 if "ONE_CORE" in os.environ:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 scratch, *models = sys.argv[1:]
-targets = ("generic", "x86-64-v3", "x86-64-v4", "aarch64")
+targets = ("generic", "x86-64-v3", "x86-64-v4", "aarch64", "x86-64-v4+adders")
 settings = [{"target": target, "threads": 4} for target in targets]
 settings.append({"target": "aarch64", "threads": 1, "device": "opencl"})
 settings.append({"target": "aarch64", "threads": 1, "prefer": "size"})

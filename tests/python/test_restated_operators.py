@@ -48,6 +48,10 @@ CASES = [
     case("MeanVarianceNormalization", 13, X),
     case("LpNormalization", 22, HOLLOW),
     case("LpNormalization", 22, HOLLOW, p=1, axis=1),
+    case("Conv", 22, X, reals(6, 1, 3, 2), reals(6), group=3, pads=[1, 0, 1, 1]),
+    case("Conv", 22, X[0], reals(9, 1, 2), group=3, strides=[2]),
+    case("Conv", 22, VOLUME, reals(3, 1, 2, 3, 2), reals(3), group=3, **WINDOW),
+    case("Conv", 22, VOLUME, reals(3, 1, 2, 1, 3), group=3, dilations=[3, 1, 2]),
     case("Einsum", 12, X, equation="abcd->db"),
     case("Einsum", 12, X, reals(5, 6), equation="...cd,de->...e"),
     case("Einsum", 12, reals(3, 4), reals(5, 6), reals(4, 5), equation="ij,kl,jk->li"),
@@ -104,8 +108,8 @@ CASES = [
 ]
 
 
-def kernels_of(node, **options):
-    model, _ = node.model(1)
+def kernels_of(node, runtime_inputs=1, **options):
+    model, _ = node.model(runtime_inputs)
     return {row["kernel"] for row in json.loads(lamina.inspect(model, **options).json())["kernels"]}
 
 
@@ -113,6 +117,34 @@ def kernels_of(node, **options):
 def test_a_rare_form_runs_on_tuned_kernels(node):
     check(node, run_oracle(node))
     assert "reference" not in kernels_of(node)
+
+
+def coded(step, zero_point):
+    return np.array(step, "f4"), np.array(zero_point, "u1")
+
+
+A, B = (codes("u1", 2, 9, 9), *coded(0.02, 120)), (codes("u1", 9, 9), *coded(0.013, 7))
+
+
+@pytest.mark.parametrize(
+    ("node", "kernel"),
+    [
+        (case("QLinearMatMul", 21, *A, *B, *coded(0.11, 128)), "int8.integers"),
+        (
+            case("com.microsoft.QLinearWhere", 21, A[0] > 99, *A, *B, *coded(0.031, 90)),
+            "int8.lookup",
+        ),
+    ],
+    ids=str,
+)
+def test_two_quantised_activations_stay_in_integers(node, kernel):
+    model, given = node.model(len(node.inputs))
+    constants = {name: value for name, value in given.items() if value.ndim == 0}
+    library = lamina.build(model, constants=constants)
+    module = lamina.GraphModule(library)
+    module.run(**{name: value for name, value in given.items() if name not in constants})
+    np.testing.assert_allclose(module.get_output(0).astype(int), run_oracle(node)[0], atol=1)
+    assert kernel in kernels_of(node, constants=constants, runtime_inputs=len(node.inputs))
 
 
 def test_an_exact_build_restates_nothing():

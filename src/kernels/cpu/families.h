@@ -11,8 +11,10 @@ namespace lamina::cpu {
 // without have lists of their own.
 std::span<const Variant> ConvVariants();
 std::span<const Variant> WinogradConvVariants();
+std::span<const Variant> GroupedConvVariants();
 std::span<const Variant> OtherConvVariants();
 std::span<const Variant> MatMulVariants();
+std::span<const Variant> CrossedVariants();
 std::span<const Variant> NarrowVariants();
 std::span<const Variant> PairVariants();
 std::span<const Variant> PoolingVariants();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <tuple>
 
 namespace lamina {
 namespace {
@@ -11,6 +12,11 @@ int64_t SmallestPrimeFactor(int64_t number) {
     if (number % factor == 0) return factor;
   }
   return number;
+}
+
+std::pair<ComplexNumber, ComplexNumber> SumAndDifference(ComplexNumber a, ComplexNumber b) {
+  return {{a.real + b.real, a.imaginary + b.imaginary},
+          {a.real - b.real, a.imaginary - b.imaginary}};
 }
 
 }  // namespace
@@ -24,9 +30,10 @@ FourierTransform::FourierTransform(int64_t length, Workspace workspace)
       signal_(workspace.Take<ComplexNumber>(length)),
       spectrum_(workspace.Take<ComplexNumber>(length)),
       butterfly_(workspace.Take<ComplexNumber>(length)) {
-  for (int64_t index = 0; index < length; ++index) {
+  for (int64_t index = 0; index <= length / 2; ++index) {
     const double angle =
         -2 * std::numbers::pi * static_cast<double>(index) / static_cast<double>(length);
+    roots_[(length - index) % length] = {std::cos(angle), -std::sin(angle)};
     roots_[index] = {std::cos(angle), std::sin(angle)};
   }
 }
@@ -36,12 +43,35 @@ std::span<const ComplexNumber> FourierTransform::Run() const {
   return spectrum_;
 }
 
+void FourierTransform::TransformHalves(const ComplexNumber* signal, int64_t stride,
+                                       std::span<ComplexNumber> result) const {
+  const size_t half = result.size() / 2;
+  if (half == 2) {
+    const auto [even_sum, even_change] = SumAndDifference(signal[0], signal[2 * stride]);
+    const auto [odd_sum, odd_change] = SumAndDifference(signal[stride], signal[3 * stride]);
+    std::tie(result[0], result[2]) = SumAndDifference(even_sum, odd_sum);
+    std::tie(result[1], result[3]) =
+        SumAndDifference(even_change, {odd_change.imaginary, -odd_change.real});
+    return;
+  }
+  Transform(signal, 2 * stride, result.first(half));
+  Transform(signal + stride, 2 * stride, result.last(half));
+  const ComplexNumber* root = roots_.data();
+  for (size_t bin = 0; bin < half; ++bin, root += stride) {
+    const ComplexNumber odd = result[half + bin];
+    std::tie(result[bin], result[half + bin]) =
+        SumAndDifference(result[bin], {odd.real * root->real - odd.imaginary * root->imaginary,
+                                       odd.real * root->imaginary + odd.imaginary * root->real});
+  }
+}
+
 void FourierTransform::Transform(const ComplexNumber* signal, int64_t stride,
                                  std::span<ComplexNumber> result) const {
   if (result.size() == 1) {
     result[0] = *signal;
     return;
   }
+  if (result.size() % 2 == 0) return TransformHalves(signal, stride, result);
   const int64_t radix = SmallestPrimeFactor(std::ssize(result));
   const int64_t part_length = std::ssize(result) / radix;
   for (int64_t part = 0; part < radix; ++part) {

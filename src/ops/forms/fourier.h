@@ -26,6 +26,9 @@ class FourierTransform {
  private:
   void Transform(const ComplexNumber* signal, int64_t stride,
                  std::span<ComplexNumber> result) const;
+  // The same for an even length, where each root serves two bins.
+  void TransformHalves(const ComplexNumber* signal, int64_t stride,
+                       std::span<ComplexNumber> result) const;
 
   std::span<ComplexNumber> roots_;
   std::span<ComplexNumber> signal_;

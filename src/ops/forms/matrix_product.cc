@@ -40,4 +40,18 @@ MatrixProduct MatrixProduct::Of(const Shape& a, const Shape& b, bool transpose_a
   return product;
 }
 
+int64_t BroadcastMatrix(const Shape& own, const Shape& batch, int64_t index) {
+  int64_t matrix = 0;
+  int64_t stride = 1;
+  for (int back = 1; back <= own.rank(); ++back) {
+    const int64_t size = batch[batch.rank() - back];
+    if (own[own.rank() - back] != 1) {
+      matrix += index % size * stride;
+      stride *= size;
+    }
+    index /= size;
+  }
+  return matrix;
+}
+
 }  // namespace lamina

@@ -21,4 +21,7 @@ struct MatrixProduct {
   double flops() const { return 2.0 * output.element_count() * depth; }
 };
 
+// The matrix of an operand with the batch axes `own` that takes part in product `index` of `batch`.
+int64_t BroadcastMatrix(const Shape& own, const Shape& batch, int64_t index);
+
 }  // namespace lamina

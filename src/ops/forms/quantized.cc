@@ -73,4 +73,15 @@ double QuantizedResult::Finish(double real) const {
   return is_real() ? activated : quantizer.Encode(static_cast<float>(activated));
 }
 
+bool IsPlainIntegerProduct(const Operation& op) {
+  const auto is_single = [&op](int input) {
+    return !op.has_input(input) ||
+           (op.input(input).shape.is_static() && op.input(input).count() == 1);
+  };
+  const Shape& right = op.input(1).shape;
+  if (right.rank() < 2 || !is_single(2) || !is_single(3)) return false;
+  const int64_t depth = right[right.rank() - 2];
+  return !IsKnown(depth) || (depth > 0 && depth <= fused::kMaxQuantizedDepth);
+}
+
 }  // namespace lamina

@@ -80,4 +80,7 @@ struct QuantizedResult {
   double Finish(double real) const;
 };
 
+// Whether a MatMulInteger has one zero point for each operand, and sums that may fit in int32.
+bool IsPlainIntegerProduct(const Operation& op);
+
 }  // namespace lamina

@@ -19,6 +19,7 @@ TEST(FixtureModels, UseEveryVariant) {
   }
   settings.push_back({.target = "aarch64", .threads = 1, .prefer = "size"});
   settings.push_back({.target = "x86-64-v4+avx512bf16", .threads = 1, .precision = "bfloat16"});
+  settings.push_back({.target = "x86-64-v4+adders", .threads = 1});
   settings.push_back({.target = "aarch64+fp16", .threads = 1, .precision = "float16"});
   std::set<const Variant*> used;
   const auto build = [&used](const std::string& path, const BuildOptions& options) {

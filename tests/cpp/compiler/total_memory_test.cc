@@ -150,7 +150,8 @@ TEST(Packings, AWeightWithSeveralUsesIsStoredOnce) {
       network.Op("Conv", {network.Input({1, 64, 40, 40}), weights}, {{"pads", Ints(4, 1)}});
   Value* small = network.Op("Relu", {network.Op("Conv", {network.Input({1, 64, 4, 4}), weights})});
   Value* strided = network.Op("Conv", {large, weights}, {{"strides", Ints(2, 2)}});
-  EXPECT_EQ(ConstantBytes(network.Compile({small, strided})), 64 * 64 * 9 * 4);
+  const CompileOptions options{.processor = Processor::Usual(Target::kX86V4)};
+  EXPECT_EQ(ConstantBytes(network.Compile({small, strided}, options)), 64 * 64 * 9 * 4);
 }
 
 TEST(Packings, SizesAloneGiveTheSameTotalButCannotRunOrBeWritten) {

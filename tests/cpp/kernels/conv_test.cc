@@ -186,7 +186,7 @@ TEST(ConvVariants, Depthwise) {
                        .batch = random.Pick({1, 1, 1, 2}),
                        .groups = random.Pick<int64_t>({8, 16, random.Int(2, 50)})};
     if (round % 4 != 0) {
-      sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7}), random.Int(1, 2), 1, 18);
+      sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7, 13}), random.Int(1, 2), 1, 18);
     } else if (round % 8 == 0) {
       sizes.sides.back() = RandomSide(random, random.Pick({3, 5, 7}), 1, random.Int(2, 4), 30);
     }
@@ -197,6 +197,22 @@ TEST(ConvVariants, Depthwise) {
     const ConvSizes sizes = {.sides = {{height, 5, 1, 1, 2, 2}, {900 / height, 5, 1, 1, 2, 2}},
                              .groups = 35};
     ExpectChecks("conv.depthwise", ConvCase(random, sizes));
+  }
+}
+
+TEST(ConvVariants, NarrowGroups) {
+  CaseRandom random(10);
+  for (int round = 0; round < 32; ++round) {
+    const int64_t size = random.Pick({4, 8});
+    ConvSizes sizes = {.sides = RandomSides(random),
+                       .batch = random.Pick({1, 1, 2}),
+                       .group_inputs = size,
+                       .group_outputs = size,
+                       .groups = 16 * random.Int(1, 3) / size};
+    if (round == 0) sizes.sides = {{40, 3, 1, 1, 1, 1}, {37, 3, 1, 1, 1, 1}};  // For threads.
+    VariantCase test = ConvCase(random, sizes);
+    test.inputs.pop_back();
+    ExpectChecks("conv.grouped", test);
   }
 }
 

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/variant_check.h"
@@ -50,6 +51,21 @@ TEST(MatMulVariants, EveryTileShape) {
     for (int64_t columns = 1; columns <= 100; columns += random.Int(3, 12)) {
       CheckVariants(MatMulCase(random, {rows, random.Int(1, 50), columns}));
     }
+  }
+}
+
+TEST(MatMulVariants, RowsThatAreCrossedAmongRowsThatAreNot) {
+  CaseRandom random(5);
+  for (const int64_t depth : {35, 402}) {
+    VariantCase test = MatMulCase(random, {230, depth, 70});
+    test.attributes.Set("transpose_a", int64_t{0});
+    test.inputs[0] = random.Floats({230, depth});
+    for (int64_t row = 0; row < 230; row += random.Int(1, 9)) {
+      const std::span<float> numbers = test.inputs[0].values<float>().subspan(row * depth, depth);
+      std::ranges::fill(numbers, 0);
+      numbers[random.Int(0, depth - 1)] = random.Pick<float>({0, 1, 1e-33F, NAN});
+    }
+    CheckVariants(test);
   }
 }
 

@@ -360,6 +360,14 @@ TEST(ResizeVariants, EveryFilterOnAnyAxes) {
                 .opset = 9});
 }
 
+TEST(ResizeVariants, RepeatingEachNumberOfARowTwice) {
+  CaseRandom random(17);
+  for (const int64_t width : {1, 7, 16, 43}) {
+    CheckVariants(
+        {.op = "Resize", .inputs = {random.Floats({1, 3, 2, width}), {}, FloatList({1, 1, 2, 2})}});
+  }
+}
+
 TEST(ResizeVariants, CropsThatReachOutside) {
   CaseRandom random(15);
   for (const std::string mode : {"nearest", "linear", "cubic"}) {

@@ -147,7 +147,7 @@ TEST(PairVariants, SumsOfFloat16AreRoundedAtEveryStep) {
                                            .layout = {.depth = kDepth / 2, .columns = 1},
                                            .c = &sum,
                                            .factors = DType::kFloat16,
-                                           .rounding = {kDepth, room.data()}});
+                                           .a_copy = {kDepth, room.data()}});
     EXPECT_EQ(sum, 2058) << TargetName(isa);
   }
 }
@@ -170,7 +170,7 @@ TEST(PairVariants, EveryInstructionSetSumsAlike) {
                                            .c = c.data(),
                                            .c_pitch = kLayout.columns,
                                            .factors = DType::kBFloat16,
-                                           .rounding = {2 * kLayout.depth, room.data()}});
+                                           .a_copy = {2 * kLayout.depth, room.data()}});
     if (first.empty()) first = c;
     EXPECT_EQ(c, first) << TargetName(isa);
   }

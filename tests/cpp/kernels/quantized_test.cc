@@ -131,6 +131,26 @@ TEST_P(QuantizedEngines, Products) {
   }
 }
 
+TEST_P(QuantizedEngines, ProductsOfTwoInputs) {
+  CaseRandom random(GetParam() ? 21 : 22);
+  const auto bytes = [&random](DType dtype, const Shape& shape) {
+    return dtype == DType::kInt8 ? random.Integers(dtype, shape, -128, 127)
+                                 : random.Integers(dtype, shape, 0, 255);
+  };
+  for (int trial = 0; trial < 24 && !HasFailure(); ++trial) {
+    const DType left = random.Pick({DType::kInt8, DType::kUint8});
+    const DType right = random.Pick({DType::kInt8, DType::kUint8});
+    const int64_t depth = random.Pick({1, 6, 32, 67});
+    CheckVariants({.op = "MatMulInteger",
+                   .inputs = {bytes(left, {2, 1, random.Int(1, 60), depth}),
+                              bytes(right, {random.Int(1, 2), depth, random.Int(1, 90)}),
+                              random.OneIn(3) ? Tensor() : bytes(left, {}),
+                              random.OneIn(3) ? Tensor() : bytes(right, {})},
+                   .tolerance = 0,
+                   .needs_dynamic_variant = true});
+  }
+}
+
 TEST_P(QuantizedEngines, SeveralBandsAndWeightSlices) {
   CaseRandom random(GetParam() ? 5 : 6);
   CheckByteLayer(random, {.op = fused::kQuantizedMatMul}, {250, 301}, {5, 301});

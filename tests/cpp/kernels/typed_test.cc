@@ -83,6 +83,9 @@ TEST(TypedVariants, Quotients) {
   CaseRandom random(3);
   CheckBinary(random, "Div", kFloat64);
   CheckBinary(random, "Mod", kFloat32, {{"fmod", int64_t{1}}});
+  CheckBitForBit({.op = "Mod",
+                  .attributes = {{"fmod", int64_t{1}}},
+                  .inputs = {random.Floats({999}, -1e6F, 1e6F), random.Floats({999}, 0.1F, 9)}});
   CheckBitForBit(
       {.op = "Div",
        .inputs = {AnyValues(random, kUint8, {40, 1}), random.Integers(kUint8, {90}, 1, 255)}});
@@ -104,6 +107,18 @@ TEST(TypedVariants, FloatFunctions) {
        {any, random.Floats({300}), random.Floats({40}, -1e-9F, 1e-9F), FloatList({1, -1})}) {
     for (const char* op : {"Acos", "Asin", "Atan"})
       CheckVariants({.op = op, .inputs = {x}, .tolerance = 3e-7});
+  }
+}
+
+TEST(TypedVariants, FunctionsOfDoublesAreRightToTheirLastPlaces) {
+  CaseRandom random(9);
+  for (const char* op : {"Exp", "Tanh", "Sigmoid"}) {
+    CheckVariants({.op = op, .inputs = {AnyValues(random, kFloat64, {99})}, .tolerance = 1e-15});
+    for (const float x : {-708.0F, -30.0F, -0.4F, 1e-20F, 0.3F, 2.0F, 19.0F, 709.0F}) {
+      const double value = x;
+      CheckVariants(
+          {.op = op, .inputs = {Tensor::Copy(kFloat64, {1}, &value)}, .tolerance = 1e-15});
+    }
   }
 }
 

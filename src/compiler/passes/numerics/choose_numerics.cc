@@ -114,11 +114,20 @@ class NumericsChooser {
       bar(Shortcut::kApproximates, "its denormals are needed");
     if (IsFloatLayer(node) && !FitsSixteenBits(WeightsOf(node)))
       bar(Shortcut::kApproximates, "its weights are too large or too small for 16 bits");
-    if (node.op != fused::kConv) return;
+    if (node.op != fused::kConv && node.op != fused::kMatMul) return;
     if (reader.is_direct() || (reader.needs_zeros() && MayBeExact(node))) {
       bar(Shortcut::kRegroupsSums, reader.reason);
+      bar(Shortcut::kCrossesFactors, reader.reason);
     }
     const Magnitudes* weights = WeightsOf(node);
+    if (node.numerics.denormals == Denormals::kNeeded) {
+      bar(Shortcut::kCrossesFactors, "its denormals are needed");
+    } else if (weights != nullptr &&
+               !(IsModerate(weights->largest) && IsModerate(node.attrs.Float("alpha", 1)))) {
+      bar(Shortcut::kCrossesFactors, "its weights are extreme");
+    } else if (weights != nullptr && MaySumIntegers(node)) {
+      bar(Shortcut::kCrossesFactors, "its weights are small integers");
+    }
     if (weights != nullptr && weights->largest > FLT_MAX / kTransformGain) {
       bar(Shortcut::kRegroupsSums, "a weight is too large to transform");
     }

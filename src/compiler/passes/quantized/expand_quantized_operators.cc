@@ -69,6 +69,8 @@ class QLinearExpander {
   }
 
   void Expand() {
+    if (form_.float_op == "Where") return SelectBytes();
+    if (MultipliesTwoActivations()) return MultiplyIntegers();
     if (node_.attrs.Flag("channels_last")) MakeChannelsFirst();
     std::vector<Value*> inputs;
     if (form_.first_operand == 1) inputs.push_back(node_.input(0));
@@ -88,6 +90,42 @@ class QLinearExpander {
  private:
   int First(int operand) const { return form_.first_operand + 3 * operand; }
   Value* Bias() const { return form_.bias != 0 ? node_.input(form_.bias) : nullptr; }
+
+  void SelectBytes() {
+    std::vector<Value*> inputs = {node_.input(0)};
+    for (int operand = 0; operand < operands_; ++operand) {
+      Value* reals = Decode(operand);
+      inputs.push_back(
+          model_.NewValue(reals->name + ":recoded", node_.output()->dtype, reals->shape));
+      InsertConversion(
+          node_, &node_, "QuantizeLinear",
+          {reals, node_.input(form_.output_scale), node_.input(form_.output_scale + 1)},
+          inputs.back(), {{"output_dtype", static_cast<int64_t>(inputs.back()->dtype)}});
+    }
+    node_.SetOp("Where", {});
+    node_.SetInputs(inputs);
+  }
+
+  bool MultipliesTwoActivations() const {
+    return form_.float_op == "MatMul" && !node_.input(First(1))->is_constant() &&
+           node_.input(First(1) + 1)->shape.element_count() == 1;
+  }
+
+  void MultiplyIntegers() {
+    const auto scale = [this](int operand) {
+      return node_.input(First(operand) + 1)->constant.values<float>()[0];
+    };
+    Value* step = FloatConstant(model_, node_.provenance.name + ":step", {}, scale(0) * scale(1));
+    EncodeResult();
+    Value* reals = node_.output();
+    Value* sums = model_.NewValue(reals->name + ":sums", DType::kInt32, reals->shape);
+    node_.SetOutputs({sums});
+    InsertConversion(node_, nullptr, "DequantizeLinear", {sums, step}, reals, {});
+    const std::vector<Value*> inputs = {node_.input(First(0)), node_.input(First(1)),
+                                        node_.input(First(0) + 2), node_.input(First(1) + 2)};
+    node_.SetOp("MatMulInteger", {});
+    node_.SetInputs(inputs);
+  }
 
   // The transposes cancel against those that take the float operator channels-last again.
   void MakeChannelsFirst() {

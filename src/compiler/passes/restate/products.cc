@@ -5,6 +5,7 @@
 #include "compiler/passes/restate/restatements.h"
 #include "compiler/rewrite.h"
 #include "ops/forms/einsum.h"
+#include "ops/forms/quantized.h"
 
 namespace lamina {
 namespace {
@@ -141,6 +142,8 @@ bool AddExactParts(Expansion& steps) {
   const bool convolves = steps.operation().def->name == "ConvInteger";
   Value* x = steps.input(0);
   Value* weights = steps.input(1);
+  if (!convolves && !weights->is_constant() && IsPlainIntegerProduct(steps.operation()))
+    return false;
   const Shape& shape = weights->shape;
   const auto has_at_most = [](const Value* zero_point, int rank) {
     return zero_point == nullptr ||

@@ -1,5 +1,7 @@
 // Pooling, resampling and convolutions in their rarer forms.
 
+#include <tuple>
+
 #include "compiler/passes/restate/restatements.h"
 #include "compiler/rewrite.h"
 #include "ops/forms/quantized.h"
@@ -208,9 +210,78 @@ bool SampleThenConvolve(Expansion& steps) {
                        steps.AttributesAmong({"group"})));
 }
 
+// A few filters for each channel would leave most of a product's lanes idle.
+bool RepeatChannelsThenConvolve(Expansion& steps) {
+  constexpr int64_t kMostFilters = 4;
+  Value* x = steps.input(0);
+  const Shape& filters = steps.input(1)->shape;
+  const int64_t groups = steps.attrs().Int("group", 1);
+  if (!TakesFloat32(steps) || x->shape.rank() > 4 || !filters.is_static() || groups == 1 ||
+      filters[1] != 1 || filters[0] == groups || filters[0] > kMostFilters * groups) {
+    return false;
+  }
+  Tensor scales = Tensor::Uninitialized(DType::kFloat32, {x->shape.rank()});
+  std::ranges::fill(scales.values<float>(), 1);
+  scales.values<float>()[1] = static_cast<float>(filters[0]) / static_cast<float>(groups);
+  Value* repeated = steps.Add("Resize", {x, nullptr, steps.Constant("repeats", std::move(scales))});
+  Attributes attributes = steps.attrs();
+  attributes.Set("group", filters[0]);
+  return Conclude(
+      steps, steps.Main(steps.Add("Conv", {repeated, steps.input(1), steps.input(2)}, attributes)));
+}
+
+// Each layer of a depthwise filter convolves the volume's planes, which stand in for a batch.
+bool ConvolveVolumeByPlanes(Expansion& steps) {
+  constexpr int64_t kMostLayers = 16;
+  Value* x = steps.input(0);
+  const Shape& filters = steps.input(1)->shape;
+  if (!TakesFloat32(steps) || !SubShape(x->shape, 1, 5).is_static() || !filters.is_static() ||
+      !steps.input(1)->is_constant() || filters[1] != 1 || filters[0] != x->shape[1] ||
+      filters[2] > kMostLayers) {
+    return false;
+  }
+  const Window window = ReadWindow(steps.attrs(), SpatialSizes(*x), SpatialSizes(*steps.input(1)));
+  const auto& [depth, rows, columns] = std::tie(window.axes[0], window.axes[1], window.axes[2]);
+  const int64_t channels = filters[0];
+  const Attributes attributes = {
+      {"group", channels},
+      {"dilations", IntVector{rows.dilation, columns.dilation}},
+      {"strides", IntVector{rows.stride, columns.stride}},
+      {"pads", IntVector{rows.pad_begin, columns.pad_begin, rows.pad_end, columns.pad_end}}};
+  Value* volume =
+      steps.Add("Pad", {steps.Transpose(x, {0, 2, 3, 4, 1}),
+                        steps.Ints({0, depth.pad_begin, 0, 0, 0, 0, depth.pad_end, 0, 0, 0})});
+  Value* sums = nullptr;
+  for (int64_t layer = 0; layer < depth.kernel; ++layer) {
+    const int64_t first = layer * depth.dilation;
+    Value* planes = steps.Add("Slice", {volume, steps.Ints({first}),
+                                        steps.Ints({first + (depth.output - 1) * depth.stride + 1}),
+                                        steps.Ints({1}), steps.Ints({depth.stride})});
+    planes = steps.Add("Reshape", {planes, steps.Ints({-1, rows.input, columns.input, channels})});
+    Value* weights = steps.Add(
+        "Gather", {steps.input(1), steps.Scalar(DType::kInt64, static_cast<double>(layer))},
+        {{"axis", int64_t{2}}});
+    Value* bias = layer == 0 ? steps.input(2) : nullptr;
+    sums =
+        steps.Plus(steps.Main(steps.Add(
+                       "Conv", {steps.Transpose(planes, {0, 3, 1, 2}), weights, bias}, attributes)),
+                   sums);
+  }
+  Value* y =
+      steps.Add("Reshape", {steps.Transpose(sums, {0, 2, 3, 1}),
+                            steps.Ints({-1, depth.output, rows.output, columns.output, channels})});
+  return Conclude(steps, steps.Transpose(y, {0, 4, 1, 2, 3}));
+}
+
+bool RestateConv(Expansion& steps) {
+  return steps.input(0)->shape.rank() == 5 ? ConvolveVolumeByPlanes(steps)
+                                           : RepeatChannelsThenConvolve(steps);
+}
+
 constexpr Restatement kRestatedWindows[] = {
     {"AffineGrid", AddUpGridAxes},
     {"AveragePool", PoolVolumeInTwoSteps},
+    {"Conv", RestateConv},
     {"ConvTranspose", AddUpTransposedBlocks},
     {"DeformConv", SampleThenConvolve},
     {"GlobalLpPool", ReduceEachPlane},

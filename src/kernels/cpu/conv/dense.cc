@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/cpu/conv/staging.h"
+#include "kernels/cpu/crossed/crossed.h"
 #include "kernels/cpu/narrow/operands.h"
 #include "kernels/cpu/narrow/routines.h"
 #include "kernels/cpu/pairs/pairs.h"
@@ -14,7 +15,7 @@ bool IsPlanar(const Operation& op) { return op.attrs->Flag("planar_input"); }
 bool ScalesInput(const Operation& op) { return op.has_input(fused::kConvInputScale); }
 
 // How a kernel's weights are packed. Codes are widened to floats as it runs.
-enum class WeightForm : uint8_t { kFloats, kCodes, kBFloat16, kFloat16 };
+enum class WeightForm : uint8_t { kFloats, kCrossed, kCodes, kBFloat16, kFloat16 };
 
 constexpr DType FactorsOf(WeightForm form) {
   if (form == WeightForm::kBFloat16) return DType::kBFloat16;
@@ -32,9 +33,20 @@ int64_t DenseWeightBytes(const Operation& op, int input) {
                     ReadImageWindow(op).groups);
 }
 
-// What each thread needs to widen the weights in.
-int64_t WidenedFloats(const Operation& op, WeightForm form) {
+// What each thread's product needs, to widen the weights in or to copy the input to.
+int64_t ProductFloats(const Operation& op, WeightForm form, int64_t pixels) {
+  if (form == WeightForm::kCrossed) return CrossedBlocks(GroupLayout(op)).RoomFloats(pixels);
   return form == WeightForm::kCodes ? GroupLayout(op).widened_floats() : 0;
+}
+
+// A template, so that a runtime without the crossed variant does not link its tiles.
+template <WeightForm kForm>
+Multiplier MultiplierOf(Target isa) {
+  if constexpr (kForm == WeightForm::kCrossed) {
+    return SelectCrossedRoutines(isa).multiply;
+  } else {
+    return SelectGemmRoutines(isa).multiply;
+  }
 }
 
 // Writes the rows of one panel to their slices. `panel` has them in ONNX's order, (channel, y, x).
@@ -149,8 +161,9 @@ bool HasFewPixels(const ImageWindow& window) { return PixelsOf(window) <= kFewRo
 
 class PointwiseKernel final : public Kernel {
  public:
-  PointwiseKernel(const Operation& op, const PrepareOptions& options, WeightForm form)
-      : routines_(SelectGemmRoutines(options.isa)),
+  PointwiseKernel(const Operation& op, const PrepareOptions& options, WeightForm form,
+                  Multiplier multiply)
+      : multiply_(multiply),
         staging_(SelectStagingRoutines(options.isa)),
         window_(ReadImageWindow(op)),
         form_(form),
@@ -175,9 +188,12 @@ class PointwiseKernel final : public Kernel {
       gemm.a_pitch = operands.input.pitch;
       if (form_ == WeightForm::kCodes && !HasFewPixels(window_)) gemm.widened = scratch;
       if (IsInPairs(form_)) {
-        gemm.rounding = {window_.input_channels, scratch, layout_.rounded_floats(gemm.rows)};
+        gemm.a_copy = {window_.input_channels, scratch, layout_.rounded_floats(gemm.rows)};
       }
-      MultiplyInParallel(routines_, gemm, context.pool);
+      if (form_ == WeightForm::kCrossed) {
+        gemm.a_copy = {0, scratch, CrossedBlocks(layout_).RoomFloats(gemm.rows)};
+      }
+      MultiplyInParallel(multiply_, gemm, context.pool);
     }
   }
 
@@ -190,7 +206,7 @@ class PointwiseKernel final : public Kernel {
     }
   }
 
-  const GemmRoutines& routines_;
+  Multiplier multiply_;
   const StagingRoutines& staging_;
   ImageWindow window_;
   WeightForm form_;
@@ -211,23 +227,28 @@ Stager MakeStager(const Operation& op, WeightForm form, const KernelSetup& setup
           FactorsOf(form)};
 }
 
+int64_t DirectFloatsPerThread(const Operation& op, WeightForm form, const Stager& stager) {
+  const int64_t pixels = CheckedMul(stager.block_rows(), stager.block_columns());
+  return CheckedAdd(stager.floats(), ProductFloats(op, form, pixels));
+}
+
 template <WeightForm kForm>
 int64_t DirectWorkspace(const Operation& op, const KernelSetup& setup) {
-  const int64_t floats =
-      CheckedAdd(MakeStager(op, kForm, setup).floats(), WidenedFloats(op, kForm));
+  const int64_t floats = DirectFloatsPerThread(op, kForm, MakeStager(op, kForm, setup));
   return Workspace::BytesFor<float>(CheckedMul(floats, setup.threads));
 }
 
 class DirectKernel final : public Kernel {
  public:
-  DirectKernel(const Operation& op, const PrepareOptions& options, WeightForm form)
-      : routines_(SelectGemmRoutines(options.isa)),
+  DirectKernel(const Operation& op, const PrepareOptions& options, WeightForm form,
+               Multiplier multiply)
+      : multiply_(multiply),
         staging_(SelectStagingRoutines(options.isa)),
         window_(ReadImageWindow(op)),
         form_(form),
         layout_(GroupLayout(op, form)),
         stager_(MakeStager(op, form, options)),
-        floats_per_thread_(stager_.floats() + WidenedFloats(op, form)),
+        floats_per_thread_(DirectFloatsPerThread(op, form, stager_)),
         activation_(Activation::Read(*op.attrs)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -283,12 +304,12 @@ class DirectKernel final : public Kernel {
                              rows.begin * window_.width.output + columns.begin);
     gemm.column_begin = channels.begin;
     gemm.column_end = channels.end;
-    gemm.widened = staged + stager_.floats();
+    (form_ == WeightForm::kCrossed ? gemm.a_copy.room : gemm.widened) = staged + stager_.floats();
     stager_.Stage(staging_, operands, group, rows, columns, staged, gemm);
-    routines_.multiply(gemm);
+    multiply_(gemm);
   }
 
-  const GemmRoutines& routines_;
+  Multiplier multiply_;
   const StagingRoutines& staging_;
   ImageWindow window_;
   WeightForm form_;
@@ -349,20 +370,42 @@ int64_t DenseWorkspace(const Operation& op, const KernelSetup& setup) {
     return Workspace::BytesFor<float>(GroupLayout(op, kForm).rounded_floats(PixelsOf(window)) *
                                       setup.threads);
   }
-  if (HasFewPixels(window)) return 0;
-  return Workspace::BytesFor<float>(WidenedFloats(op, kForm) * setup.threads);
+  if (kForm == WeightForm::kCodes && HasFewPixels(window)) return 0;
+  return Workspace::BytesFor<float>(ProductFloats(op, kForm, PixelsOf(window)) * setup.threads);
 }
 
 template <WeightForm kForm>
 std::unique_ptr<Kernel> PrepareDense(const Operation& op, const PrepareOptions& options) {
   if (!IsPointwise(op) || PointwiseStages(op, kForm)) {
-    return std::make_unique<DirectKernel>(op, options, kForm);
+    return std::make_unique<DirectKernel>(op, options, kForm, MultiplierOf<kForm>(options.isa));
   }
-  return std::make_unique<PointwiseKernel>(op, options, kForm);
+  return std::make_unique<PointwiseKernel>(op, options, kForm, MultiplierOf<kForm>(options.isa));
 }
 
 std::unique_ptr<Kernel> PrepareDirect(const Operation& op, const PrepareOptions& options) {
-  return std::make_unique<DirectKernel>(op, options, WeightForm::kFloats);
+  return std::make_unique<DirectKernel>(op, options, WeightForm::kFloats,
+                                        MultiplierOf<WeightForm::kFloats>(options.isa));
+}
+
+bool IsCrossable(const Operation& op) {
+  return HasPackableWeights(op) && op.attrs->Int("group", 1) == 1;
+}
+
+double CrossedConvNs(const Operation& op, Processor processor) {
+  const ImageWindow window = TypicalWindow(op);
+  const double pixels =
+      static_cast<double>(window.batch) * window.height.output * window.width.output;
+  const double ns = CrossedProductNs(GroupLayout(op), pixels, processor);
+  if (IsPointwise(op) && !ScalesInput(op)) return ns;
+  const double staged_ns = 1.05 * (ns + MultiplyAddNs(100 * pixels, processor.target)) + 100;
+  // Winograd's estimates are set against the direct one, and it beats this kernel even on 7x7.
+  return IsPlainThreeByThree(window) ? std::max(staged_ns, 0.98 * DirectNs(op, processor))
+                                     : staged_ns;
+}
+
+void PackCrossed(const Operation& op, int input, std::span<std::byte> packed, Workspace scratch) {
+  PackDense(op, input, packed, scratch);
+  CrossWeights(GroupLayout(op), reinterpret_cast<float*>(packed.data()));
 }
 
 double NarrowConvNs(const Operation& op, Processor processor) {
@@ -419,6 +462,22 @@ constinit const Variant kDirectConv =
                        .pack = PackDense,
                        .pack_scratch_bytes = PanelBytes,
                        .prepare = PrepareDirect});
+
+constinit const Variant kCrossedConv = PackedConvVariant(
+    {.id = "conv.crossed",
+     .shortcut = Shortcut::kCrossesFactors,
+     .applies = IsCrossable,
+     .estimate_ns = CrossedConvNs,
+     .workspace_bytes = DenseWorkspace<WeightForm::kCrossed>,
+     .flops = [](const Operation& op) { return CrossedFlops(op.def->flops(op)); },
+     .parameters = {&kStagedFloats, 1},
+     .packed_bytes =
+         [](const Operation& op, int) {
+           return CheckedMul(CrossedLayout(GroupLayout(op)).floats, sizeof(float));
+         },
+     .pack = PackCrossed,
+     .pack_scratch_bytes = PanelBytes,
+     .prepare = PrepareDense<WeightForm::kCrossed>});
 
 constinit const Variant kNarrowConv =
     PackedConvVariant({.id = "conv.narrow",

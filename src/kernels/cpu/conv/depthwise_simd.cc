@@ -124,6 +124,15 @@ void SumEachWindow(const DepthwiseTile& tile, int pixels, Span channels) {
       for (int64_t x = 0; x < width.kernel; ++x, weights += kPanelColumns) {
         const Vec weight = Load(weights) * scale;
         int64_t column = tile.first_column + x * width.dilation;
+        if (column >= 0 && column + (kMaxTilePixels - 1) * width.stride < width.input) {
+          const float* from = row + column * tile.input_pitch;
+          LAMINA_UNROLL
+          for (Vec& sum : sums) {
+            sum = MulAdd(LoadFirst(from, lanes), weight, sum);
+            from += width.stride * tile.input_pitch;
+          }
+          continue;
+        }
         LAMINA_UNROLL
         for (int pixel = 0; pixel < kMaxTilePixels; ++pixel, column += width.stride) {
           if (pixel >= pixels || column < 0 || column >= width.input) continue;

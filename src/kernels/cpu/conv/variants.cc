@@ -1,6 +1,7 @@
 #include "kernels/cpu/conv/channels_first.h"
 #include "kernels/cpu/conv/dense.h"
 #include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/conv/grouped.h"
 #include "kernels/cpu/conv/transposed.h"
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/families.h"
@@ -17,6 +18,8 @@ std::span<const Variant> WinogradConvVariants() {
   static const Variant kVariants[] = {kWinograd2Conv, kWinograd4Conv};
   return kVariants;
 }
+
+std::span<const Variant> GroupedConvVariants() { return {&kGroupedConv, 1}; }
 
 std::span<const Variant> OtherConvVariants() {
   static const Variant kVariants[] = {Unpacked<kDirectConv>("conv.unpacked"),

@@ -94,12 +94,13 @@ struct Gemm {
 
   // With a type of 16 bits, A and B hold pairs in place of floats: see pairs/pairs.h.
   DType factors = DType::kFloat32;
-  // Unless this has room, in which case A is still floats, in one line and one segment.
-  struct Rounding {
-    int64_t numbers = 0;  // In a row of A.
+  // Unless this has room, in which case A is still floats, in one line and one segment. It is then
+  // rounded a block at a time. A crossed product copies its blocks here too: see crossed/crossed.h.
+  struct BlockCopy {
+    int64_t numbers = 0;  // In a row of A, if it is rounded.
     float* room = nullptr;
-    int64_t floats_per_thread = 0;  // At least layout.rounded_floats(rows).
-  } rounding;
+    int64_t floats_per_thread = 0;
+  } a_copy;
 };
 
 // All of them work on the calling thread alone, and need no workspace.

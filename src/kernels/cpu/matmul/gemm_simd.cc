@@ -113,8 +113,8 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   const int64_t row_in_line = first_row - line * gemm.line_rows;
   const float* a = gemm.a + line * gemm.line_pitch + row_in_line * gemm.a_pitch;
   int64_t a_pitch = gemm.a_pitch;
-  if (float* room = gemm.rounding.room; room != nullptr) {
-    const int64_t numbers = std::min(2 * slice_end, gemm.rounding.numbers) - 2 * slice_begin;
+  if (float* room = gemm.a_copy.room; room != nullptr) {
+    const int64_t numbers = std::min(2 * slice_end, gemm.a_copy.numbers) - 2 * slice_begin;
     kRoundingRoutines.round_rows(
         {gemm.factors, a + 2 * slice_begin, a_pitch, room, slice_rows, rows, numbers});
     a = room;

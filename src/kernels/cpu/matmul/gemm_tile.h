@@ -201,6 +201,20 @@ LAMINA_INLINE void FinishTile(TileCursor& cursor, Vec (&sums)[kRows][kVectors]) 
   cursor.c = c;
 }
 
+// Rows of results lie too far apart for hardware to foresee.
+template <int kRows, int kVectors>
+LAMINA_INLINE void FetchResults(const TileCursor& cursor) {
+  const auto fetch = [](const float* first, int64_t pitch) {
+    LAMINA_UNROLL for (int row = 0; row < kRows; ++row, first += pitch) {
+      LAMINA_UNROLL for (int column = 0; column < kVectors * kLanes; column += kPanelColumns) {
+        PrefetchToL2(first + column);
+      }
+    }
+  };
+  fetch(cursor.c, cursor.c_pitch);
+  if (cursor.addend != nullptr) fetch(cursor.addend, cursor.addend_pitch);
+}
+
 // Computes the next `tiles` tiles of the strip.
 template <typename Unit, int kRows, int kVectors>
 void MultiplyTiles(TileCursor& cursor, int64_t tiles) {
@@ -213,6 +227,7 @@ void MultiplyTiles(TileCursor& cursor, int64_t tiles) {
       LAMINA_UNROLL
       for (int row = 0; row < kRows; ++row) sums[row][vector] = bias;
     }
+    if constexpr (kLanes == 16) FetchResults<kRows, kVectors>(cursor);
     AccumulateTile(unit, cursor, sums);
     FinishTile(cursor, sums);
   }

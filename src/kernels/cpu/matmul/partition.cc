@@ -24,12 +24,12 @@ int64_t ColumnGrain(int64_t columns, int64_t parts) {
   return columns % (kWidestTile * parts) == 0 ? kWidestTile : kPanelColumns;
 }
 
-void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPool& pool) {
+void MultiplyInParallel(Multiplier multiply, const Gemm& gemm, ThreadPool& pool) {
   const int64_t columns = gemm.layout.columns;
   // With few rows, loading the weights takes longer than multiplying by them.
   const double work = std::max<double>(gemm.rows, 6) * gemm.layout.floats();
   const int threads = UsefulThreads(work, pool.threads());
-  if (threads == 1) return routines.multiply(gemm);
+  if (threads == 1) return multiply(gemm);
 
   if (SplitsColumns(gemm.rows, columns, threads)) {
     pool.ParallelFor(threads, [&](int64_t task, int worker) {
@@ -37,7 +37,7 @@ void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPo
       Gemm part = ForWorker(gemm, worker);
       part.column_begin = span.begin;
       part.column_end = span.end;
-      routines.multiply(part);
+      multiply(part);
     });
     return;
   }
@@ -51,7 +51,7 @@ void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPo
     part.a += span.begin * gemm.a_pitch;
     part.c += span.begin * gemm.c_pitch;
     if (part.residual != nullptr) part.residual += span.begin * gemm.residual_pitch;
-    routines.multiply(part);
+    multiply(part);
   });
 }
 

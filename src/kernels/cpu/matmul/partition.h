@@ -61,11 +61,15 @@ int64_t ColumnGrain(int64_t columns, int64_t parts);
 // The same product, with that worker's own room to widen or round in.
 inline Gemm ForWorker(Gemm gemm, int worker) {
   if (gemm.widened != nullptr) gemm.widened += worker * gemm.layout.widened_floats();
-  gemm.rounding.room += worker * gemm.rounding.floats_per_thread;
+  gemm.a_copy.room += worker * gemm.a_copy.floats_per_thread;
   return gemm;
 }
 
 // Runs a product whose rows are all in one line, on as many threads as it can keep busy.
-void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPool& pool);
+using Multiplier = decltype(GemmRoutines::multiply);
+void MultiplyInParallel(Multiplier multiply, const Gemm& gemm, ThreadPool& pool);
+inline void MultiplyInParallel(const GemmRoutines& routines, const Gemm& gemm, ThreadPool& pool) {
+  MultiplyInParallel(routines.multiply, gemm, pool);
+}
 
 }  // namespace lamina::cpu

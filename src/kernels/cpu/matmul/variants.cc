@@ -109,21 +109,6 @@ struct MatMulPlan {
   int64_t column_blocks = 1;
 };
 
-// The matrix of an operand with the batch axes `own` that takes part in product `index` of `batch`.
-int64_t BroadcastMatrix(const Shape& own, const Shape& batch, int64_t index) {
-  int64_t matrix = 0;
-  int64_t stride = 1;
-  for (int back = 1; back <= own.rank(); ++back) {
-    const int64_t size = batch[batch.rank() - back];
-    if (own[own.rank() - back] != 1) {
-      matrix += index % size * stride;
-      stride *= size;
-    }
-    index /= size;
-  }
-  return matrix;
-}
-
 template <bool kBIsPacked>
 int64_t MatMulWorkspace(const Operation& op, const KernelSetup& setup) {
   const MatMulPlan plan(op, kBIsPacked, setup);

@@ -51,28 +51,35 @@ void FillElementRows(const void* from, int64_t from_pitch, void* to, int64_t to_
 
 constexpr int64_t kByteSquareSide = 8;
 
-// Each row is a word. Swapping the off-diagonal quarters at each scale transposes the square.
+// Zipping each row of the upper half with one of the lower, three times over, transposes the
+// square.
 void TransposeByteSquare(const std::byte* from, int64_t from_pitch, std::byte* to,
                          int64_t to_pitch) {
-  uint64_t words[kByteSquareSide];
+  using Words = uint64_t __attribute__((vector_size(16)));
+  using Bytes = uint8_t __attribute__((vector_size(16)));
+  const auto load = [&](int row) {
+    uint64_t word = 0;
+    std::memcpy(&word, from + row * from_pitch, sizeof(word));
+    return __builtin_bit_cast(Bytes, Words{word, 0});
+  };
+  const auto lower = [](Bytes a, Bytes b) {
+    return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  };
+  const auto upper = [](Bytes a, Bytes b) {
+    return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15,
+                                   31);
+  };
+  std::array<Bytes, 4> pairs = {lower(load(0), load(4)), lower(load(1), load(5)),
+                                lower(load(2), load(6)), lower(load(3), load(7))};
+#pragma GCC unroll 2
+  for (int round = 0; round < 2; ++round) {
+    pairs = {lower(pairs[0], pairs[2]), upper(pairs[0], pairs[2]), lower(pairs[1], pairs[3]),
+             upper(pairs[1], pairs[3])};
+  }
 #pragma GCC unroll 8
   for (int row = 0; row < kByteSquareSide; ++row) {
-    std::memcpy(&words[row], from + row * from_pitch, sizeof(uint64_t));
-  }
-  uint64_t low_halves = UINT32_MAX;
-#pragma GCC unroll 3
-  for (int side = 4; side > 0; side /= 2, low_halves ^= low_halves << 8 * side) {
-#pragma GCC unroll 8
-    for (int row = 0; row < kByteSquareSide; ++row) {
-      if ((row & side) != 0) continue;
-      const uint64_t change = ((words[row] >> 8 * side) ^ words[row + side]) & low_halves;
-      words[row] ^= change << 8 * side;
-      words[row + side] ^= change;
-    }
-  }
-#pragma GCC unroll 8
-  for (int row = 0; row < kByteSquareSide; ++row) {
-    std::memcpy(to + row * to_pitch, &words[row], sizeof(uint64_t));
+    const uint64_t word = __builtin_bit_cast(Words, pairs[row / 2])[row % 2];
+    std::memcpy(to + row * to_pitch, &word, sizeof(word));
   }
 }
 

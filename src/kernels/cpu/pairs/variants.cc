@@ -1,8 +1,7 @@
 #include "kernels/cpu/families.h"
-#include "kernels/cpu/matmul/partition.h"
+#include "kernels/cpu/matmul/copying_product.h"
 #include "kernels/cpu/narrow/operands.h"
 #include "kernels/cpu/pairs/pairs.h"
-#include "ops/forms/rows.h"
 
 namespace lamina::cpu {
 namespace {
@@ -42,39 +41,11 @@ int64_t RoundedProductWorkspace(const Operation& op, const KernelSetup& setup) {
 }
 
 template <DType kType>
-class RoundedProductKernel final : public Kernel {
- public:
-  RoundedProductKernel(const Operation& op, const PrepareOptions& options)
-      : routines_(SelectGemmRoutines(options.isa)),
-        product_{.rows = RowsOfProduct(op),
-                 .a_pitch = LayoutOfMatrix(op).depth,
-                 .layout = LayoutOfPairs(op),
-                 .c_pitch = op.output(0).last_axis_pitch(),
-                 .activation = Activation::Read(*op.attrs),
-                 .factors = kType} {}
-
-  void Run(const Operation& op, const RunContext& context) const override {
-    const RowRange rows = ItemsOfRows(op, context.rows, product_.rows);
-    Gemm gemm = product_;
-    gemm.rows = rows.end - rows.begin;
-    gemm.a = op.input(fused::kMatMulA).as<float>() + rows.begin * gemm.a_pitch;
-    gemm.b = op.input(fused::kMatMulB).as<float>();
-    gemm.c = op.output(0).as<float>() + rows.begin * gemm.c_pitch;
-    gemm.rounding = {gemm.a_pitch, reinterpret_cast<float*>(context.workspace.data()),
-                     gemm.layout.rounded_floats(gemm.rows)};
-    if (op.has_input(fused::kMatMulBias)) gemm.bias = op.input(fused::kMatMulBias).as<float>();
-    if (op.has_input(fused::kMatMulResidual)) {
-      const TensorView& residual = op.input(fused::kMatMulResidual);
-      gemm.residual_pitch = residual.last_axis_pitch();
-      gemm.residual = residual.as<float>() + rows.begin * gemm.residual_pitch;
-    }
-    MultiplyInParallel(routines_, gemm, context.pool);
-  }
-
- private:
-  const GemmRoutines& routines_;
-  Gemm product_;
-};
+std::unique_ptr<Kernel> PrepareRoundedProduct(const Operation& op, const PrepareOptions& options) {
+  Gemm form{.layout = LayoutOfPairs(op), .factors = kType};
+  form.a_copy.floats_per_thread = form.layout.rounded_floats(RowsOfProduct(op));
+  return std::make_unique<CopyingProductKernel>(op, SelectGemmRoutines(options.isa).multiply, form);
+}
 
 template <DType kType>
 double RoundedProductNs(const Operation& op, Processor processor) {
@@ -100,7 +71,7 @@ constexpr Variant RoundedProductVariant(bool is_narrow) {
                        .pitched_inputs = {fused::kMatMulResidual},
                        .pitched_output = true,
                        .computes_rows = !is_narrow,
-                       .prepare = Prepare<RoundedProductKernel<kType>>},
+                       .prepare = PrepareRoundedProduct<kType>},
                       is_narrow ? fused::kNarrowMatMul : fused::kMatMul, kType);
 }
 

@@ -44,6 +44,7 @@ std::span<const Variant> QuantizedVariants() {
                                       kDenseByteConv,
                                       QuantizedWinogradVariant(),
                                       kByteMatMul,
+                                      IntegerProductVariant(),
                                       QuantizedMaxPoolVariant(),
                                       QuantizedAveragePoolVariant(),
                                       QuantizedAddVariant(),

@@ -8,6 +8,7 @@ namespace lamina::cpu {
 Variant QuantizedDenseConvVariant();
 Variant QuantizedWinogradVariant();
 Variant QuantizedMatMulVariant();
+Variant IntegerProductVariant();
 Variant QuantizedDepthwiseVariant();
 Variant QuantizedMaxPoolVariant();
 Variant QuantizedAveragePoolVariant();

@@ -16,6 +16,8 @@ struct BlendRoutines {
   // that its `tap_count` taps point to.
   void (*blend)(const float* from, const BlendTap* taps, int64_t tap_count, int64_t items,
                 int64_t length, float* to, int64_t pitch);
+  // Writes each of `count` floats twice, whatever their bits.
+  void (*repeat_twice)(const float* from, int64_t count, float* to);
 };
 LAMINA_DECLARE_SIMD(BlendRoutines)
 

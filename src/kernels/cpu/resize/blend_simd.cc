@@ -51,8 +51,17 @@ void BlendRuns(const float* from, const BlendTap* taps, int64_t tap_count, int64
   BlendItems(from, taps, tap_count, items, length, to, pitch);
 }
 
+void RepeatTwice(const float* from, int64_t count, float* to) {
+  for (int64_t index = 0; index < count; index += kLanes) {
+    const int64_t left = 2 * (count - index);
+    const Vec values = LoadFirst(from + index, count - index);
+    StoreFirst(ZipLower(values, values), to + 2 * index, left);
+    if (left > kLanes) StoreFirst(ZipUpper(values, values), to + 2 * index + kLanes, left - kLanes);
+  }
+}
+
 }  // namespace
 
-const BlendRoutines kBlendRoutines = {.blend = BlendRuns};
+const BlendRoutines kBlendRoutines = {.blend = BlendRuns, .repeat_twice = RepeatTwice};
 
 LAMINA_SIMD_END

@@ -59,6 +59,7 @@ class ResizeRun {
     rows_ = context.rows;
     Workspace workspace(context.workspace);
     for (int axis = first_; axis <= last_; ++axis) FillTaps(axis, workspace);
+    doubles_last_axis_ = DoublesLastAxis();
     float* slabs = workspace.Take<float>(slab_floats_ * context.pool.threads()).data();
 
     const ResizeAxis& sizes = resizing_.axes[first_];
@@ -90,6 +91,18 @@ class ResizeRun {
     return axis == 1 && rows_ ? *rows_ : RowRange{0, resizing_.axes[axis].output};
   }
 
+  bool DoublesLastAxis() const {
+    const RowRange wanted = WantedPositions(last_);
+    const int64_t count = resizing_.axes[last_].output;
+    if (tap_counts_[last_] != 1 || element_size_ != sizeof(float) || from_strides_[last_] != 1 ||
+        to_strides_[last_] != 1 || first_ == last_ || wanted.size() != count || count % 2 != 0) {
+      return false;
+    }
+    int64_t position = 0;
+    return std::all_of(taps_[last_], taps_[last_] + count,
+                       [&](const BlendTap& tap) { return tap.offset == position++ / 2; });
+  }
+
   void FillTaps(int axis, Workspace& workspace) {
     const ResizeAxis& sizes = resizing_.axes[axis];
     const std::span<SampleTap> samples = workspace.Take<SampleTap>(tap_counts_[axis]);
@@ -111,6 +124,8 @@ class ResizeRun {
     const BlendTap* taps = taps_[axis] + begin * tap_count;
     const auto* floats = reinterpret_cast<const float*>(from);
     if (axis == last_) {
+      if (doubles_last_axis_)
+        return routines_->repeat_twice(floats, end / 2, reinterpret_cast<float*>(to));
       if (tap_count == 1) return PickItems(from, {taps, static_cast<size_t>(end - begin)}, to);
       return routines_->blend(floats, taps, tap_count, end - begin, from_strides_[axis],
                               reinterpret_cast<float*>(to), to_strides_[axis]);
@@ -152,6 +167,7 @@ class ResizeRun {
   Shape to_strides_;
   int64_t element_size_;
   bool pitched_;
+  bool doubles_last_axis_ = false;
   int first_ = 0;  // The outermost and innermost axes that are walked.
   int last_;
   PerAxis<int64_t> tap_counts_{};

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/cpu/conv/staging.h"
 #include "kernels/cpu/movement/strided_copy.h"
 #include "kernels/cpu/reduction/reduce.h"
 #include "kernels/cpu/shares.h"
@@ -15,18 +16,22 @@ namespace {
 
 constexpr int64_t kFoldedPieceBytes = 4096;
 
-TypedLoop* FoldingLoop(const Operation& op, Target isa = Target::kGeneric) {
+TypedStep FoldingStep(const Operation& op) {
   const std::string_view name = op.def->name;
-  TypedStep step = name.ends_with("Prod") ? TypedStep::kMul : TypedStep::kAdd;
-  if (name == "ReduceMax") step = TypedStep::kMax;
-  if (name == "ReduceMin") step = TypedStep::kMin;
-  return FindTypedLoop(step, op.input(0).dtype, isa);
+  if (name == "ReduceMax") return TypedStep::kMax;
+  if (name == "ReduceMin") return TypedStep::kMin;
+  return name.ends_with("Prod") ? TypedStep::kMul : TypedStep::kAdd;
+}
+
+TypedLoop* FoldingLoop(const Operation& op, Target isa = Target::kGeneric) {
+  return FindTypedLoop(FoldingStep(op), op.input(0).dtype, isa);
 }
 
 class TypedReductionKernel final : public Kernel {
  public:
   TypedReductionKernel(const Operation& op, const PrepareOptions& options)
       : loop_(FoldingLoop(op, options.isa)),
+        fold_(SelectTypedRoutines(options.isa).find_fold(FoldingStep(op), op.input(0).dtype)),
         copier_(op.input(0).dtype, options.isa),
         split_(SplitAtReducedAxes(op)),
         size_(copier_.element_size()),
@@ -70,6 +75,7 @@ class TypedReductionKernel final : public Kernel {
   }
 
   void FoldRow(const std::byte* in, std::byte* totals, std::byte* out) const {
+    if (const void* row = in; fold_ != nullptr) return fold_(&row, out, split_.length);
     int64_t count = std::min(piece_, split_.length / 2);
     for (int64_t done = count; done < split_.length; done += count) {
       Combine(loop_, done == count ? in : totals, in + done * size_, totals,
@@ -82,6 +88,7 @@ class TypedReductionKernel final : public Kernel {
   }
 
   TypedLoop* loop_;
+  TypedLoop* fold_;
   MatrixCopier copier_;
   AxisSplit split_;
   int64_t size_;
@@ -128,17 +135,18 @@ class TypedScanKernel final : public Kernel {
 class Col2ImKernel final : public Kernel {
  public:
   Col2ImKernel(const Operation& op, const PrepareOptions& options)
-      : add_(FoldingLoop(op, options.isa)) {
+      : staging_(SelectStagingRoutines(options.isa)) {
     Shape kernel;
     for (int64_t axis = 0; axis < op.input(2).count(); ++axis) {
       kernel.push_back(op.input(2).IntAt(axis));
     }
     const Shape& image = op.output(0).shape;
-    rows_ = ReadWindow(*op.attrs, SubShape(image, 2, image.rank()), kernel);
-    taps_ = rows_.Count(&WindowAxis::kernel);
-    plane_ = rows_.Count(&WindowAxis::input);
-    blocks_ = rows_.Count(&WindowAxis::output);
-    across_ = std::exchange(rows_.axes[rows_.rank - 1], {});
+    sheets_ = ReadWindow(*op.attrs, SubShape(image, 2, image.rank()), kernel);
+    taps_ = sheets_.Count(&WindowAxis::kernel);
+    plane_ = sheets_.Count(&WindowAxis::input);
+    blocks_ = sheets_.Count(&WindowAxis::output);
+    across_ = std::exchange(sheets_.axes[sheets_.rank - 1], {});
+    if (sheets_.rank > 1) down_ = std::exchange(sheets_.axes[sheets_.rank - 2], {});
   }
 
   void Run(const Operation& op, const RunContext& context) const override {
@@ -155,35 +163,43 @@ class Col2ImKernel final : public Kernel {
  private:
   void AddUpPlane(const float* columns, float* image) const {
     std::fill_n(image, plane_, 0.0F);
-    for (int64_t row = 0; row * across_.output < blocks_; ++row) {
-      rows_.ForEachTap(row, [&](int64_t tap, int64_t image_row) {
-        AddRow(columns + tap * across_.kernel * blocks_ + row * across_.output,
-               image + image_row * across_.input);
+    const int64_t sheet_blocks = down_.output * across_.output;
+    for (int64_t sheet = 0; sheet * sheet_blocks < blocks_; ++sheet) {
+      sheets_.ForEachTap(sheet, [&](int64_t tap, int64_t image_sheet) {
+        const float* terms =
+            columns + tap * down_.kernel * across_.kernel * blocks_ + sheet * sheet_blocks;
+        for (int64_t y = 0; y < down_.kernel; ++y) {
+          for (int64_t x = 0; x < across_.kernel; ++x, terms += blocks_) {
+            AddTap(terms, y * down_.dilation - down_.pad_begin,
+                   x * across_.dilation - across_.pad_begin,
+                   image + image_sheet * down_.input * across_.input);
+          }
+        }
       });
     }
   }
 
-  void AddRow(const float* terms, float* pixels) const {
-    const int64_t stride = across_.stride;
-    for (int64_t tap = 0; tap < across_.kernel; ++tap, terms += blocks_) {
-      const int64_t shift = tap * across_.dilation - across_.pad_begin;
-      const auto blocks_before = [&](int64_t pixel) {
-        const int64_t room = std::max<int64_t>(pixel - shift, 0);
-        return std::min(stride == 1 ? room : CeilDiv(room, stride), across_.output);
-      };
-      const int64_t first = blocks_before(0);
-      const int64_t end = blocks_before(across_.input);
-      if (stride == 1 && first < end) {
-        Combine(add_, pixels + first + shift, terms + first, pixels + first + shift, end - first);
-        continue;
+  // The first block's term belongs at (top, left).
+  void AddTap(const float* terms, int64_t top, int64_t left, float* pixels) const {
+    const Span rows = StepsInside(top, down_.stride, down_.output, down_.input);
+    const Span columns = StepsInside(left, across_.stride, across_.output, across_.input);
+    if (rows.size() <= 0 || columns.size() <= 0) return;
+    const Pixels<const float> from{terms + rows.begin * across_.output + columns.begin,
+                                   across_.output};
+    const Pixels<float> to{pixels + (top + rows.begin * down_.stride) * across_.input + left +
+                               columns.begin * across_.stride,
+                           down_.stride * across_.input};
+    if (across_.stride == 1) return staging_.add(from, to, rows.size(), columns.size(), nullptr);
+    for (int64_t row = 0; row < rows.size(); ++row) {
+      for (int64_t column = 0; column < columns.size(); ++column) {
+        to.at(row)[column * across_.stride] += from.at(row)[column];
       }
-      for (int64_t block = first; block < end; ++block)
-        pixels[block * stride + shift] += terms[block];
     }
   }
 
-  TypedLoop* add_;
-  Window rows_;  // Its last axis is reduced to one position.
+  const StagingRoutines& staging_;
+  Window sheets_;  // Its last two axes are reduced to one position.
+  WindowAxis down_;
   WindowAxis across_;
   int64_t taps_ = 0;
   int64_t plane_ = 0;

@@ -25,6 +25,9 @@ enum class TypedStep : uint8_t {
   kAtan,
   kAsin,
   kAcos,
+  kExp,  // These three are for float64.
+  kTanh,
+  kSigmoid,
   kThreshold,
   kEqual,
   kLess,
@@ -54,6 +57,8 @@ struct TypedRoutines {
   // By the types of the first operand and the result. Null if there is no such loop, which is the
   // same for every instruction set.
   TypedLoop* (*find)(TypedStep step, DType given, DType result);
+  // The same for a loop that folds its one operand into a single result. Only integers have them.
+  TypedLoop* (*find_fold)(TypedStep step, DType dtype);
 };
 LAMINA_DECLARE_SIMD(TypedRoutines)
 

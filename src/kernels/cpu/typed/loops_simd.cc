@@ -3,8 +3,10 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/cpu/narrow/codes_inl.h"
 #include "kernels/cpu/simd/half_bits.h"
 #include "kernels/cpu/simd/vec_math.h"
+#include "kernels/cpu/typed/doubles_inl.h"
 #include "kernels/cpu/typed/loops.h"
 
 LAMINA_SIMD_BEGIN
@@ -164,6 +166,24 @@ LAMINA_INLINE int32_t DivideInts(int32_t a, int32_t b) {
   return static_cast<int32_t>(static_cast<double>(a) / (b + 2 * overflows));
 }
 
+// While the quotient is small, float64 finds it and the remainder exactly.
+LAMINA_INLINE float RemainderOfSmallQuotient(float a, float b) {
+  const double quotient = static_cast<int32_t>(static_cast<double>(a) / b);
+  return std::copysign(static_cast<float>(a - quotient * b), a);
+}
+
+void RemainderLoop(const void* const* operands, void* out, int64_t count) {
+  const auto* a = static_cast<const float*>(operands[0]);
+  const auto* b = static_cast<const float*>(operands[1]);
+  int32_t small = 1;
+  for (int64_t index = 0; index < count; ++index) {
+    const float divisor = std::abs(b[index]);
+    small &= static_cast<int32_t>((std::abs(a[index]) < 0x1p24F * divisor) & (divisor < 0x1p100F));
+  }
+  (small != 0 ? LoopOf<RemainderOfSmallQuotient> : LoopOf<Reals<float>::Fmod>)(operands, out,
+                                                                               count);
+}
+
 // The angle of the point (x, y), for x, y >= 0, within 3e-7 relative.
 LAMINA_INLINE Vec FirstQuadrantAngle(Vec y, Vec x) {
   constexpr float kQuarterTurn = std::numbers::pi_v<float> / 2;
@@ -192,12 +212,15 @@ void AngleLoop(const void* const* operands, void* out, int64_t count) {
 // A float saturates, and NaN gives 0. No value out of range is converted, even to be dropped.
 template <typename To, typename From>
 LAMINA_INLINE To Converted(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    using Limits = std::numeric_limits<To>;
-    using Whole = std::conditional_t<sizeof(To) < sizeof(int32_t), int32_t, To>;
+  using Limits = std::numeric_limits<To>;
+  if constexpr (std::is_floating_point_v<From> && sizeof(To) == 1) {
+    const From number = Order<From>::IsNan(value) ? 0 : value;
+    return static_cast<To>(
+        static_cast<int32_t>(Order<From>::Clip(number, Limits::min(), Limits::max())));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     const bool is_high = value >= static_cast<From>(Limits::max());
     const bool is_low = value <= static_cast<From>(Limits::min());
-    const auto whole = static_cast<Whole>(is_high | is_low | Order<From>::IsNan(value) ? 0 : value);
+    const auto whole = static_cast<To>(is_high | is_low | Order<From>::IsNan(value) ? 0 : value);
     return static_cast<To>(is_high ? Limits::max() : (is_low ? Limits::min() : whole));
   } else {
     return static_cast<To>(value);
@@ -206,7 +229,7 @@ LAMINA_INLINE To Converted(From value) {
 
 template <typename To>
 LAMINA_INLINE To NumberOfTruth(Truth value) {
-  return Logic::Of(value);
+  return static_cast<To>((value + 255) >> 8);  // GCC would turn a comparison into a branch.
 }
 
 template <typename From>
@@ -224,11 +247,33 @@ TypedLoop* ForCommonNumber(DType dtype, const Find& find) {
   return dtype == DType::kInt64 ? find(int64_t{}) : nullptr;
 }
 
+void WidenHalves(const void* const* operands, void* out, int64_t count) {
+  const auto* halves = static_cast<const uint16_t*>(operands[0]);
+  auto* floats = static_cast<float*>(out);
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) Store(LoadCodes(halves + index), floats + index);
+  for (; index < count; ++index) floats[index] = WidenHalf(halves[index]);
+}
+
+void NarrowToHalves(const void* const* operands, void* out, int64_t count) {
+  const auto* floats = static_cast<const float*>(operands[0]);
+  auto* halves = static_cast<uint16_t*>(out);
+#if defined(LAMINA_SIMD_AVX512) || defined(LAMINA_SIMD_AVX2)
+  for (; count >= kLanes; count -= kLanes, floats += kLanes, halves += kLanes) {
+    asm("vcvtps2ph $0, %1, %0"
+        : "=m"(*reinterpret_cast<uint16_t(*)[kLanes]>(halves))
+        : "v"(Load(floats)));
+  }
+#endif
+  const void* const rest[] = {floats};
+  LoopOf<NarrowToHalf>(rest, halves, count);
+}
+
 TypedLoop* FindCast(DType from, DType to) {
-  if (from == DType::kFloat32 && to == DType::kFloat16) return LoopOf<NarrowToHalf>;
+  if (from == DType::kFloat32 && to == DType::kFloat16) return NarrowToHalves;
   if (from == DType::kFloat32 && to == DType::kFloat64) return LoopOf<Converted<double, float>>;
   if (to == DType::kFloat32) {
-    if (from == DType::kFloat16) return LoopOf<WidenHalf>;
+    if (from == DType::kFloat16) return WidenHalves;
     if (from == DType::kFloat64) return LoopOf<Converted<float, double>>;
     if (from == DType::kInt16) return LoopOf<Converted<float, int16_t>>;
   }
@@ -255,8 +300,14 @@ struct Codes {
     return static_cast<Code>(Order<int32_t>::Clip(code, Limits::min(), Limits::max()));
   }
   static float Dequantize(Code code, float scale, Code zero_point) {
-    using Exact = std::conditional_t<sizeof(Code) < sizeof(int32_t), int32_t, double>;
-    return static_cast<float>(static_cast<Exact>(code) - zero_point) * scale;
+    if constexpr (sizeof(Code) < sizeof(int32_t)) {
+      return static_cast<float>(code - zero_point) * scale;
+    } else {
+      // The difference may need 32 bits besides its sign.
+      const uint32_t steps = static_cast<uint32_t>(code) - static_cast<uint32_t>(zero_point);
+      const auto distance = static_cast<float>(code < zero_point ? -steps : steps);
+      return (code < zero_point ? -distance : distance) * scale;
+    }
   }
 
   static TypedLoop* Find(TypedStep step) {
@@ -299,8 +350,11 @@ TypedLoop* FindLoop(TypedStep step, DType given, DType result) {
       if (step == TypedStep::kAtan) return AngleLoop<TypedStep::kAtan>;
       if (step == TypedStep::kAsin) return AngleLoop<TypedStep::kAsin>;
       if (step == TypedStep::kAcos) return AngleLoop<TypedStep::kAcos>;
-      return FindForNumber<float>(step);
+      return step == TypedStep::kFmod ? RemainderLoop : FindForNumber<float>(step);
     case DType::kFloat64:
+      if (step == TypedStep::kExp) return LoopOf<ExpOfDouble>;
+      if (step == TypedStep::kTanh) return LoopOf<TanhOfDouble>;
+      if (step == TypedStep::kSigmoid) return LoopOf<SigmoidOfDouble>;
       return FindForNumber<double>(step);
     case DType::kInt8:
       return FindForNumber<int8_t>(step);
@@ -321,8 +375,44 @@ TypedLoop* FindLoop(TypedStep step, DType given, DType result) {
   }
 }
 
+template <typename T>
+struct Folds {
+  static void Sum(const void* const* operands, void* out, int64_t count) {
+    using Wrapping = std::make_unsigned_t<T>;
+    const auto* values = static_cast<const Wrapping*>(operands[0]);
+    Wrapping total = 0;
+    for (int64_t index = 0; index < count; ++index) total += values[index];
+    *static_cast<Wrapping*>(out) = total;
+  }
+
+  // The least is the largest of the complements.
+  template <T kFlip>
+  static void Extreme(const void* const* operands, void* out, int64_t count) {
+    const auto* values = static_cast<const T*>(operands[0]);
+    T best = std::numeric_limits<T>::min();
+    for (int64_t index = 0; index < count; ++index) {
+      const T value = values[index] ^ kFlip;
+      best = value > best ? value : best;
+    }
+    *static_cast<T*>(out) = best ^ kFlip;
+  }
+
+  static TypedLoop* Find(TypedStep step) {
+    if (step == TypedStep::kMax) return Extreme<0>;
+    if (step == TypedStep::kMin) return Extreme<static_cast<T>(-1)>;
+    return step == TypedStep::kAdd ? Sum : nullptr;
+  }
+};
+
+TypedLoop* FindFold(TypedStep step, DType dtype) {
+  if (dtype == DType::kInt8) return Folds<int8_t>::Find(step);
+  if (dtype == DType::kUint8) return Folds<uint8_t>::Find(step);
+  if (dtype == DType::kInt32) return Folds<int32_t>::Find(step);
+  return dtype == DType::kInt64 ? Folds<int64_t>::Find(step) : nullptr;
+}
+
 }  // namespace
 
-const TypedRoutines kTypedRoutines = {.find = FindLoop};
+const TypedRoutines kTypedRoutines = {.find = FindLoop, .find_fold = FindFold};
 
 LAMINA_SIMD_END

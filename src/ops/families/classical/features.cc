@@ -160,14 +160,24 @@ void RunFeatureExtractor(const Operation& op, Workspace) {
   const int64_t features = op.input(0).shape.back();
   const int64_t picked = op.input(1).count();
   const int64_t rows = op.output(0).count() / picked;
-  for (int64_t position = 0; position < picked; ++position) {
-    const int64_t index = op.input(1).as<int64_t>()[position];
+  const std::span<const int64_t> indices(op.input(1).as<int64_t>(), picked);
+  for (const int64_t index : indices) {
     if (index < 0 || index >= features) {
       ThrowInvalid("the index {} is outside the {} features", index, features);
     }
-    CopyStrided({rows}, ElementSize(op.input(0).dtype), ElementAt(op.input(0), index), {features},
-                ElementAt(op.output(0), position), {picked});
   }
+  const auto extract = [=, from = op.input(0).as<std::byte>()](auto size, std::byte* to) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (const int64_t index : indices) {
+        std::memcpy(to, from + (row * features + index) * size, size);
+        to += size;
+      }
+    }
+  };
+  const int64_t size = ElementSize(op.input(0).dtype);
+  auto* values = op.output(0).as<std::byte>();
+  size == sizeof(float) ? extract(std::integral_constant<int64_t, sizeof(float)>(), values)
+                        : extract(size, values);
 }
 
 void InferFeatureVectorizer(const Operation& op) {

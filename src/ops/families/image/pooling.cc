@@ -3,6 +3,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/stop_signal.h"
 #include "ops/families/families.h"
 #include "ops/families/image/convolve.h"
 #include "ops/families/image/pool.h"
@@ -63,6 +64,32 @@ int64_t ColumnMajorIndex(const Shape& spatial, int64_t index) {
   return index / positions * positions + reversed;
 }
 
+// Images with indices have no tuned kernel, so this spares them the walk over any number of axes.
+template <typename Take>
+void ForEachImageWindow(const Pooling& pooling, const Take& take) {
+  const WindowAxis height = pooling.window.axes[0];
+  const WindowAxis width = pooling.window.axes[1];
+  int64_t output = 0;
+  for (int64_t plane = 0; plane < pooling.input.batch * pooling.input.channels; ++plane) {
+    PollStop(height.output * width.output);
+    for (int64_t y = 0; y < height.output; ++y) {
+      const RowRange rows{height.first_tap(y), height.end_tap(y)};
+      for (int64_t x = 0; x < width.output; ++x) {
+        const RowRange columns{width.first_tap(x), width.end_tap(x)};
+        take(output++, [&](const auto& visit) {
+          for (int64_t row = rows.begin; row < rows.end; ++row) {
+            const int64_t line =
+                plane * height.input + height.first_input(y) + row * height.dilation;
+            for (int64_t column = columns.begin; column < columns.end; ++column) {
+              visit(line * width.input + width.first_input(x) + column * width.dilation);
+            }
+          }
+        });
+      }
+    }
+  }
+}
+
 void RunMaxPool(const Operation& op, Workspace /*workspace*/) {
   const Pooling pooling = ReadPooling(op);
   const bool column_major = op.attrs->Flag("storage_order");
@@ -72,15 +99,28 @@ void RunMaxPool(const Operation& op, Workspace /*workspace*/) {
     using Limits = std::numeric_limits<T>;
     const T* x = op.input(0).as<T>();
     const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    pooling.ForEachOutput([&](ImagePoint at, int64_t output) {
+    T* const maxima = op.output(0).as<T>();
+    int64_t* const indices = op.has_output(1) ? op.output(1).as<int64_t>() : nullptr;
+    const auto take = [&](int64_t output, const auto& for_each_input) {
       int64_t best = -1;
-      pooling.ForEachInput(at, [&](int64_t index) {
-        if (best < 0 || x[index] > x[best] || std::isnan(x[keeps_nan ? index : best])) best = index;
+      T largest = lowest;
+      for_each_input([&](int64_t index) {
+        // Without a branch, since the larger comes at random.
+        const bool wins =
+            (best < 0) | (x[index] > largest) | std::isnan(keeps_nan ? x[index] : largest);
+        best += (index - best) & -static_cast<int64_t>(wins);
+        largest = x[best];
       });
-      op.output(0).as<T>()[output] = best < 0 ? lowest : x[best];
-      if (!op.has_output(1)) return;
-      op.output(1).as<int64_t>()[output] =
+      maxima[output] = largest;
+      if (indices == nullptr) return;
+      indices[output] =
           column_major && best >= 0 ? ColumnMajorIndex(pooling.input.spatial, best) : best;
+    };
+    if (indices != nullptr && pooling.window.rank == 2 && pooling.order == ChannelOrder::kFirst) {
+      return ForEachImageWindow(pooling, take);
+    }
+    pooling.ForEachOutput([&](ImagePoint at, int64_t output) {
+      take(output, [&](const auto& visit) { pooling.ForEachInput(at, visit); });
     });
   });
 }

@@ -1,4 +1,6 @@
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "ops/families/families.h"
 #include "ops/numbers.h"
@@ -40,37 +42,75 @@ double LogOfSummedExps(const TensorView& scores, const AxisSplit& split, int64_t
   return largest + std::log(sum);
 }
 
+// Scores minus their shifts, for one sample.
+void WriteLogProbabilities(const Operation& op, const AxisSplit& split, int64_t offset,
+                           double shift) {
+  for (int64_t label = 0; label < split.length; ++label) {
+    const int64_t index = offset + label * split.inner;
+    StoreNumber(op.output(1), index, op.input(0).DoubleAt(index) - shift);
+  }
+}
+
+struct LossTotals {
+  double loss = 0;
+  double weight = 0;
+};
+
+// Turns the shifts of the samples from `first` on into their losses.
+template <typename T>
+LossTotals FindLosses(const Operation& op, const AxisSplit split, std::optional<int64_t> ignored,
+                      int64_t first, std::span<double> losses) {
+  const auto label_of = [given = op.input(1).data,
+                         is_wide = op.input(1).dtype == DType::kInt64](int64_t index) {
+    return is_wide ? static_cast<const int64_t*>(given)[index]
+                   : static_cast<const int32_t*>(given)[index];
+  };
+  const T* weights = op.has_input(2) ? op.input(2).as<T>() : nullptr;
+  const T* scores = op.input(0).as<T>() + split.Offset(first / split.inner, 0, 0);
+  int64_t inner = first % split.inner;
+  NumberBlock<double> used;
+  for (size_t sample = 0; sample < losses.size(); ++sample, ++inner) {
+    if (inner == split.inner) scores += std::exchange(inner, 0) * split.length;
+    const int64_t label = label_of(first + static_cast<int64_t>(sample));
+    if (label == ignored) {
+      losses[sample] = used[sample] = 0;
+      continue;
+    }
+    if (label < 0 || label >= split.length) {
+      ThrowInvalid("the label {} is not one of the {} classes", int64_t{label},
+                   op.input(0).shape[1]);
+    }
+    used[sample] = weights != nullptr ? weights[label] : 1;
+    losses[sample] = used[sample] * (losses[sample] - scores[label * split.inner + inner]);
+  }
+  return {std::reduce(losses.begin(), losses.end()),
+          std::reduce(used.begin(), used.begin() + std::ssize(losses))};
+}
+
 template <bool kApplySoftmax>
 void RunLoss(const Operation& op, Workspace) {
-  const TensorView& scores = op.input(0);
-  const AxisSplit split = SplitAtAxis(scores.shape, 1);
+  const AxisSplit split = SplitAtAxis(op.input(0).shape, 1);
   const LossReduction reduction = ReadLossReduction(op);
   std::optional<int64_t> ignored;
   if (op.attrs->Has("ignore_index")) ignored = op.attrs->Int("ignore_index");
-  double total_loss = 0;
-  double total_weight = 0;
-  for (int64_t sample = 0; sample < split.outer * split.inner; ++sample) {
-    const int64_t offset = split.Offset(sample / split.inner, 0, sample % split.inner);
-    const double shift = kApplySoftmax ? LogOfSummedExps(scores, split, offset) : 0;
-    for (int64_t label = 0; label < split.length && op.has_output(1); ++label) {
-      const int64_t index = offset + label * split.inner;
-      StoreNumber(op.output(1), index, scores.DoubleAt(index) - shift);
+  const int64_t samples = split.outer * split.inner;
+  LossTotals totals;
+  for (int64_t first = 0; first < samples; first += kNumberBlock) {
+    NumberBlock<double> block{};
+    const std::span<double> losses(block.data(), std::min(kNumberBlock, samples - first));
+    for (int64_t sample = first; kApplySoftmax && sample < first + std::ssize(losses); ++sample) {
+      const int64_t offset = split.Offset(sample / split.inner, 0, sample % split.inner);
+      losses[sample - first] = LogOfSummedExps(op.input(0), split, offset);
+      if (op.has_output(1)) WriteLogProbabilities(op, split, offset, losses[sample - first]);
     }
-    const int64_t label = op.input(1).IntAt(sample);
-    double loss = 0;
-    if (label != ignored) {
-      if (label < 0 || label >= split.length) {
-        ThrowInvalid("the label {} is not one of the {} classes", label, split.length);
-      }
-      const double weight = op.has_input(2) ? op.input(2).DoubleAt(label) : 1;
-      loss = weight * (shift - scores.DoubleAt(offset + label * split.inner));
-      total_weight += weight;
-    }
-    total_loss += loss;
-    if (reduction == LossReduction::kNone) StoreNumber(op.output(0), sample, loss);
+    DispatchFloat(op.input(0).dtype, [&]<typename T>(T) {
+      const LossTotals found = FindLosses<T>(op, split, ignored, first, losses);
+      totals = {totals.loss + found.loss, totals.weight + found.weight};
+    });
+    if (reduction == LossReduction::kNone) StoreNumbers(op.output(0), first, 1, losses);
   }
-  if (reduction == LossReduction::kSum) StoreNumber(op.output(0), 0, total_loss);
-  if (reduction == LossReduction::kMean) StoreNumber(op.output(0), 0, total_loss / total_weight);
+  if (reduction == LossReduction::kSum) StoreNumber(op.output(0), 0, totals.loss);
+  if (reduction == LossReduction::kMean) StoreNumber(op.output(0), 0, totals.loss / totals.weight);
 }
 
 constexpr OpDef kLossOps[] = {

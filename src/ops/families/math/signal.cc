@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "ops/families/families.h"
 #include "ops/forms/fourier.h"
@@ -31,6 +32,10 @@ void CheckSignalInput(const Operation& op) {
 
 // `parts` is 1 for real numbers and 2 for complex ones.
 ComplexNumber LoadComplex(const TensorView& tensor, int64_t index, int64_t parts) {
+  if (tensor.dtype == DType::kFloat32) {
+    const float* number = tensor.as<float>() + index * parts;
+    return {number[0], parts == 2 ? number[1] : 0};
+  }
   std::array<double, 2> value{};
   LoadNumbers(tensor, index * parts, 1, std::span<double>(value.data(), parts));
   return {value[0], value[1]};
@@ -38,6 +43,11 @@ ComplexNumber LoadComplex(const TensorView& tensor, int64_t index, int64_t parts
 
 void StoreComplex(const TensorView& tensor, int64_t index, ComplexNumber number) {
   const int64_t parts = tensor.shape.back();
+  if (tensor.dtype == DType::kFloat32 && parts == 2) {
+    tensor.as<float>()[2 * index] = static_cast<float>(number.real);
+    tensor.as<float>()[2 * index + 1] = static_cast<float>(number.imaginary);
+    return;
+  }
   std::array value = {number.real, number.imaginary};
   StoreNumbers(tensor, index * parts, 1, std::span<double>(value.data(), parts));
 }
@@ -179,7 +189,8 @@ void RunStft(const Operation& op, Workspace workspace) {
   ForEachIndex({output.shape[0], output.shape[1]}, [&](const Shape& frame) {
     const int64_t first = frame[0] * input.shape[1] + frame[1] * step;
     for (int64_t index = 0; index < length; ++index) {
-      const double weight = op.has_input(kStftWindow) ? op.input(kStftWindow).DoubleAt(index) : 1;
+      const double weight =
+          op.has_input(kStftWindow) ? LoadComplex(op.input(kStftWindow), index, 1).real : 1;
       const ComplexNumber value = LoadComplex(input, first + index, parts);
       transform.signal()[index] = {value.real * weight, value.imaginary * weight};
     }
@@ -211,9 +222,9 @@ void FillCosineWindow(const Operation& op, double constant, double first, double
   const int64_t size = op.output(0).shape[0];
   const auto period = static_cast<double>(op.attrs->Flag("periodic", true) ? size : size - 1);
   for (int64_t index = 0; index < size; ++index) {
-    const double angle = 2 * std::numbers::pi * static_cast<double>(index) / period;
+    const double cosine = std::cos(2 * std::numbers::pi * static_cast<double>(index) / period);
     StoreNumber(op.output(0), index,
-                constant - first * std::cos(angle) + second * std::cos(2 * angle));
+                constant - first * cosine + second * (2 * cosine * cosine - 1));
   }
 }
 
@@ -235,34 +246,52 @@ void InferMelWeights(const Operation& op) {
              ReadSignalSize(op, kMelBands, 0, "num_mel_bins")});
 }
 
-// The spectrogram bin of a corner of the triangles. Band b has the corners b, b + 1 and b + 2.
-int64_t MelCornerBin(const Operation& op, int64_t corner) {
-  const auto mel = [&](int input) { return std::log1p(op.input(input).DoubleAt(0) / 700); };
-  const double step =
-      (mel(kMelHighHertz) - mel(kMelLowHertz)) / (op.input(kMelBands).DoubleAt(0) + 2);
-  const double hertz = 700 * std::expm1(mel(kMelLowHertz) + step * static_cast<double>(corner));
-  const double bin = std::floor((op.input(kMelDftLength).DoubleAt(0) + 1) * hertz /
-                                op.input(kMelSampleRate).DoubleAt(0));
-  if (!(bin >= 0 && bin < static_cast<double>(op.output(0).shape[0]))) {
-    ThrowInvalid("the mel bands must lie between 0 Hz and half the sample rate");
+// Band b is a triangle with the corners b, b + 1 and b + 2.
+class MelCorners {
+ public:
+  explicit MelCorners(const Operation& op)
+      : low_(Mel(op.input(kMelLowHertz))),
+        step_((Mel(op.input(kMelHighHertz)) - low_) / (op.input(kMelBands).DoubleAt(0) + 2)),
+        points_(op.input(kMelDftLength).DoubleAt(0) + 1),
+        sample_rate_(op.input(kMelSampleRate).DoubleAt(0)),
+        bins_(static_cast<double>(op.output(0).shape[0])) {}
+
+  int64_t Bin(int64_t corner) const {
+    const double hertz = 700 * std::expm1(low_ + step_ * static_cast<double>(corner));
+    const double bin = std::floor(points_ * hertz / sample_rate_);
+    if (!(bin >= 0 && bin < bins_)) {
+      ThrowInvalid("the mel bands must lie between 0 Hz and half the sample rate");
+    }
+    return static_cast<int64_t>(bin);
   }
-  return static_cast<int64_t>(bin);
-}
+
+ private:
+  static double Mel(const TensorView& hertz) { return std::log1p(hertz.DoubleAt(0) / 700); }
+
+  double low_;
+  double step_;
+  double points_;
+  double sample_rate_;
+  double bins_;
+};
 
 void RunMelWeights(const Operation& op, Workspace) {
   const TensorView& output = op.output(0);
   const int64_t bands = output.shape[1];
   FillTensor(output, nullptr);
+  const MelCorners corners(op);
+  int64_t peak = corners.Bin(0);
+  int64_t next = corners.Bin(1);
   for (int64_t band = 0; band < bands; ++band) {
-    const int64_t peak = MelCornerBin(op, band + 1);
+    const int64_t previous = std::exchange(peak, std::exchange(next, corners.Bin(band + 2)));
     const auto draw_slope = [&](int64_t foot) {
       for (int64_t bin = std::min(foot, peak) + 1; bin < std::max(foot, peak); ++bin) {
         StoreNumber(output, bin * bands + band,
                     static_cast<double>(bin - foot) / static_cast<double>(peak - foot));
       }
     };
-    draw_slope(MelCornerBin(op, band));
-    draw_slope(MelCornerBin(op, band + 2));
+    draw_slope(previous);
+    draw_slope(next);
     StoreNumber(output, peak * bands + band, 1.0);
   }
 }

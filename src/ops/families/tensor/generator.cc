@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ops/families/families.h"
 #include "ops/numbers.h"
@@ -65,6 +66,13 @@ void RunRange(const Operation& op, Workspace) {
   DispatchWide(output.dtype, [&]<typename Wide>(Wide) {
     const auto start = LoadNumber<Wide>(op.input(0), 0);
     const auto delta = LoadNumber<Wide>(op.input(2), 0);
+    if (std::is_same_v<Wide, int64_t> && output.dtype == DType::kInt64) {
+      Wide next = start;
+      for (Wide& value : std::span(output.as<Wide>(), output.shape[0])) {
+        value = std::exchange(next, WrappingAdd(next, delta));
+      }
+      return;
+    }
     NumberBlock<Wide> block;
     Wide position = 0;
     for (int64_t done = 0; done < output.shape[0]; done += kNumberBlock) {

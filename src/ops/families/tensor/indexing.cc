@@ -155,9 +155,12 @@ void RunIndexedGather(const Operation& op, Workspace) {
   const int64_t size = ElementSize(op.output(0).dtype);
   const auto* data = op.input(0).as<std::byte>();
   auto* values = op.output(0).as<std::byte>();
-  ForEachIndexed(op, [=](int64_t source, int64_t target, int64_t count) {
-    MoveBytes(data + source * size, values + target * size, count * size);
-  });
+  const auto gather = [&](auto bytes) {
+    ForEachIndexed(op, [=](int64_t source, int64_t target, int64_t count) {
+      MoveBytes(data + source * bytes, values + target * bytes, count * bytes);
+    });
+  };
+  size == sizeof(float) ? gather(std::integral_constant<int64_t, sizeof(float)>()) : gather(size);
 }
 
 enum class ScatterReduction : uint8_t { kNone, kAdd, kMul, kMax, kMin };

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numbers>
+#include <optional>
+#include <utility>
 
 #include "ops/families/families.h"
 #include "ops/families/math/layer_rules.h"
@@ -30,10 +31,18 @@ class RandomNumbers {
   // From 0 up to, but not including, 1.
   double Uniform() { return static_cast<double>(Next() >> 11) * 0x1p-53; }
 
-  // By Box and Muller's method.
+  // Marsaglia's polar method gives two at a time.
   double Normal() {
-    const double radius = std::sqrt(-2 * std::log(1 - Uniform()));
-    return radius * std::cos(2 * std::numbers::pi * Uniform());
+    if (spare_) return *std::exchange(spare_, std::nullopt);
+    while (true) {
+      const double x = 2 * Uniform() - 1;
+      const double y = 2 * Uniform() - 1;
+      const double square = x * x + y * y;
+      if (square >= 1 || square == 0) continue;
+      const double factor = std::sqrt(-2 * std::log(square) / square);
+      spare_ = y * factor;
+      return x * factor;
+    }
   }
 
  private:
@@ -50,6 +59,7 @@ class RandomNumbers {
   }
 
   uint64_t state_ = 0;
+  std::optional<double> spare_;
 };
 
 DType DrawnType(const Operation& op, DType fallback, TypeSet allowed) {

@@ -2,8 +2,10 @@
 #include <bit>
 #include <compare>
 #include <numeric>
+#include <utility>
 
 #include "ops/families/families.h"
+#include "ops/move_bytes.h"
 #include "ops/numbers.h"
 #include "ops/operands.h"
 
@@ -94,9 +96,16 @@ void SelectTopLine(const TensorView& input, int64_t offset, const AxisSplit& spl
     const std::span<Wide> values(block.data(), std::min(kNumberBlock, split.length - done));
     LoadNumbers(input, offset + done * split.inner, split.inner, values);
     for (int64_t position = done; position < done + std::ssize(values); ++position) {
-      const Wide value = values[position - done];
       const bool is_full = position >= std::ssize(best);
-      if (is_full && (largest ? value <= worst : value >= worst)) continue;
+      if (is_full) {
+        const auto rest = values.subspan(position - done);
+        const auto better =
+            largest ? std::ranges::find_if_not(rest, [=](Wide x) { return x <= worst; })
+                    : std::ranges::find_if_not(rest, [=](Wide x) { return x >= worst; });
+        if (better == rest.end()) break;
+        position += better - rest.begin();
+      }
+      const Wide value = values[position - done];
       const RankedPosition candidate{largest ? ~SortKeyOf(value) : SortKeyOf(value), position};
       if (!is_full) {
         best[position] = candidate;
@@ -134,7 +143,8 @@ void RunTopK(const Operation& op, Workspace workspace) {
 }
 
 // Calls `body` with the position of each of the first `count` elements that is not zero.
-void ForEachNonZero(const TensorView& tensor, int64_t count, FunctionRef<void(int64_t)> body) {
+template <typename Body>
+void ForEachNonZero(const TensorView& tensor, int64_t count, const Body& body) {
   NumberBlock<double> block;
   for (int64_t done = 0; done < count; done += kNumberBlock) {
     const std::span<double> values(block.data(), std::min(kNumberBlock, count - done));
@@ -151,6 +161,9 @@ void ForEachNonZero(const TensorView& tensor, int64_t count, FunctionRef<void(in
 }
 
 int64_t CountNonZero(const TensorView& tensor, int64_t count) {
+  if (tensor.dtype == DType::kBool) {
+    return count - std::count(tensor.as<uint8_t>(), tensor.as<uint8_t>() + count, 0);
+  }
   int64_t found = 0;
   ForEachNonZero(tensor, count, [&](int64_t) { ++found; });
   return found;
@@ -172,11 +185,12 @@ void RunNonZero(const Operation& op, Workspace) {
   op.output(0).shape[1] = found;
   auto* column = op.output(0).as<int64_t>();
   ForEachNonZero(input, input.count(), [&](int64_t position) {
-    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-      column[axis * found] = position % shape[axis];
-      position /= shape[axis];
+    for (int axis = shape.rank() - 1; axis > 0; --axis) {
+      const int64_t size = shape[axis];
+      column[axis * found] = position % size;
+      position /= size;
     }
-    ++column;
+    *column++ = position;
   });
 }
 
@@ -223,6 +237,14 @@ void RunCompress(const Operation& op, Workspace) {
   const int64_t candidates = std::min(from.length, op.input(1).count());
   const int64_t count = CountNonZero(op.input(1), candidates);
   op.output(0).shape[ReadChosenAxis(op)] = count;
+  if (from.outer == 1) {
+    const int64_t bytes = from.inner * ElementSize(op.input(0).dtype);
+    const auto* slices = op.input(0).as<std::byte>();
+    auto* next = op.output(0).as<std::byte>();
+    return ForEachNonZero(op.input(1), candidates, [&](int64_t position) {
+      MoveBytes(slices + position * bytes, std::exchange(next, next + bytes), bytes);
+    });
+  }
   int64_t place = 0;
   ForEachNonZero(op.input(1), candidates,
                  [&](int64_t position) { CopyChosenSlice(op, from, position, place++, count); });
