@@ -1,12 +1,12 @@
 """Crossed products add inputs to weights, and must still round as each sum's own terms allow."""
 
-import json
-
 import numpy as np
 import pytest
 
 import lamina
 from support import node, save_model, value
+
+pytestmark = pytest.mark.filterwarnings("ignore::lamina.Note")
 
 TARGET = "x86-64-v4+adders"
 ROWS, DEPTH, COLUMNS = 60, 500, 160
@@ -20,7 +20,7 @@ def product(folder, weights, *after, **options):
 
 
 def kernels(library):
-    return [row["kernel"] for row in json.loads(library.memory().json())["kernels"]]
+    return [row.kernel for row in lamina.GraphModule(library).profile(runs=1).rows()]
 
 
 def results(library, x, threads=2):

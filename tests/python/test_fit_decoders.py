@@ -41,7 +41,7 @@ def test_a_float_decoder_gets_blocks_and_its_true_divergence(tmp_path, monkeypat
     others = encoder_results(spelling)
     shapes = {name: value.shape for name, value in others.items()}
     whole = api.build(model, context=16, threads=1, shapes=shapes).memory().data
-    limit = whole.total_bytes - int(0.8 * product_bytes(sizes))
+    limit = whole.total_bytes - int(0.58 * whole.constant_bytes)
     tokens = sequences(24, 16).astype(kind.token_type)
 
     result = api.fit(model, tokens, total_memory=limit, inputs=others, threads=1, **WORK)
@@ -60,11 +60,6 @@ def test_a_float_decoder_gets_blocks_and_its_true_divergence(tmp_path, monkeypat
         divergences.append(divergence(expected, decoder.feed(sequence, all_logits=True)))
     assert np.mean(divergences) == pytest.approx(report.after.kl_divergence, rel=0.5)
     assert 0 < report.after.kl_divergence < 0.05
-
-
-def product_bytes(sizes):
-    """At least this much is in a decoder's products, in float32."""
-    return 4 * sizes.width * (sizes.vocabulary + sizes.layers * 6 * sizes.width)
 
 
 def test_a_tighter_limit_takes_layers_from_8_bits_to_4(tmp_path):

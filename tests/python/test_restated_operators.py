@@ -49,7 +49,7 @@ CASES = [
     case("LpNormalization", 22, HOLLOW),
     case("LpNormalization", 22, HOLLOW, p=1, axis=1),
     case("Conv", 22, X, reals(6, 1, 3, 2), reals(6), group=3, pads=[1, 0, 1, 1]),
-    case("Conv", 22, X[0], reals(9, 1, 2), group=3, strides=[2]),
+    case("Conv", 22, X[:, :, 0], reals(9, 1, 2), group=3, strides=[2]),
     case("Conv", 22, VOLUME, reals(3, 1, 2, 3, 2), reals(3), group=3, **WINDOW),
     case("Conv", 22, VOLUME, reals(3, 1, 2, 1, 3), group=3, dilations=[3, 1, 2]),
     case("Einsum", 12, X, equation="abcd->db"),

@@ -156,6 +156,7 @@ class OnnxWriter {
 
   void WritePort(pbf_writer message, const Value& value) const {
     message.add_string(1, value.name);
+    if (value.dtype == DType::kUndefined) return;  // A result that its reader must infer.
     pbf_writer type(message, 2);
     pbf_writer tensor(type, 1);
     tensor.add_int64(1, static_cast<int64_t>(value.dtype));
