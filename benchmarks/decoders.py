@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
@@ -40,6 +41,8 @@ TEXT = (
     "The second is how long each word takes, and which of its layers are to blame for that."
 )
 WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no timestamps.
+ROUNDING_STEPS = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Round")
+ONE_CODE = 1 / 255  # An LSTM rounds its own state, where no cut can reach.
 FLOAT_TOLERANCE = 1e-3
 FOUR_BIT_TOLERANCE = 0.08
 # Tokens fed, tokens before them, and the least speed over ONNX Runtime's on one thread.
@@ -193,7 +196,36 @@ def error_row(label: str, error_of: Callable[..., float], error: float, limit: f
     return Row([label, measure, f"{error:.2g}", f"{limit:.2g}"], error <= limit)
 
 
-def agreement_rows(folder: Path, _: Path) -> Iterator[Row]:
+def error_between_roundings(path: Path, inputs: dict[str, Array], scratch: Path) -> float:
+    """The largest error of any stretch between two steps that round to whole numbers.
+
+    One code that rounds the other way changes the codes after it, and in the end a voice's length.
+    So each such step is given what it read in ONNX Runtime, and what it would have read is judged.
+    A spectrum is replaced too, since the phase of its empty bins is all rounding.
+    """
+    model = onnx.load(path)
+    spectra = {node.output[0] for node in model.graph.node if node.op_type == "STFT"}
+    steps = [
+        node
+        for node in model.graph.node
+        if node.op_type in ROUNDING_STEPS or spectra.intersection(node.input[:1])
+    ]
+    read = list(dict.fromkeys(node.input[0] for node in steps))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in read)
+    expected = load_onnx_runtime(model.SerializeToString(), inputs, 1, optimise=False)()
+    given = {f"{name}:given": x for name, x in zip(read, expected[-len(read) :], strict=True)}
+    for node in steps:
+        node.input[0] += ":given"
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape)
+        for name, x in given.items()
+    )
+    onnx.save(model, scratch / "cut.onnx")
+    ours = load_lamina(scratch / "cut.onnx", inputs | given, 1)()
+    return max(map(l2_error, ours, expected))
+
+
+def agreement_rows(folder: Path, scratch: Path) -> Iterator[Row]:
     for name in LANGUAGE_MODELS:
         yield from decoder_agreement(
             name, folder / name / "model.onnx", tokens_of_text(folder / name)
@@ -202,8 +234,12 @@ def agreement_rows(folder: Path, _: Path) -> Iterator[Row]:
     whisper = folder / "whisper_tiny/decoder.onnx"
     yield from decoder_agreement("whisper_tiny's decoder", whisper, heard, cross_caches(folder))
     for name, (path, inputs) in other_models(folder).items():
+        if name == "kokoro_int8":
+            error = error_between_roundings(path, inputs, scratch)
+            yield error_row(f"{name}: between quantisers", l2_error, error, ONE_CODE)
+            continue
         ours, optimised = load_lamina(path, inputs, 1)(), load_onnx_runtime(path, inputs, 1)()
-        if name not in ("piper", "kokoro_int8"):
+        if name != "piper":
             error = max(map(largest_error, ours, optimised))
             yield error_row(name, largest_error, error, FLOAT_TOLERANCE)
             continue

@@ -1,6 +1,6 @@
 """Turns a prompt into text, with a language model in ONNX.
 
-    pip install tokenizers
+    pip install "tokenizers<1"
     python generate_text.py smollm2/model.onnx "The capital of France is"
 
 tokenizer.json and config.json lie beside the model, which may also be a compiled .lam file.

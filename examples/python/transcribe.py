@@ -1,6 +1,6 @@
 """Turns a WAV file into words, with Whisper as ONNX Runtime's model builder writes it.
 
-    pip install scipy tokenizers
+    pip install scipy "tokenizers<1"
     python transcribe.py whisper_tiny/ speech.wav
 
 The folder holds encoder.onnx, decoder.onnx and tokenizer.json.

@@ -287,3 +287,28 @@ def test_a_public_model_with_signed_activations(tmp_path, test_data, target, win
     kernels = kernels_of(check_model(model, {"input_1": image}, "--target", target))
     assert (kernels.count("int8.conv"), kernels.count("int8.winograd")) == (9 - winograd, winograd)
     assert not any("transpose" in kernel for kernel in kernels)
+
+
+@pytest.mark.parametrize("pads", [[0] * 8, [0, 1, 0, 0, 0, 1, 0, 0], [0, 0, 0, 2, 0, 0, 0, 0]])
+def test_layers_are_laid_out_once_beside_a_restated_operator(tmp_path, pads):
+    """The image is a cube, so that a second transpose would not show in any shape."""
+    rng = np.random.default_rng(0)
+    shape = [1, 8 - pads[1] - pads[5], 8, 8 - pads[3]]
+    weights = {
+        "s": np.float32(0.5),
+        "z": np.uint8(100),
+        "pads": np.array(pads),
+        "w": rng.integers(-128, 128, (8, 8, 3, 3), np.int8),
+    }
+    nodes = [
+        node("Pad", "x pads z", "a"),
+        node("DequantizeLinear", "a s z", "b"),
+        node("DequantizeLinear", "w s", "c"),
+        node("Conv", "b c", "d", pads=[1] * 4),
+        node("LpNormalization", "d", "y", axis=1),
+    ]
+    ports = [value("x", shape, np.uint8)], [value("y", None)]
+    model = save_model(tmp_path / "cube.onnx", nodes, *ports, weights)
+    rows = check_model(model, {"x": rng.integers(0, 256, shape, np.uint8)}, tolerance=1e-6)
+    assert "reference" not in kernels_of(rows)
+    assert any(kernel.startswith("int8.") for kernel in kernels_of(rows))

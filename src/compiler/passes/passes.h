@@ -46,6 +46,7 @@ void SimplifyMovement(Model& model);
 // UseChannelsLast to cancel, so that the tensors between such layers keep their names.
 void SimplifyOwnMovement(Model& model);
 void FoldPads(Model& model);
+void FoldPadBefore(Model& model, Node& node);  // Its input must still be channels-first.
 
 // Forms that have no tuned kernel become several operators that have. Returns whether any did.
 bool RestateOperators(Model& model);

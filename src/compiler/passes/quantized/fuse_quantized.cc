@@ -2,6 +2,7 @@
 // so the results are the graph's own, but for values within rounding error of a tie.
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 #include "compiler/passes/layout/channels_last.h"
 #include "compiler/passes/passes.h"
@@ -194,9 +195,12 @@ bool ReadsPlanes(const Node& conv) {
          conv.attrs.Int("group", 1) == 1 && ChannelsLastSource(x) == nullptr;
 }
 
-void WrapQuantizedImages(Model& model, Node& node) {
+bool TakesQuantizedImage(const Node& node) {
+  return node.op == fused::kQuantizedConv || node.op == fused::kQuantizedAveragePool;
+}
+
+void WrapQuantizedImage(Model& model, Node& node) {
   const bool convolves = node.op == fused::kQuantizedConv;
-  if (!convolves && node.op != fused::kQuantizedAveragePool) return;
   const int rank = node.input(convolves ? fused::kQuantWeights : fused::kQuantX)->shape.rank();
   if (convolves && ReadsPlanes(node)) {
     node.attrs.Set("planar_input", int64_t{1});
@@ -209,6 +213,11 @@ void WrapQuantizedImages(Model& model, Node& node) {
 }  // namespace
 
 void FuseQuantized(Model& model) {
+  // The pass runs again after operators are restated. What it made before is channels-last already.
+  std::unordered_set<const Node*> wrapped;
+  model.ForEachNode([&](const Node& node) {
+    if (TakesQuantizedImage(node)) wrapped.insert(&node);
+  });
   model.ForEachNode([&](Node& node) { ExpandQuantizedOperator(model, node); });
   model.ForEachNode([](Node& node) { DescribeCodes(node); });
   model.ForEachNode([&](Node& node) { MoveCodesInsteadOfReals(model, node); });
@@ -219,8 +228,12 @@ void FuseQuantized(Model& model) {
     if (!quantizer || node.op != "QuantizeLinear" || TabulateQuantized(model, node)) return;
     FuseIntoProducer(model, node, *quantizer);
   });
-  FoldPads(model);
-  model.ForEachNode([&](Node& node) { WrapQuantizedImages(model, node); });
+  model.ForEachNode([&](Node& node) {
+    if (!wrapped.contains(&node)) FoldPadBefore(model, node);
+  });
+  model.ForEachNode([&](Node& node) {
+    if (TakesQuantizedImage(node) && !wrapped.contains(&node)) WrapQuantizedImage(model, node);
+  });
   RemoveDeadNodes(model, "alias");
 }
 

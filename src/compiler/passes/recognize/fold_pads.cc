@@ -80,12 +80,14 @@ bool FoldPadInto(Model& model, Node& window) {
 
 }  // namespace
 
+void FoldPadBefore(Model& model, Node& node) {
+  if (node.op == "Conv" || node.op == fused::kQuantizedConv || node.op == "AveragePool" ||
+      node.op == "MaxPool")
+    FoldPadInto(model, node);
+}
+
 void FoldPads(Model& model) {
-  model.ForEachNode([&](Node& node) {
-    if (node.op == "Conv" || node.op == fused::kQuantizedConv || node.op == "AveragePool" ||
-        node.op == "MaxPool")
-      FoldPadInto(model, node);
-  });
+  model.ForEachNode([&](Node& node) { FoldPadBefore(model, node); });
 }
 
 }  // namespace lamina

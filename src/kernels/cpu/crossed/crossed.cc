@@ -42,6 +42,10 @@ float NearestPowerOfTwo(float size) {
 
 float ReciprocalOrZero(float scale) { return scale != 0 ? 1 / scale : 0; }
 
+// After a Relu every x0 x1 is positive, and their sum would swamp the result's digits. Negating
+// both factors of one step in every second pair makes those terms cancel.
+float SignOfRow(int64_t row) { return row % (2 * kCrossedPeriod) == kCrossedPeriod - 1 ? -1 : 1; }
+
 // Finds the powers of two that leave each row and column of B with a mean size near 1.
 class Balancer {
  public:
@@ -64,7 +68,9 @@ class Balancer {
 
     // A's entries are multiplied by the rows' scales, which must not make them overflow.
     const float largest = *std::max_element(rows_.begin(), rows_.end());
-    for (float& scale : rows_) scale = scale != 0 ? std::max(scale / largest, FLT_MIN) : 0;
+    for (int64_t row = 0; row < std::ssize(rows_); ++row) {
+      if (rows_[row] != 0) rows_[row] = SignOfRow(row) * std::max(rows_[row] / largest, FLT_MIN);
+    }
     for (float& scale : columns_) scale *= largest;
   }
 
@@ -121,7 +127,8 @@ class Balancer {
   void Divide(const Slice& slice) {
     std::array<float, PackedLayout::kMaxSliceRows> row_factors{};
     for (int64_t row = 0; row < slice.rows; ++row) {
-      row_factors[row] = ReciprocalOrZero(rows_[slice.first_row + row]);
+      const int64_t index = slice.first_row + row;
+      row_factors[row] = SignOfRow(index) * ReciprocalOrZero(rows_[index]);
     }
     float* terms = packed_ + tables_.column_terms + slice.index * layout_.padded_columns();
     for (int64_t column = 0; column < layout_.padded_columns(); column += kPanelColumns) {
