@@ -348,7 +348,7 @@ def memory_rows(folder: Path, scratch: Path) -> Iterator[Row]:
         ["Resident, from the ONNX file, MiB", mebibytes(compiling), "160"],
         compiling <= MOST_RESIDENT,
     )
-    more = allocations(program, scratch, 90) - allocations(program, scratch, 10)
+    more = allocations(program, scratch, 170) - allocations(program, scratch, 90)
     yield Row(["Allocations for 80 more tokens", str(more), "0"], more <= 0)
 
 

@@ -35,6 +35,7 @@ from timing import race
 
 MIB = 1 << 20
 ROUNDS = 15
+SPELLS = 10
 GIVEN_PHOTOS = 160
 Array = NDArray[Any]
 
@@ -112,7 +113,8 @@ def total_bytes(library: lamina.Library) -> int:
 
 
 def seconds_of(run: Callable[[], object]) -> float:
-    return race({"only": run}, ROUNDS).median("only")
+    """The quickest of several spells, so that a busy moment cannot set a lax limit."""
+    return min(race({"only": run}, ROUNDS).median("only") for _ in range(SPELLS))
 
 
 def resnet(bench: Bench, name: str, limit: int) -> None:

@@ -33,11 +33,14 @@ double BestRate(ThreadPool& pool, int tasks, int bursts, FunctionRef<double(int6
   return best;
 }
 
-double BestBandwidth(ThreadPool& pool, int tasks, float* data, int64_t bytes) {
+using Traffic = void (*)(float* data, int64_t count);
+
+double BestBandwidth(ThreadPool& pool, int tasks, std::span<const Traffic> kinds, float* data,
+                     int64_t bytes) {
   const int64_t count = bytes / 4 / tasks / 1024 * 1024;
   const int64_t passes = std::max<int64_t>(kBurstBytes * tasks / bytes, 1);
   double best = 0;
-  for (const auto traffic : cpu::SelectPeakRoutines(NativeTarget()).traffic) {
+  for (const Traffic traffic : kinds) {
     const auto work = [&](int64_t task) {
       for (int64_t pass = 0; pass < passes; ++pass) traffic(data + task * count, count);
       return static_cast<double>(passes * count * 4);
@@ -47,7 +50,8 @@ double BestBandwidth(ThreadPool& pool, int tasks, float* data, int64_t bytes) {
   return best;
 }
 
-void RaiseBandwidth(ThreadPool& pool, double largest_bytes, std::vector<BandwidthCeiling>& levels) {
+void RaiseBandwidth(ThreadPool& pool, double largest_bytes, std::span<const Traffic> kinds,
+                    std::vector<BandwidthCeiling>& levels) {
   if (levels.empty()) {
     const int64_t limit = std::min(kLargestWorkingSet, MachineMemoryBytes() / 32);
     levels.push_back({kSmallestWorkingSet, 0});
@@ -63,8 +67,8 @@ void RaiseBandwidth(ThreadPool& pool, double largest_bytes, std::vector<Bandwidt
   for (auto level = levels.rbegin(); level != levels.rend(); ++level) {
     const int64_t bytes = level->working_set_bytes;
     const auto tasks = static_cast<int>(std::min<int64_t>(pool.threads(), bytes / 4096));
-    best = std::max({best, level->bytes_per_us, BestBandwidth(pool, tasks, data, bytes)});
-    if (tasks > 1) best = std::max(best, BestBandwidth(pool, 1, data, bytes));
+    best = std::max({best, level->bytes_per_us, BestBandwidth(pool, tasks, kinds, data, bytes)});
+    if (tasks > 1) best = std::max(best, BestBandwidth(pool, 1, kinds, data, bytes));
     level->bytes_per_us = best;
   }
 }
@@ -81,7 +85,7 @@ void RaiseCeilings(ThreadPool& pool, double largest_bytes, Ceilings& ceilings) {
   raise(ceilings.int8_ops_per_us, routines.int8_arithmetic);
   // An integer kernel is free to compute in float where that is faster.
   ceilings.int8_ops_per_us = std::max(ceilings.int8_ops_per_us, ceilings.float_ops_per_us);
-  RaiseBandwidth(pool, largest_bytes, ceilings.bandwidth);
+  RaiseBandwidth(pool, largest_bytes, routines.traffic, ceilings.bandwidth);
 }
 
 double MeasureBandwidth(ThreadPool& pool, double working_set_bytes) {
@@ -90,7 +94,8 @@ double MeasureBandwidth(ThreadPool& pool, double working_set_bytes) {
       std::max(static_cast<int64_t>(std::min(working_set_bytes, static_cast<double>(limit))),
                kSmallestWorkingSet);
   std::vector<BandwidthCeiling> level = {{bytes, 0}};
-  RaiseBandwidth(pool, working_set_bytes, level);
+  const Traffic read = cpu::SelectPeakRoutines(NativeTarget()).traffic[cpu::PeakRoutines::kRead];
+  RaiseBandwidth(pool, working_set_bytes, {&read, 1}, level);
   return level[0].bytes_per_us;
 }
 

@@ -10,7 +10,7 @@ namespace lamina {
 // Noise only ever lowers a result, so each is kept only if it beats what `ceilings` has.
 void RaiseCeilings(ThreadPool& pool, double largest_bytes, Ceilings& ceilings);
 
-// The best rate, in bytes per microsecond, at which the threads get through that much memory.
+// The best rate, in bytes per microsecond, at which the threads read that much memory.
 double MeasureBandwidth(ThreadPool& pool, double working_set_bytes);
 
 DeviceKind CallDevice(const Call& call);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/forms/attention_layout.h"
 #include "ops/forms/cache.h"
 
 namespace lamina {
@@ -11,6 +12,16 @@ bool SharesData(const TensorView& tensor, std::span<const TensorView> others) {
   return tensor.data != nullptr &&
          std::any_of(others.begin(), others.end(),
                      [&tensor](const TensorView& other) { return other.data == tensor.data; });
+}
+
+// Of a table of rotations, a call reads only its positions' rows.
+int64_t BytesRead(const Operation& op, size_t input, int64_t bytes) {
+  const bool is_table = op.def != nullptr && op.def->name == "RotaryEmbedding" &&
+                        op.has_input(kRotaryPositions) &&
+                        (input == kRotaryCos || input == kRotarySin);
+  if (!is_table || bytes == 0) return bytes;
+  const int64_t rows = op.inputs[input].shape[0];
+  return bytes / rows * std::min(rows, op.input(kRotaryPositions).count());
 }
 
 }  // namespace
@@ -53,7 +64,8 @@ void SurveyProbe::Note(const Call& call, const Operation& op, CallSamples& seen)
         tensor.is_constant ? std::ssize(tensor.data.bytes) : op.inputs[i].size_bytes();
     int64_t& sum = tensor.is_constant ? constant_bytes : io_bytes;
     sum = CheckedAdd(sum, bytes);
-    moved_bytes += static_cast<double>(only_moves ? std::min(bytes, written_bytes) : bytes);
+    moved_bytes +=
+        static_cast<double>(only_moves ? std::min(bytes, written_bytes) : BytesRead(op, i, bytes));
   }
 
   if (const std::optional<int64_t> bytes = CacheTrafficBytes(op)) {

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 
 import pytest
@@ -39,6 +40,15 @@ def test_the_phases_are_apart_and_add_up(saved, by):
         assert 0 < time_of(profile["rows"], phase) <= totals[phase]
     whole = sum(time_of(profile["rows"], phase) for phase in PHASES) + profile["overhead_us"]
     assert whole == pytest.approx(profile["total_us"])
+
+
+def test_a_token_moves_one_row_of_each_table_of_rotations(saved):
+    rows = lamina_json("show", saved, "--by", "block")["kernels"]
+    rows = [row for row in rows if row["phase"] == "decode" and row["op"] == "RotaryEmbedding"]
+    assert rows
+    for row in rows:
+        heads_bytes = 4 * math.prod(row["output_shape"])
+        assert 2 * heads_bytes < row["moved_bytes"] <= 3 * heads_bytes + 8
 
 
 def test_a_token_is_held_against_the_bandwidth_for_all_that_it_moves(saved):

@@ -227,6 +227,21 @@ def test_a_tied_float32_table_is_stored_once(tmp_path):
 
 
 @pytest.mark.parametrize("stored", [np.float32, np.float16])
+def test_a_table_that_is_stored_by_columns_is_not_transposed_in_every_run(tmp_path, stored):
+    weights = random_array(160, 512).astype(stored)
+    nodes = [
+        node("Cast", "stored", "w", to=1),
+        node("Transpose", "w", "u"),
+        node("Gather", "u x", "t"),
+        node("MatMul", "t w", "y"),
+    ]
+    model = save(tmp_path, nodes, {"stored": weights}, TOKENS)
+    report = build_and_check(model, TOKENS)
+    assert_no_larger(report, model)
+    assert report["arena_bytes"] < weights.size * 4
+
+
+@pytest.mark.parametrize("stored", [np.float32, np.float16])
 def test_tied_weights_are_not_copied_for_each_scale(tmp_path, stored):
     nodes = [node("Cast", "q", "w", to=FLOAT)]
     for source, scale, target in ("xsa", "ary"):

@@ -5,6 +5,7 @@
 #include "compiler/passes/normalize/constant_folder.h"
 #include "compiler/passes/normalize/control_flow_types.h"
 #include "compiler/passes/normalize/shape_values.h"
+#include "compiler/passes/normalize/transposed_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/rewrite.h"
 #include "graph/composite.h"
@@ -39,29 +40,6 @@ bool PassesInputThrough(const Node& node) {
 
 bool MayDropOut(const Node& node) {
   return node.op == "Dropout" && node.input(2) != nullptr && ScalarOf(node.input(2)) != 0;
-}
-
-// Products read their weights in either order, and a copy of shared ones would double them.
-bool IsBetterLeftUnfolded(const Node& transpose) {
-  const Value* weights = transpose.input(0);
-  if (transpose.op != "Transpose" || !weights->is_constant() ||
-      weights->constant.size_bytes() <= kSmallConstantBytes) {
-    return false;
-  }
-  if (!IsFloat(weights->dtype)) return false;  // The integer kernels need constants.
-  // Weights in blocks have no narrow form in the other order.
-  const bool is_in_blocks =
-      weights->narrow != nullptr && !weights->narrow->Reshaped(weights->shape).has_value();
-  if (weights->uses().size() > 1 || is_in_blocks) return true;
-  // Several constants may be widened from the same codes. The cast is one that promotion left dead.
-  const auto takes_it_in = [](const Use& use) {
-    return ((use.node->op == "MatMul" || use.node->op == "Gemm") && use.input == 1) ||
-           (use.node->op == "Cast" && use.node->output()->uses().empty());
-  };
-  const std::vector<Use>& uses = transpose.output()->uses();
-  return (weights->narrow != nullptr || IsStorageOnly(weights->dtype)) &&
-         PermutationOf(transpose) == IntVector{1, 0} &&
-         std::all_of(uses.begin(), uses.end(), takes_it_in);
 }
 
 // Walks the graph once, in order, since a folded value can make a later shape known, and a known
@@ -108,7 +86,7 @@ class Simplifier {
     const bool dequantizes = node.op == "DequantizeLinear" || node.op == fused::kUnpackNibbles;
     const bool kept = (options_.keep_dequantized_weights && dequantizes) ||
                       (options_.keep_transposed_weights && IsBetterLeftUnfolded(node));
-    if (!kept && folder_.TryFold(node)) return;
+    if (!kept && Fold(node)) return;
     if (std::optional<Tensor> contents = shape_values_.KnownContents(*node.output())) {
       node.output()->SetConstant(*std::move(contents));
       return model_.Drop(&node, "folded");
@@ -122,6 +100,16 @@ class Simplifier {
         InferNodeKeepingShape(node);
       }
     }
+  }
+
+  bool Fold(Node& node) {
+    const bool turns = options_.keep_transposed_weights && TurnsWeightsOfProducts(node);
+    if (!turns) return folder_.TryFold(node);
+    Value& weights = *node.input(0);
+    Value& turned = *node.output();
+    if (!folder_.TryFold(node)) return false;
+    ReadThroughTranspose(model_, weights, turned);
+    return true;
   }
 
   // Checks the new operands without losing the symbols that the old ones gave.

@@ -15,6 +15,7 @@ struct PeakRoutines {
   void (*loads)(int64_t instructions);
   // Each reads and writes `count` floats of `data` in all. `count` is a multiple of 1024.
   void (*traffic[4])(float* data, int64_t count);
+  static constexpr int kRead = 1;  // The one that only reads.
 };
 LAMINA_DECLARE_SIMD(PeakRoutines)
 
