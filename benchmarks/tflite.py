@@ -85,6 +85,18 @@ def load_lamina(path: Path, inputs: dict[str, NDArray[Any]]) -> Run:
     return run
 
 
+def inference_speedup(path: Path, inputs: dict[str, NDArray[Any]], rounds: int) -> float:
+    """With the inputs set beforehand, and no outputs fetched."""
+    import lamina
+
+    interpreter = open_litert(path)
+    for port, array in zip(interpreter.get_input_details(), inputs.values(), strict=True):
+        interpreter.set_tensor(port["index"], array)
+    module = lamina.GraphModule(build_lamina(path, inputs), threads=1)
+    module.set_input(**inputs)
+    return race({"theirs": interpreter.invoke, "ours": module.run}, rounds).ratio("theirs", "ours")
+
+
 def print_own_peak(runtime: str, model: Path, inputs_file: Path) -> None:
     """What a fresh process does. Linux starts its peak afresh, whatever its parent held."""
     inputs = dict(np.load(inputs_file))
@@ -124,7 +136,7 @@ def main() -> int:
     if not paths:
         parser.error(f"{arguments.folder} has no .tflite files")
 
-    header = ["Model", "LiteRT, us", "Lamina, us", "Speed-up"]
+    header = ["Model", "LiteRT, us", "Lamina, us", "Speed-up", "Without inputs and outputs"]
     if not arguments.no_memory:
         header += ["LiteRT, MiB", "Lamina, MiB", "With compiling, MiB"]
     print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
@@ -139,6 +151,7 @@ def main() -> int:
         speedups.append(times.ratio("theirs", "ours"))
         cells = [path.stem, *(f"{times.median(name) * 1e6:.1f}" for name in runs)]
         cells.append(f"{speedups[-1]:.2f}")
+        cells.append(f"{inference_speedup(path, inputs, arguments.rounds):.2f}")
         met = speedups[-1] >= LEAST_SPEEDUP
         if not arguments.no_memory:
             sizes = resident_bytes(path, inputs)

@@ -87,7 +87,7 @@ def as_input_array(value: ArrayLike, port: TensorInfo) -> NDArray[Any]:
     """The value itself where it is dense, aligned and in native byte order; otherwise a copy."""
     if port.dtype.kind == "O":
         return _as_strings(value, port)
-    array = as_array(value)
+    array = value if type(value) is np.ndarray else as_array(value)
     if array.dtype != port.dtype:
         is_number = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
         if not is_number or array.dtype.itemsize > 8:

@@ -1,7 +1,7 @@
 """Sequences, maps and optionals as lists, dicts and None. A program has them as several tensors."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -46,9 +46,16 @@ class Port:
     def is_optional(self) -> bool:
         return _PRESENCE in self.parts
 
-    def arrays(self, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    def arrays(self, value: Any) -> Iterable[tuple[str, NDArray[Any]]]:
         """The tensors to set for this value, by name."""
         values = self.parts[_VALUES].info
+        if len(self.parts) == 1:  # A generator would take longer than the smallest models do.
+            return ((values.name, as_input_array(value, values)),)
+        return self._arrays_of_container(value, values)
+
+    def _arrays_of_container(
+        self, value: Any, values: TensorInfo
+    ) -> Iterator[tuple[str, NDArray[Any]]]:
         if value is None and self.is_optional:
             yield self.parts[_PRESENCE].info.name, np.array(False)
         elif _SHAPES in self.parts:
