@@ -2,34 +2,39 @@
 
 import os
 import threading
+from contextlib import AbstractContextManager
 from weakref import WeakSet
 
 from lamina.errors import InvalidError
 
 
-class Turns:
-    """A lock that raises, rather than waits forever, if its holder was left behind by a fork."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._orphaned = False
-        _all_turns.add(self)
-
+class _Orphaned:
     def __enter__(self) -> None:
-        if self._orphaned:
-            raise InvalidError(
-                "this module was in the middle of a call when the process forked; "
-                "make a new one from its library"
-            )
-        self._lock.acquire()
+        raise InvalidError(
+            "this module was in the middle of a call when the process forked; "
+            "make a new one from its library"
+        )
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        pass
+
+
+class Turns:
+    """Holds a lock that raises, rather than waits forever, if a fork left its holder behind.
+
+    Callers enter `lock` itself, since methods around it would slow the smallest models down.
+    """
+
+    def __init__(self) -> None:
+        self._real_lock = threading.Lock()
+        self.lock: AbstractContextManager[object] = self._real_lock
+        _all_turns.add(self)
 
 
 def _mark_orphans() -> None:
     for turns in _all_turns:
-        turns._orphaned = turns._lock.locked()
+        if turns._real_lock.locked():
+            turns.lock = _Orphaned()
 
 
 _all_turns: WeakSet[Turns] = WeakSet()

@@ -73,7 +73,7 @@ class Decoder:
             raise TypeError(f"lib comes from lamina.build or load_module, not {type(lib).__name__}")
         self.device = _main_device(device) or cpu()
         self.timeout = self.device._timeout if timeout is None else timeout
-        self._lock = Turns()
+        self._turns = Turns()
         self._decoder = _core.Decoder(
             lib._for_device(self.device)._program,
             self.device._machine,
@@ -180,7 +180,7 @@ class Decoder:
         return report if limit_us is None else _core.check_latency(report, limit_us)
 
     def _call(self, work: Callable[[], _Result]) -> _Result:
-        with self._lock:
+        with self._turns.lock:
             self._decoder.set_timeout(self.timeout or 0.0)
             result = work()
             notes = self._decoder.take_notes()

@@ -103,7 +103,7 @@ class Executor:
         optional = group_ports(program.inputs_with_defaults()) + variable_ports(program.inputs())
         self._defaults = {port.info.name: port for port in optional}
         self._given: dict[str, NDArray[Any]] = {}
-        self._lock = Turns()
+        self._turns = Turns()
         self._module = _core.Module(
             self.lib._program,
             self.device._machine,
@@ -193,7 +193,7 @@ class Executor:
         Later runs leave the array alone. A sequence is a list of arrays, ZipMap's result a list of
         dicts, and an empty optional None.
         """
-        with self._lock:
+        with self._turns.lock:
             return self._output_ports[self._outputs[key]].result(self._module, out)
 
     @overload
@@ -389,7 +389,7 @@ class Executor:
         self, work: Callable[[], _Result], inputs: Mapping[Any, ArrayLike] | None = None
     ) -> _Result:
         """Set the inputs and do the work in one turn, then warn the public method's caller."""
-        with self._lock:
+        with self._turns.lock:
             self._module.set_timeout(self.timeout or 0.0)
             for key, value in (inputs or {}).items():
                 for name, array in self._input_port(key).arrays(value):

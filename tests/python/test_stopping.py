@@ -70,7 +70,7 @@ def test_a_fork_during_a_run(tmp_path):
 
     thread = threading.Thread(target=run_until_the_timeout)
     thread.start()
-    while not busy._lock._lock.locked():
+    while not busy._turns._real_lock.locked():
         time.sleep(0.001)
     child = os.fork()
     if child == 0:
