@@ -183,16 +183,17 @@ void RunMaxUnpool(const Operation& op, Workspace /*workspace*/) {
   const int64_t size = ElementSize(y.dtype);
   const int padded_axes = unpooled == y.shape ? 0 : unpooled.rank();
   const auto* value = op.input(0).as<std::byte>();
+  auto* const results = y.as<std::byte>();  // Stores of bytes would have it read again each time.
   for (int64_t rest : std::span(op.input(1).as<int64_t>(), op.input(1).count())) {
     if (rest < 0 || rest >= places) {
-      ThrowInvalid("the index {} is outside the shape {}", rest, unpooled.ToString());
+      ThrowInvalid("the index {} is outside the shape {}", int64_t{rest}, unpooled.ToString());
     }
     int64_t target = 0;
     for (int axis = padded_axes - 1; axis >= 0; --axis) {
       target += rest % unpooled[axis] * strides[axis];
       rest /= unpooled[axis];
     }
-    MoveBytes(value, y.as<std::byte>() + (target + rest) * size, size);
+    MoveBytes(value, results + (target + rest) * size, size);
     value += size;
   }
 }

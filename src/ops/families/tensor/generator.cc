@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -61,17 +62,31 @@ void InferRange(const Operation& op) {
   SetOutput(op, 0, op.input(0).dtype, {known ? RangeLength(op) : kUnknownDim});
 }
 
+// In groups of one size, which the compiler vectorises.
+template <typename T>
+void CountUp(T start, T delta, std::span<T> values) {
+  constexpr size_t kGroup = 8;
+  std::array<T, kGroup> next;
+  for (size_t lane = 0; lane < kGroup; ++lane) {
+    next[lane] = WrappingAdd(start, WrappingMul(static_cast<T>(lane), delta));
+  }
+  const T step = WrappingMul(static_cast<T>(kGroup), delta);
+  for (; values.size() >= kGroup; values = values.subspan(kGroup)) {
+#pragma GCC unroll 8
+    for (size_t lane = 0; lane < kGroup; ++lane) {
+      values[lane] = std::exchange(next[lane], WrappingAdd(next[lane], step));
+    }
+  }
+  std::copy_n(next.begin(), values.size(), values.begin());
+}
+
 void RunRange(const Operation& op, Workspace) {
   const TensorView& output = op.output(0);
   DispatchWide(output.dtype, [&]<typename Wide>(Wide) {
     const auto start = LoadNumber<Wide>(op.input(0), 0);
     const auto delta = LoadNumber<Wide>(op.input(2), 0);
     if (std::is_same_v<Wide, int64_t> && output.dtype == DType::kInt64) {
-      Wide next = start;
-      for (Wide& value : std::span(output.as<Wide>(), output.shape[0])) {
-        value = std::exchange(next, WrappingAdd(next, delta));
-      }
-      return;
+      return CountUp(start, delta, std::span(output.as<Wide>(), output.shape[0]));
     }
     NumberBlock<Wide> block;
     Wide position = 0;
