@@ -139,13 +139,13 @@ def test_the_backend_takes_and_gives_containers(case):
     check_value(list(prepared.run(read_values(folder, "input"))), read_values(folder, "output"))
 
 
-@pytest.mark.parametrize(
-    "case",
-    [CASES / name for name in OUT_OF_SCOPE] + sorted(DATA.glob("pytorch-*/*")),
-    ids=lambda case: case.name,
-)
-def test_other_cases_are_right_or_refused(case):
-    """The node tests that are out of scope, and PyTorch's exports for opset 6."""
+@pytest.mark.parametrize("case", sorted(DATA.glob("pytorch-*/*")), ids=lambda case: case.name)
+def test_exports_for_opset_6_are_right(case):
+    check_library(case, lamina.build(case / "model.onnx"))
+
+
+@pytest.mark.parametrize("case", [CASES / name for name in OUT_OF_SCOPE], ids=lambda c: c.name)
+def test_cases_out_of_scope_are_right_or_refused(case):
     try:
         lib = lamina.build(case / "model.onnx")
     except lamina.UnsupportedError as error:

@@ -268,9 +268,17 @@ def test_scan_of_opset_8_walks_each_batch():
 def test_opsets_before_7_run_where_the_meaning_is_unchanged():
     x, row = floats(3, 3), floats(3)
     check(case("Add", 1, x, row, broadcast=1, consumed_inputs=[0, 0]), [x + row])
-    for changed in (case("Add", 6, x, row, broadcast=1, axis=0), case("PRelu", 6, x, row)):
-        with pytest.raises(lamina.UnsupportedError, match="its form in opset 6"):
-            lamina.build(changed.model(2)[0])
+    with pytest.raises(lamina.UnsupportedError, match="its form in opset 6"):
+        lamina.build(case("Dropout", 6, x).model(1)[0])
+
+
+def test_opsets_before_7_broadcast_along_a_given_axis():
+    x, row, plane = floats(3, 3, 3, 3), floats(3), floats(3, 3)
+    check(case("Add", 6, x, row, broadcast=1, axis=0), [x + row[:, None, None, None]])
+    check(case("Mul", 6, x, plane, broadcast=1, axis=1), [x * plane[:, :, None]])
+    check(case("Less", 1, x, plane, broadcast=1, axis=2), [x < plane])
+    check(case("PRelu", 6, x, row), [np.where(x < 0, x * row[:, None, None], x)])
+    check(case("PRelu", 6, row, row), [np.where(row < 0, row * row, row)])
 
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "edge"])

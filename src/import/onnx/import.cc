@@ -126,6 +126,7 @@ std::unique_ptr<Model> ReadOnnxModel(const SharedBytes& file, const std::string&
     *listed = GroupByCause(*model, unsupported);
     return model;
   }
+  onnx::AlignOldBroadcasts(*model);
   onnx::NestBatchedScans(*model);
   onnx::UnpackNibbleInputs(*model, builder.nibble_weights());
   FoldConstantNodes(*model);

@@ -105,4 +105,13 @@ std::string PathOfScopes(std::string_view list) {
 
 void AssignIds(Model& model) { Namer(model).NameGraph(model.main, ""); }
 
+Value* AddBefore(Model& model, Node& node, std::string name, std::string_view op,
+                 std::vector<Value*> inputs, Attributes attributes) {
+  if (inputs.back() == nullptr) inputs.pop_back();
+  Value* output = model.NewValue(name);
+  node.graph().Insert(&node, op, inputs, {output}, std::move(attributes))->provenance =
+      PartOf(node, std::move(name));
+  return output;
+}
+
 }  // namespace lamina::onnx

@@ -1,18 +1,10 @@
 #include "import/onnx/nibbles.h"
 
+#include "import/onnx/naming.h"
 #include "ops/forms/blocks.h"
 
 namespace lamina::onnx {
 namespace {
-
-Value* AddBefore(Model& model, Node& node, std::string name, std::string_view op,
-                 std::vector<Value*> inputs, Attributes attributes) {
-  if (inputs.back() == nullptr) inputs.pop_back();
-  Value* output = model.NewValue(name);
-  node.graph().Insert(&node, op, inputs, {output}, std::move(attributes))->provenance =
-      PartOf(node, std::move(name));
-  return output;
-}
 
 // Unlike a table of bytes, one of these types has the zero point 0, as in DequantizeLinear.
 void SplitGatherOfNibbles(Model& model, Node& node) {

@@ -1,13 +1,14 @@
 #include "import/onnx/old_forms.h"
 
+#include "import/onnx/naming.h"
+
 namespace lamina::onnx {
 namespace {
 
 // The first opset in which an operator has the operands and the meaning that it has in opset 7.
 constexpr std::pair<std::string_view, int> kSettledSince[] = {
-    {"Cast", 6},  {"Concat", 4}, {"GlobalLpPool", 2}, {"GRU", 7},     {"LpPool", 2},
-    {"LSTM", 7},  {"Pad", 2},    {"PRelu", 7},        {"Reshape", 5}, {"RNN", 7},
-    {"Split", 2}, {"Tile", 6},   {"Upsample", 7},
+    {"Cast", 6}, {"Concat", 4},  {"GlobalLpPool", 2}, {"GRU", 7},   {"LpPool", 2}, {"LSTM", 7},
+    {"Pad", 2},  {"Reshape", 5}, {"RNN", 7},          {"Split", 2}, {"Tile", 6},   {"Upsample", 7},
 };
 
 bool MeansTheSameInOldestOpset(const Node& node) {
@@ -15,8 +16,37 @@ bool MeansTheSameInOldestOpset(const Node& node) {
     if (node.op == op) return node.opset >= opset;
   }
   if (node.op == "BatchNormalization" || node.op == "Dropout") return node.attrs.Flag("is_test");
-  // Without an axis, the old broadcasting is a special case of NumPy's.
-  return !(node.attrs.Flag("broadcast") && node.attrs.Has("axis"));
+  return true;
+}
+
+// Marks a node until AlignOldBroadcasts has seen it.
+constexpr std::string_view kBroadcastAxis = "lamina_broadcast_axis";
+
+// Where the second operand's axes begin among the first's. Otherwise they align as in NumPy.
+std::optional<int64_t> OldBroadcastAxis(const Node& node) {
+  if (node.op == "PRelu") return 1;
+  if (!node.attrs.Flag("broadcast") || !node.attrs.Has("axis")) return std::nullopt;
+  return node.attrs.Int("axis");
+}
+
+// Appends axes of size 1 to the second operand. The steps fold away once ranks are known.
+void AlignOldBroadcast(Model& model, Node& node, int64_t axis) {
+  const auto step = [&](std::string_view role, std::string_view op, std::vector<Value*> inputs,
+                        Attributes attributes = {}) {
+    return AddBefore(model, node, fmt::format("{}:{}", node.provenance.name, role), op,
+                     std::move(inputs), std::move(attributes));
+  };
+  const auto list_of = [&](std::string_view role, int64_t number) {
+    return model.NewConstant(fmt::format("{}:{}", node.provenance.name, role),
+                             Tensor::Copy(DType::kInt64, {1}, &number));
+  };
+  Value* dims = step("dims", "Shape", {node.input(1)});
+  Value* end = step("end", "Add", {step("rank", "Shape", {dims}), list_of("axis", axis)});
+  Value* whole = step("whole_rank", "Shape", {step("whole_dims", "Shape", {node.input(0)})});
+  Value* count = step("count", "Max", {step("gap", "Sub", {whole, end}), list_of("zero", 0)});
+  Value* ones = step("ones", "Expand", {list_of("one", 1), count});
+  Value* shape = step("shape", "Concat", {dims, ones}, {{"axis", int64_t{0}}});
+  node.SetInput(1, step("aligned", "Reshape", {node.input(1), shape}));
 }
 
 void NestBatchedScan(Model& model, Node& scan) {
@@ -56,10 +86,26 @@ void RaiseToOldestOpset(Node& node) {
     ThrowUnsupported("its form in opset {}; onnx.version_converter can raise the model to opset {}",
                      node.opset, kOldestOpset);
   }
+  if (const std::optional<int64_t> axis = OldBroadcastAxis(node)) {
+    node.attrs.Erase("axis");
+    if (*axis >= 0) node.attrs.Set(kBroadcastAxis, *axis);
+  }
   for (const std::string_view obsolete : {"broadcast", "consumed_inputs", "is_test"}) {
     node.attrs.Erase(obsolete);
   }
   node.opset = kOldestOpset;
+}
+
+void AlignOldBroadcasts(Model& model) {
+  model.ForEachNode([&](Node& node) {
+    if (!node.attrs.Has(kBroadcastAxis)) return;
+    const int64_t axis = node.attrs.Int(kBroadcastAxis);
+    node.attrs.Erase(kBroadcastAxis);
+    if (node.input(0) == nullptr || node.input(1) == nullptr || axis > Shape::kMaxRank) {
+      ThrowInvalid("{}: it cannot broadcast along the axis {}", Describe(node), axis);
+    }
+    AlignOldBroadcast(model, node, axis);
+  });
 }
 
 void NestBatchedScans(Model& model) {

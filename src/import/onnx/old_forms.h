@@ -9,6 +9,9 @@ namespace lamina::onnx {
 // that have not, this throws.
 void RaiseToOldestOpset(Node& node);
 
+// Completes the nodes that broadcast along a given axis. Ids must have been assigned.
+void AlignOldBroadcasts(Model& model);
+
 // Opset 8's Scan has a leading batch axis, so it becomes a Scan over that axis around a plain one.
 // Ids must have been assigned.
 void NestBatchedScans(Model& model);

@@ -13,7 +13,7 @@ void CheckQuantizer(const TensorView& tensor, std::string_view role, int64_t cou
                count);
 }
 
-TensorView OptionalInput(const Operation& op, int input) {
+TensorView InputOrAbsent(const Operation& op, int input) {
   return op.has_input(input) ? op.input(input) : TensorView();
 }
 
@@ -26,7 +26,7 @@ BlockMatrix MicrosoftBlocks(const Operation& op, int codes, int64_t default_bloc
           .block_size = block_size,
           .codes = op.input(codes),
           .scales = op.input(kNBitsScales),
-          .zero_points = OptionalInput(op, kNBitsZeroPoints)};
+          .zero_points = InputOrAbsent(op, kNBitsZeroPoints)};
 }
 
 }  // namespace
@@ -58,8 +58,8 @@ BlockMatrix BlockMatrix::Of(const Operation& op) {
           .depth = op.attrs->Int("depth"),
           .row_bytes = DimOf(codes.shape, 1),
           .codes = codes,
-          .scales = OptionalInput(op, scales),
-          .zero_points = OptionalInput(op, scales + 1)};
+          .scales = InputOrAbsent(op, scales),
+          .zero_points = InputOrAbsent(op, scales + 1)};
 }
 
 void BlockMatrix::CheckQuantizers() const {

@@ -37,6 +37,7 @@ std::vector<std::string> WarningsOfBoth(const std::vector<std::string>& prefill,
     return std::find(list.begin(), list.end(), warning) != list.end();
   };
   std::vector<std::string> warnings;
+  warnings.reserve(prefill.size() + token.size());
   for (const std::string& warning : prefill) {
     warnings.push_back(has(token, warning) ? warning
                                            : fmt::format("{} ({})", warning, kPrefillPhase));

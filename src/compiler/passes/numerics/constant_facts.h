@@ -16,8 +16,8 @@ bool IsModerate(double factor);
 // Takes either kind of constant, and leaves one that is deferred so.
 struct ConstantRef {
   ConstantRef(const Tensor& tensor) { elements = tensor; }  // NOLINT(google-explicit-constructor)
-  ConstantRef(Constant constant)
-      : elements(std::move(constant)) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  ConstantRef(Constant constant) : elements(std::move(constant)) {}
 
   Constant elements;
 };

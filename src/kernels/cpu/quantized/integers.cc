@@ -14,13 +14,13 @@ namespace {
 
 enum IntegersInput { kLeftBytes, kRightBytes, kLeftZeroPoint, kRightZeroPoint };
 
-using PanelBytes = uint8_t __attribute__((vector_size(kDotPanelColumns)));
+using PanelLine = uint8_t __attribute__((vector_size(kDotPanelColumns)));
 using PanelPairs = uint16_t __attribute__((vector_size(kDotPanelColumns)));
 
 // Turns four rows of a panel into one of its lines.
-void InterleaveRows(const PanelBytes (&rows)[4], int8_t* line) {
+void InterleaveRows(const PanelLine (&rows)[4], int8_t* line) {
   for (int half = 0; half < 2; ++half) {
-    const auto zip = [half](PanelBytes a, PanelBytes b) {
+    const auto zip = [half](PanelLine a, PanelLine b) {
       return __builtin_bit_cast(
           PanelPairs, half == 0 ? __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20,
                                                           5, 21, 6, 22, 7, 23)
@@ -93,16 +93,16 @@ class IntegersKernel final : public Kernel {
       const uint8_t* from = right + column;
       int64_t row = 0;
       for (; count >= kDotPanelColumns && row + 4 <= depth; row += 4, line += kDotLineBytes) {
-        PanelBytes rows[4];
+        PanelLine rows[4];
 #pragma GCC unroll 4
         for (int step = 0; step < 4; ++step) {
-          std::memcpy(&rows[step], from + (row + step) * pitch, sizeof(PanelBytes));
+          std::memcpy(&rows[step], from + (row + step) * pitch, sizeof(PanelLine));
           rows[step] ^= flip;
         }
         InterleaveRows(rows, line);
       }
       for (; row < depth; row += 4, line += kDotLineBytes) {
-        PanelBytes rows[4] = {};
+        PanelLine rows[4] = {};
         for (int64_t step = 0; step < std::min<int64_t>(depth - row, 4); ++step) {
           std::memcpy(&rows[step], from + (row + step) * pitch,
                       std::min<int64_t>(count, kDotPanelColumns));
