@@ -265,6 +265,13 @@ def test_scan_of_opset_8_walks_each_batch():
     check(node, [sums[:, -1], -sums])
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, np.float32])
+@pytest.mark.parametrize("bounds", [(0, 20, 1), (5, 300, 3), (40, -61, -2), (0, 64, 1)])
+def test_a_long_range_counts_evenly(dtype, bounds):
+    operands = [np.array(bound, dtype) for bound in bounds]
+    check(case("Range", 11, *operands), [np.arange(*bounds, dtype=dtype)])
+
+
 def test_opsets_before_7_run_where_the_meaning_is_unchanged():
     x, row = floats(3, 3), floats(3)
     check(case("Add", 1, x, row, broadcast=1, consumed_inputs=[0, 0]), [x + row])

@@ -205,7 +205,7 @@ lamina_operator Amplifier() {
                 static_cast<float*>(std::memcpy(workspace, inputs->data, inputs->size_bytes));
             for (size_t i = 0; i < inputs->size_bytes / sizeof(float); ++i) {
               static_cast<float*>(outputs->data)[i] =
-                  x[i] * gain + std::accumulate(offsets, offsets + count, 0.0F);
+                  x[i] * gain + static_cast<float>(std::reduce(offsets, offsets + count));
             }
             return nullptr;
           },

@@ -31,7 +31,8 @@ std::vector<Tensor> RandomCoding(CaseRandom& random, const Shape& shape, const S
 VariantCase NarrowLayerCase(CaseRandom& random, std::string_view op, Attributes attributes,
                             const Shape& x, const Shape& weights, const Shape& y) {
   const int64_t channels = y.back();
-  const float limit = 2 / std::sqrt(static_cast<float>(weights.element_count() / channels));
+  const int64_t depth = weights.element_count() / channels;
+  const float limit = 2 / std::sqrt(static_cast<float>(depth));
   const std::vector<Tensor> coding =
       RandomCoding(random, weights, {random.OneIn(3) ? 1 : channels}, limit);
   random.AnyActivation().Write(attributes);

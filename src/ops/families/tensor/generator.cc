@@ -62,22 +62,25 @@ void InferRange(const Operation& op) {
   SetOutput(op, 0, op.input(0).dtype, {known ? RangeLength(op) : kUnknownDim});
 }
 
-// In groups of one size, which the compiler vectorises.
+// Each group is the first plus an offset, which the compiler vectorises. GCC 12 miscompiles the
+// form with a counter for each lane.
 template <typename T>
 void CountUp(T start, T delta, std::span<T> values) {
-  constexpr size_t kGroup = 8;
-  std::array<T, kGroup> next;
+  constexpr size_t kGroup = 16;
+  std::array<T, kGroup> first;
   for (size_t lane = 0; lane < kGroup; ++lane) {
-    next[lane] = WrappingAdd(start, WrappingMul(static_cast<T>(lane), delta));
+    first[lane] = WrappingAdd(start, WrappingMul(static_cast<T>(lane), delta));
   }
-  const T step = WrappingMul(static_cast<T>(kGroup), delta);
-  for (; values.size() >= kGroup; values = values.subspan(kGroup)) {
-#pragma GCC unroll 8
-    for (size_t lane = 0; lane < kGroup; ++lane) {
-      values[lane] = std::exchange(next[lane], WrappingAdd(next[lane], step));
-    }
+  size_t done = 0;
+  for (; done + kGroup <= values.size(); done += kGroup) {
+    const T offset = WrappingMul(static_cast<T>(done), delta);
+#pragma GCC unroll 16
+    for (size_t lane = 0; lane < kGroup; ++lane)
+      values[done + lane] = WrappingAdd(first[lane], offset);
   }
-  std::copy_n(next.begin(), values.size(), values.begin());
+  for (; done < values.size(); ++done) {
+    values[done] = WrappingAdd(start, WrappingMul(static_cast<T>(done), delta));
+  }
 }
 
 void RunRange(const Operation& op, Workspace) {
