@@ -62,4 +62,8 @@ endif()
 if(LAMINA_FUZZERS)
   # Vector kernels take the same path whatever their data, so tracing them would only cost time.
   add_compile_options("$<$<NOT:${is_simd}>:-fsanitize=fuzzer-no-link>")
+  if(LAMINA_TESTS)
+    # These traces pay only in a long run, and would double the time of the tests beside the fuzzers.
+    add_compile_options("$<$<NOT:${is_simd}>:-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth>")
+  endif()
 endif()

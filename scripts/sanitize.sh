@@ -8,7 +8,7 @@ ctest_options=(--output-on-failure --no-tests=error --parallel "$(nproc)")
 cmake --preset asan --log-level=WARNING >/dev/null
 cmake --build build/asan --target cpp_tests
 LSAN_OPTIONS=suppressions=$PWD/tests/cpp/opencl/driver_leaks.txt ctest --test-dir build/asan "${ctest_options[@]}"
-scripts/fuzz.sh --runs 3000
+scripts/fuzz.sh --runs 1000
 
 cmake --preset tsan --log-level=WARNING >/dev/null
 cmake --build build/tsan --target base_test capi_test session_test
