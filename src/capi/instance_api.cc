@@ -3,10 +3,12 @@
 
 namespace lamina::capi {
 
+// GCC does not carry their visibility from the header into this namespace.
 extern "C" {
 
-lamina_status lamina_instance_create(const lamina_program* program, const lamina_options* options,
-                                     lamina_instance** instance) {
+LAMINA_API lamina_status lamina_instance_create(const lamina_program* program,
+                                                const lamina_options* options,
+                                                lamina_instance** instance) {
   return Guard([&] {
     Required(instance, "instance") = nullptr;
     const auto& verified = Required(program, "program").verified;
@@ -18,16 +20,16 @@ lamina_status lamina_instance_create(const lamina_program* program, const lamina
   });
 }
 
-void lamina_instance_destroy(lamina_instance* instance) { delete instance; }
+LAMINA_API void lamina_instance_destroy(lamina_instance* instance) { delete instance; }
 
-lamina_status lamina_instance_set_shape(lamina_instance* instance, size_t input,
-                                        const int64_t* dims, int32_t rank) {
+LAMINA_API lamina_status lamina_instance_set_shape(lamina_instance* instance, size_t input,
+                                                   const int64_t* dims, int32_t rank) {
   return Guard(
       [&] { Required(instance, "instance").inputs().SetShape(input, ImportShape(dims, rank)); });
 }
 
-lamina_status lamina_instance_set_input(lamina_instance* instance, size_t input, const void* data,
-                                        size_t size_bytes) {
+LAMINA_API lamina_status lamina_instance_set_input(lamina_instance* instance, size_t input,
+                                                   const void* data, size_t size_bytes) {
   return Guard([&] {
     if (size_bytes > 0) RequireArgument(data, "data");
     Required(instance, "instance")
@@ -36,8 +38,8 @@ lamina_status lamina_instance_set_input(lamina_instance* instance, size_t input,
   });
 }
 
-lamina_status lamina_instance_set_output(lamina_instance* instance, size_t output, void* data,
-                                         size_t capacity_bytes) {
+LAMINA_API lamina_status lamina_instance_set_output(lamina_instance* instance, size_t output,
+                                                    void* data, size_t capacity_bytes) {
   return Guard([&] {
     if (capacity_bytes > 0) RequireArgument(data, "data");
     Required(instance, "instance")
@@ -46,19 +48,19 @@ lamina_status lamina_instance_set_output(lamina_instance* instance, size_t outpu
   });
 }
 
-lamina_status lamina_instance_run(lamina_instance* instance) {
+LAMINA_API lamina_status lamina_instance_run(lamina_instance* instance) {
   return Guard([&] { Required(instance, "instance").Run(); });
 }
 
-lamina_status lamina_instance_output(const lamina_instance* instance, size_t output,
-                                     lamina_tensor* tensor) {
+LAMINA_API lamina_status lamina_instance_output(const lamina_instance* instance, size_t output,
+                                                lamina_tensor* tensor) {
   return Guard([&] {
     Required(tensor, "tensor") = ExportTensor(Required(instance, "instance").outputs().Get(output));
   });
 }
 
-lamina_status lamina_instance_feed(lamina_instance* instance, const int64_t* tokens, size_t count,
-                                   const float** logits) {
+LAMINA_API lamina_status lamina_instance_feed(lamina_instance* instance, const int64_t* tokens,
+                                              size_t count, const float** logits) {
   return Guard([&] {
     Required(logits, "logits") = nullptr;
     if (count > 0) RequireArgument(tokens, "tokens");
@@ -66,24 +68,24 @@ lamina_status lamina_instance_feed(lamina_instance* instance, const int64_t* tok
   });
 }
 
-lamina_status lamina_instance_reset(lamina_instance* instance) {
+LAMINA_API lamina_status lamina_instance_reset(lamina_instance* instance) {
   return Guard([&] { Required(instance, "instance").Reset(); });
 }
 
-void lamina_instance_cancel(lamina_instance* instance) {
+LAMINA_API void lamina_instance_cancel(lamina_instance* instance) {
   if (instance != nullptr) instance->Cancel();
 }
 
-lamina_status lamina_instance_record(lamina_instance* instance, size_t runs) {
+LAMINA_API lamina_status lamina_instance_record(lamina_instance* instance, size_t runs) {
   return Guard([&] { Required(instance, "instance").Record(runs); });
 }
 
-size_t lamina_instance_layer_count(const lamina_instance* instance) {
+LAMINA_API size_t lamina_instance_layer_count(const lamina_instance* instance) {
   return instance != nullptr && instance->is_recording() ? instance->recorder().rows().size() : 0;
 }
 
-lamina_status lamina_instance_layer(const lamina_instance* instance, size_t index,
-                                    lamina_layer* layer) {
+LAMINA_API lamina_status lamina_instance_layer(const lamina_instance* instance, size_t index,
+                                               lamina_layer* layer) {
   return Guard([&] {
     const Recorder& recorder = Required(instance, "instance").recorder();
     RequireIndex(index, recorder.rows().size(), "layer");
@@ -96,7 +98,8 @@ lamina_status lamina_instance_layer(const lamina_instance* instance, size_t inde
   });
 }
 
-lamina_status lamina_instance_save_profile(const lamina_instance* instance, const char* path) {
+LAMINA_API lamina_status lamina_instance_save_profile(const lamina_instance* instance,
+                                                      const char* path) {
   return Guard([&] {
     RequireArgument(path, "path");
     WriteFile(path, Required(instance, "instance").RecordedJson());

@@ -80,16 +80,17 @@ void ExportList(std::span<const T> list, const T** values, size_t* count) {
 
 }  // namespace
 
+// GCC does not carry their visibility from the header into this namespace.
 extern "C" {
 
-lamina_status lamina_registry_create(lamina_registry** registry) {
+LAMINA_API lamina_status lamina_registry_create(lamina_registry** registry) {
   return Guard([&] {
     Required(registry, "registry") = nullptr;
     *registry = new lamina_registry;
   });
 }
 
-lamina_status lamina_registry_add(lamina_registry* registry, const lamina_operator* op) {
+LAMINA_API lamina_status lamina_registry_add(lamina_registry* registry, const lamina_operator* op) {
   return Guard([&] {
     auto& operators = Required(registry, "registry").operators;
     std::shared_ptr<const OpDef> def = MakeUsersOperator(Adapt(ReadStruct(op, "op")));
@@ -101,17 +102,20 @@ lamina_status lamina_registry_add(lamina_registry* registry, const lamina_operat
   });
 }
 
-void lamina_registry_destroy(lamina_registry* registry) { delete registry; }
+LAMINA_API void lamina_registry_destroy(lamina_registry* registry) { delete registry; }
 
-lamina_status lamina_call_int(const lamina_call* call, const char* name, int64_t* value) {
+LAMINA_API lamina_status lamina_call_int(const lamina_call* call, const char* name,
+                                         int64_t* value) {
   return Guard([&] { *value = NodeOf(call, name).Int(name, Required(value, "value")); });
 }
 
-lamina_status lamina_call_float(const lamina_call* call, const char* name, float* value) {
+LAMINA_API lamina_status lamina_call_float(const lamina_call* call, const char* name,
+                                           float* value) {
   return Guard([&] { *value = NodeOf(call, name).Float(name, Required(value, "value")); });
 }
 
-lamina_status lamina_call_string(const lamina_call* call, const char* name, const char** value) {
+LAMINA_API lamina_status lamina_call_string(const lamina_call* call, const char* name,
+                                            const char** value) {
   return Guard([&] {
     RequireArgument(value, "value");
     // One that is present views a whole std::string, and so ends with a zero.
@@ -120,13 +124,13 @@ lamina_status lamina_call_string(const lamina_call* call, const char* name, cons
   });
 }
 
-lamina_status lamina_call_ints(const lamina_call* call, const char* name, const int64_t** values,
-                               size_t* count) {
+LAMINA_API lamina_status lamina_call_ints(const lamina_call* call, const char* name,
+                                          const int64_t** values, size_t* count) {
   return Guard([&] { ExportList(NodeOf(call, name).Ints(name), values, count); });
 }
 
-lamina_status lamina_call_floats(const lamina_call* call, const char* name, const float** values,
-                                 size_t* count) {
+LAMINA_API lamina_status lamina_call_floats(const lamina_call* call, const char* name,
+                                            const float** values, size_t* count) {
   return Guard([&] { ExportList(NodeOf(call, name).Floats(name), values, count); });
 }
 

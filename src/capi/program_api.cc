@@ -52,10 +52,11 @@ size_t FindPort(const std::vector<Port>& ports, const char* name, std::string_vi
 
 }  // namespace
 
+// GCC does not carry their visibility from the header into this namespace.
 extern "C" {
 
-lamina_status lamina_program_load_file(const char* path, const lamina_registry* registry,
-                                       lamina_program** program) {
+LAMINA_API lamina_status lamina_program_load_file(const char* path, const lamina_registry* registry,
+                                                  lamina_program** program) {
   return Guard([&] {
     Required(program, "program") = nullptr;
     RequireArgument(path, "path");
@@ -68,8 +69,9 @@ lamina_status lamina_program_load_file(const char* path, const lamina_registry* 
   });
 }
 
-lamina_status lamina_program_load_bytes(const void* bytes, size_t size_bytes,
-                                        const lamina_registry* registry, lamina_program** program) {
+LAMINA_API lamina_status lamina_program_load_bytes(const void* bytes, size_t size_bytes,
+                                                   const lamina_registry* registry,
+                                                   lamina_program** program) {
   return Guard([&] {
     Required(program, "program") = nullptr;
     RequireArgument(bytes, "bytes");
@@ -77,9 +79,9 @@ lamina_status lamina_program_load_bytes(const void* bytes, size_t size_bytes,
   });
 }
 
-void lamina_program_destroy(lamina_program* program) { delete program; }
+LAMINA_API void lamina_program_destroy(lamina_program* program) { delete program; }
 
-lamina_status lamina_program_info(const lamina_program* program, lamina_info* info) {
+LAMINA_API lamina_status lamina_program_info(const lamina_program* program, lamina_info* info) {
   return Guard([&] {
     const ProgramDef& def = DefOf(program);
     const lamina_info described = {.name = def.model_name.c_str(),
@@ -91,7 +93,8 @@ lamina_status lamina_program_info(const lamina_program* program, lamina_info* in
   });
 }
 
-lamina_status lamina_program_input(const lamina_program* program, size_t index, lamina_port* port) {
+LAMINA_API lamina_status lamina_program_input(const lamina_program* program, size_t index,
+                                              lamina_port* port) {
   return Guard([&] {
     const ProgramDef& def = DefOf(program);
     RequireIndex(index, def.inputs.size(), "input");
@@ -101,8 +104,8 @@ lamina_status lamina_program_input(const lamina_program* program, size_t index, 
   });
 }
 
-lamina_status lamina_program_output(const lamina_program* program, size_t index,
-                                    lamina_port* port) {
+LAMINA_API lamina_status lamina_program_output(const lamina_program* program, size_t index,
+                                               lamina_port* port) {
   return Guard([&] {
     const ProgramDef& def = DefOf(program);
     RequireIndex(index, def.outputs.size(), "output");
@@ -112,19 +115,19 @@ lamina_status lamina_program_output(const lamina_program* program, size_t index,
   });
 }
 
-lamina_status lamina_program_find_input(const lamina_program* program, const char* name,
-                                        size_t* index) {
+LAMINA_API lamina_status lamina_program_find_input(const lamina_program* program, const char* name,
+                                                   size_t* index) {
   return Guard([&] { Required(index, "index") = FindPort(DefOf(program).inputs, name, "input"); });
 }
 
-lamina_status lamina_program_find_output(const lamina_program* program, const char* name,
-                                         size_t* index) {
+LAMINA_API lamina_status lamina_program_find_output(const lamina_program* program, const char* name,
+                                                    size_t* index) {
   return Guard(
       [&] { Required(index, "index") = FindPort(DefOf(program).outputs, name, "output"); });
 }
 
-lamina_status lamina_program_sizes(const lamina_program* program, int32_t threads,
-                                   lamina_sizes* sizes) {
+LAMINA_API lamina_status lamina_program_sizes(const lamina_program* program, int32_t threads,
+                                              lamina_sizes* sizes) {
   return Guard([&] {
     const ProgramDef& def = DefOf(program);
     const InstanceSizes found = SizesFor(def, threads);
