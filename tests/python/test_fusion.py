@@ -311,3 +311,18 @@ def test_a_loop_of_no_trips_stacks_the_shape_that_its_body_declares(check):
 def test_a_profile_measures_inputs_and_outputs_of_open_shape(check):
     profile = check(spell("Sin x y"), {"x": (5,)}, {}, "--executor", "vm", declared={"x": ["n"]})
     assert profile["io_bytes"] == 2 * 5 * 4
+
+
+@pytest.mark.parametrize(("axis", "ranges"), [(0, 1), (1, 2)])
+def test_sizes_that_are_known_to_be_equal_are_computed_once(check, axis, ranges):
+    nodes = spell(
+        "Neg x n; Shape x s; Gather s first a; Range start a step r;"
+        "Shape n t; Gather t axis b; Range start b step q"
+    )
+    nodes += [node("Concat", "r q", "both", axis=0), node("Cast", "both", "y", to=1)]
+    numbers = {"first": 0, "axis": axis, "start": 0, "step": 1}
+    numbers = {name: np.int64(number) for name, number in numbers.items()}
+    profile = check(
+        nodes, {"x": (3, 5)}, numbers, "--shape", "x=1..8x1..8", declared={"x": ("rows", "columns")}
+    )
+    assert [row["op"] for row in profile["rows"]].count("Range") == ranges

@@ -24,8 +24,6 @@ double ReadCached(const TensorView& cache, int64_t line, int64_t depth, int64_t 
 // The lines that lamina.CacheWrite or lamina.CacheRead moves: in each of `outer` parts of the
 // cache, those from `first` on.
 struct CacheLines {
-  // These read the length, and throw if it does not fit.
-  static CacheLines OfWrite(const Operation& op);
   static CacheLines OfRead(const Operation& op);
 
   int64_t Start(int64_t part, int64_t line) const {
@@ -38,6 +36,21 @@ struct CacheLines {
   int64_t count = 0;
   int64_t depth = 0;
   int64_t width = 0;
+};
+
+// Where a lamina.CacheWrite puts its rows, which end at a length that only its data gives.
+class WrittenLines {
+ public:
+  explicit WrittenLines(const Operation& op);
+
+  // Reads the length, and throws if it does not fit.
+  CacheLines Place(const Operation& op) const;
+
+ private:
+  int64_t rows_;
+  int64_t most_rows_;
+  bool is_whole_;
+  CacheLines first_row_;
 };
 
 // The rows of a lamina.CacheWrite, in the cache's order of axes.

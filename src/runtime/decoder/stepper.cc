@@ -118,12 +118,22 @@ std::span<const float> DecoderStepper::Logits(int64_t from_end) {
 }
 
 int64_t GreedyToken(std::span<const float> logits) {
+  // Few runs of logits hold a new largest one, and counting them compiles to vector instructions.
+  constexpr int64_t kRun = 64;
   int64_t best = 0;
   float largest = -std::numeric_limits<float>::infinity();
-  for (int64_t token = 0; token < std::ssize(logits); ++token) {
-    if (logits[token] > largest) [[unlikely]] {
-      largest = logits[token];
-      best = token;
+  for (int64_t first = 0; first < std::ssize(logits); first += kRun) {
+    const int64_t end = std::min(first + kRun, std::ssize(logits));
+    if (end - first == kRun) {
+      int larger = 0;
+      for (int64_t index = 0; index < kRun; ++index) larger += logits[first + index] > largest;
+      if (larger == 0) continue;
+    }
+    for (int64_t token = first; token < end; ++token) {
+      if (logits[token] > largest) {
+        largest = logits[token];
+        best = token;
+      }
     }
   }
   return best;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/prefetch.h"
+
 namespace lamina {
 namespace {
 
@@ -32,6 +34,28 @@ CallSite::CallSite(const ProgramDef& program, const Call& call, bool in_loop)
   is_static_ = varying_inputs_.empty();
 }
 
+void CallSite::PrefetchPrepared() const {
+  if (current_ == nullptr) return;
+  PrefetchObject(current_);
+  PrefetchElements(varying_inputs_);
+  PrefetchElements(call_->inputs);
+  PrefetchElements(call_->outputs);
+}
+
+void CallSite::PrefetchOperands(const Registers& registers) const {
+  constexpr size_t kUsualKernelBytes = 192;
+  if (current_ == nullptr) return;
+  PrefetchElements(current_->key);
+  PrefetchElements(current_->inputs);
+  PrefetchElements(current_->outputs);
+  PrefetchElements(current_->output_bytes);
+  if (current_->has_work) PrefetchBytes(current_->kernel.get(), kUsualKernelBytes);
+  for (const TensorId id : call_->inputs) {
+    if (id != kNoTensor) PrefetchObject(&registers[id]);
+  }
+  for (const TensorId id : call_->outputs) registers.PrefetchOutput(id);
+}
+
 void CallSite::MakeKey(ShapeContext& context) const {
   std::vector<int64_t>& key = context.key;
   key.clear();
@@ -50,11 +74,16 @@ void CallSite::MakeKey(ShapeContext& context) const {
 PreparedCall& CallSite::Find(ShapeContext& context) {
   MakeKey(context);
   // Shapes tend to repeat, or to come again in the same order.
+  if (current_ != nullptr && current_->key == context.key) return *current_;
   for (size_t tried = 0; tried < entries_.size(); ++tried) {
     PreparedCall& entry = *entries_[latest_];
-    if (entry.op.def != nullptr && entry.key == context.key) return entry;
+    if (entry.op.def != nullptr && entry.key == context.key) {
+      current_ = &entry;
+      return entry;
+    }
     if (++latest_ == entries_.size()) latest_ = 0;
   }
+  current_ = nullptr;
   PreparedCall& prepared = Vacancy();
   try {
     prepared.key = context.key;

@@ -39,6 +39,10 @@ class CallSite {
     return is_static_ && current_ != nullptr ? *current_ : Find(context);
   }
 
+  // These ask for what the next run will read. The second follows pointers that the first fetched.
+  void PrefetchPrepared() const;
+  void PrefetchOperands(const Registers& registers) const;
+
  private:
   PreparedCall& Find(ShapeContext& context);
   void MakeKey(ShapeContext& context) const;

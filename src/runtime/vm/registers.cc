@@ -1,5 +1,6 @@
 #include "runtime/vm/registers.h"
 
+#include "base/prefetch.h"
 #include "program/bytecode/control.h"
 #include "program/state.h"
 #include "runtime/executor.h"
@@ -68,6 +69,12 @@ void Registers::MarkWhatLeaves(const Function& function) {
     }
     MarkWhatLeaves(callee);
   }
+}
+
+void Registers::PrefetchOutput(TensorId id) const {
+  PrefetchObject(&registers_[id]);
+  PrefetchObject(&device_handles_[id]);
+  if (planned_) PrefetchObject(&plan()->tensors[id]);
 }
 
 void Registers::SetInputs(std::span<const TensorView> inputs) {

@@ -40,6 +40,9 @@ class Registers {
 
   const ProgramDef& program() const { return program_; }
   Register& operator[](TensorId id) { return registers_[id]; }
+  const Register& operator[](TensorId id) const { return registers_[id]; }
+  // Asks the processor for all that allocating the tensor will read.
+  void PrefetchOutput(TensorId id) const;
 
   // Null for a tensor in the host's memory.
   void* device_handle(TensorId id) const { return device_handles_[id]; }

@@ -6,6 +6,7 @@
 #include "platform/denormals.h"
 #include "program/state.h"
 #include "runtime/vm/call_site.h"
+#include "runtime/vm/lookahead.h"
 #include "runtime/vm/loop.h"
 #include "runtime/vm/prefix_runner.h"
 
@@ -27,6 +28,7 @@ class VirtualMachine final : public Executor {
         appended_in_(AppendedInInputs(program_)),
         function_peaks_(program_.functions.size()) {
     Load(0, 1, false);
+    if (Lookahead::IsWorthwhile(program_)) lookahead_.emplace(registers_, KernelSites());
     if (program_.vm_plan && program_.vm_plan->prefix) prefix_.emplace(registers_, threads);
     outputs_.reserve(program_.outputs.size());
   }
@@ -113,6 +115,13 @@ class VirtualMachine final : public Executor {
     }
   }
 
+  std::vector<const CallSite*> KernelSites() const {
+    std::vector<const CallSite*> kernels;
+    kernels.reserve(sites_.size());
+    for (const Site& site : sites_) kernels.push_back(site.kernel.get());
+    return kernels;
+  }
+
   void Interpret(std::span<const TensorView> inputs) {
     const bool traced = probe_ != nullptr && probe_->wants_instructions();
     current_ = nullptr;
@@ -133,6 +142,7 @@ class VirtualMachine final : public Executor {
     const std::vector<int32_t>& operands = instruction.operands;
     switch (instruction.opcode) {
       case Opcode::kShape:
+        if (lookahead_ && frames_.size() == 1) lookahead_->Pass(instruction);
         prepared_ = &sites_[operands[0]].kernel->Prepare(shapes_);
         break;
       case Opcode::kAllocate:
@@ -375,6 +385,7 @@ class VirtualMachine final : public Executor {
   std::optional<PrefixRunner> prefix_;
   ShapeContext shapes_;
   std::vector<Site> sites_;
+  std::optional<Lookahead> lookahead_;
   std::vector<FunctionId> owners_;  // The function that sets each tensor.
   std::vector<int32_t> stored_in_;
   std::vector<int32_t> appended_in_;

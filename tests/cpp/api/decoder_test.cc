@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "compiler/compile.h"
@@ -95,6 +96,17 @@ TEST(DecoderTest, ChunksAndStepsAgreeUntilTheContextIsFull) {
   EXPECT_EQ(decoder.length(), program.context());
   EXPECT_THROW(decoder.Feed(std::span(tokens).first(1)), Error);
   EXPECT_GT(decoder.Benchmark({.new_tokens = 3}, {.repeat = 1, .number = 1}).token_us, 0);
+}
+
+TEST(DecoderTest, TheGreedyTokenIsTheFirstOfTheLargest) {
+  constexpr int kCount = 200;
+  for (int best = 0; best < kCount; ++best) {
+    std::vector<float> logits(kCount);
+    for (int token = 0; token < kCount; ++token) logits[token] = static_cast<float>(token % 7 - 9);
+    logits[(best + 70) % kCount] = NAN;
+    logits[best] = logits.back() = -1;
+    EXPECT_EQ(GreedyToken(logits), best);
+  }
 }
 
 TEST(DecoderTest, TheVerifierRefusesPortsThatDoNotFit) {

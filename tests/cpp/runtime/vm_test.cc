@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <random>
 
 #include "compiler/allocation_count.h"
 #include "program/model_builder.h"
 #include "runtime/executor.h"
+#include "runtime/vm/lookahead.h"
 #include "runtime/vm/memory_pool.h"
 
 namespace lamina {
@@ -99,6 +101,34 @@ TEST_F(VmTest, AppendsInLinearTime) {
   ASSERT_EQ(values.size(), 3000);
   for (size_t index = 0; index < values.size(); ++index) ASSERT_EQ(values[index], 1 + index % 3);
   EXPECT_LT(probe.moved, 2 * std::ssize(values));
+}
+
+TEST_F(VmTest, LooksAheadPastBranchesAndTheLastCall) {
+  constexpr int64_t kRows = 3 << 20;
+  ModelBuilder b;
+  Value* rows = b.Input(b.main(), DType::kInt64, {b.Symbol("n")});
+  Value* table = b.Constant<float>({1}, {0});
+  Tensor numbers = Tensor::Uninitialized(DType::kFloat32, {kRows});
+  std::iota(numbers.values<float>().begin(), numbers.values<float>().end(), 0.0F);
+  table->SetConstant(std::move(numbers));
+  Value* x = b.Op(b.main(), "Gather", {table, rows});
+  for (int layer = 0; layer < 9; ++layer) {
+    x = b.Op(b.main(), "Neg", {x});
+    if (layer % 4 != 0) continue;
+    Node& choice = b.Control(b.main(), kIfOp, {b.Constant<bool>({}, {true})}, {DType::kFloat32});
+    choice.subgraphs[0]->sink().SetInputs({b.Op(*choice.subgraphs[0], "Add", {x, x})});
+    choice.subgraphs[1]->sink().SetInputs({b.Op(*choice.subgraphs[1], "Abs", {x})});
+    x = choice.output();
+  }
+  Load(b.Finish({x}));
+  ASSERT_TRUE(Lookahead::IsWorthwhile(vm_->program()));
+
+  std::array<int64_t, 3> wanted = {5, 1000, 7};
+  const FloatList expected = {-40, -8000, -56};
+  for (const int64_t count : {3, 3, 1, 0, 2, 3}) {
+    vm_->Run(std::array{TensorView{DType::kInt64, {count}, wanted.data()}}, nullptr, {});
+    EXPECT_EQ(Output(0), FloatList(expected.begin(), expected.begin() + count));
+  }
 }
 
 TEST_F(VmTest, RunsABranchInsideALoop) {

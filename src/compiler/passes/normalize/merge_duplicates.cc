@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "compiler/keys.h"
+#include "compiler/passes/normalize/shape_values.h"
 #include "compiler/passes/passes.h"
 
 namespace lamina {
@@ -27,10 +28,15 @@ std::string ComputationKey(const Node& node) {
 
 void MergeDuplicates(Model& model) {
   model.ForEachGraph([&](Graph& graph) {
+    ShapeValues shape_values;
     std::unordered_map<std::string, Node*> first_by_key;
     graph.ForEachNode([&](Node& node) {
       if (node.def == nullptr || !node.def->pure) return;
-      Node* first = first_by_key.emplace(ComputationKey(node), &node).first->second;
+      // Each layer asks its own input for the same sizes, and builds its positions from them.
+      shape_values.Propagate(node);
+      const std::optional<std::string> sizes = shape_values.ContentsKey(*node.output());
+      Node* first =
+          first_by_key.emplace(sizes ? *sizes : ComputationKey(node), &node).first->second;
       if (first == &node) return;
       for (size_t index = 0; index < node.outputs().size(); ++index) {
         node.outputs()[index]->ReplaceAllUsesWith(first->outputs()[index]);
@@ -42,6 +48,7 @@ void MergeDuplicates(Model& model) {
       }
     });
   });
+  RemoveDeadNodes(model, "folded");
 }
 
 }  // namespace lamina

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/keys.h"
 #include "compiler/rewrite.h"
 #include "ops/fused.h"
 
@@ -150,6 +151,14 @@ std::optional<Tensor> ShapeValues::KnownContents(const Value& value) const {
   if (!std::all_of(entries.begin(), entries.end(), IsNumber)) return std::nullopt;
   return Evaluate(GetOp("Cast"), kNewestOpset, {{"to", static_cast<int64_t>(value.dtype)}},
                   {&found->second, 1})[0];
+}
+
+std::optional<std::string> ShapeValues::ContentsKey(const Value& value) const {
+  const auto found = contents_.find(&value);
+  if (found == contents_.end()) return std::nullopt;
+  const std::span<const int64_t> entries = found->second.values<int64_t>();
+  if (std::count(entries.begin(), entries.end(), kUnknownEntry) > 0) return std::nullopt;
+  return fmt::format("{} {}", DTypeName(value.dtype), TensorKey(found->second));
 }
 
 std::optional<Shape> ShapeValues::ConstantTarget(const Node& reshape) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <unordered_map>
 
 #include "graph/graph.h"
@@ -17,6 +18,9 @@ class ShapeValues {
 
   // The value's contents, if it turned out to hold no symbol.
   std::optional<Tensor> KnownContents(const Value& value) const;
+
+  // Equal for values that are known to hold the same numbers and symbols.
+  std::optional<std::string> ContentsKey(const Value& value) const;
 
   // A constant target, in terms of 0 and -1, that means the same as a Reshape's computed one.
   std::optional<Shape> ConstantTarget(const Node& reshape) const;

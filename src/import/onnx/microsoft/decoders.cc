@@ -104,7 +104,15 @@ class GroupedAttentionExpander {
     if (e_.input(kGroupedKey) != nullptr) {
       return {e_.input(kGroupedQuery), e_.input(kGroupedKey), e_.RequiredInput(kGroupedValue)};
     }
-    Value* packed = AddHeadAxis(e_, e_.input(kGroupedQuery), heads_ + 2 * groups_);
+    const Shape& shape = e_.input(kGroupedQuery)->shape;
+    const int64_t all_heads = heads_ + 2 * groups_;
+    if (shape.has_rank() && shape[2] > 0 && shape[2] % all_heads == 0) {
+      const int64_t depth = shape[2] / all_heads;
+      Value* widths = e_.Ints({heads_ * depth, groups_ * depth, groups_ * depth});
+      return e_.AddWithOutputs(3, "Split", {e_.input(kGroupedQuery), widths},
+                               {{"axis", int64_t{2}}});
+    }
+    Value* packed = AddHeadAxis(e_, e_.input(kGroupedQuery), all_heads);
     std::vector<Value*> parts = e_.AddWithOutputs(
         3, "Split", {packed, e_.Ints({heads_, groups_, groups_})}, {{"axis", int64_t{2}}});
     for (Value*& part : parts) part = RemoveHeadAxis(e_, part);

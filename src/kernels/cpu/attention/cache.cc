@@ -12,10 +12,10 @@ namespace {
 class CacheWriteKernel final : public Kernel {
  public:
   CacheWriteKernel(const Operation& op, const PrepareOptions& options)
-      : rows_(op), routines_(SelectCacheRoutines(options.isa)) {}
+      : rows_(op), lines_(op), routines_(SelectCacheRoutines(options.isa)) {}
 
   void Run(const Operation& op, const RunContext& context) const override {
-    const CacheLines lines = CacheLines::OfWrite(op);
+    const CacheLines lines = lines_.Place(op);
     const TensorView& cache = op.output(0);
     if (cache.data != op.input(0).data)
       std::memcpy(cache.data, op.input(0).data, cache.size_bytes());
@@ -37,6 +37,7 @@ class CacheWriteKernel final : public Kernel {
 
  private:
   WrittenRows rows_;
+  WrittenLines lines_;
   const CacheRoutines& routines_;
 };
 

@@ -85,9 +85,10 @@ inline int64_t StreamedScratchFloats(int64_t depth) {
 }
 
 struct StreamedAttentionRoutines {
-  // The sums and the scratch space have the floats above for each query.
-  void (*sum_span)(std::span<const AttentionBlock> queries, KeyRange keys, float* sums,
-                   float* scratch);
+  // The sums and the scratch space have the floats above for each query. `next_keys` is where the
+  // keys that are read next are likely to start, in elements from the first of these.
+  void (*sum_span)(std::span<const AttentionBlock> queries, KeyRange keys, int64_t next_keys,
+                   float* sums, float* scratch);
   // Writes a query's result. Its sums lie `stride` floats apart, and are overwritten.
   void (*finish)(const AttentionBlock& query, float* sums, int64_t spans, int64_t stride);
 };

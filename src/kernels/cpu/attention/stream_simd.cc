@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <utility>
 
+#include "base/prefetch.h"
 #include "kernels/cpu/attention/operands_inl.h"
 #include "kernels/cpu/movement/float_copy_inl.h"
 
@@ -33,9 +34,9 @@ struct StreamedRows {
 class RowPrefetcher {
  public:
   RowPrefetcher() = default;
-  RowPrefetcher(const TypedMatrix& matrix, int64_t first, int64_t depth)
+  RowPrefetcher(const TypedMatrix& matrix, int64_t first_element, int64_t depth)
       : stride_(matrix.strides.row * ElementSize(matrix.dtype)),
-        next_(reinterpret_cast<uintptr_t>(matrix.data) + first * stride_),
+        next_(reinterpret_cast<uintptr_t>(matrix.data) + first_element * ElementSize(matrix.dtype)),
         bytes_(CacheWidth(matrix.dtype, depth) * ElementSize(matrix.dtype)) {}
 
   LAMINA_INLINE void Next() {
@@ -47,8 +48,6 @@ class RowPrefetcher {
   }
 
  private:
-  static constexpr int64_t kCacheLineBytes = 64;
-
   int64_t stride_ = 0;
   uintptr_t next_ = 0;  // Not a pointer, since it may pass the end of the tensor.
   int64_t bytes_ = 0;
@@ -215,9 +214,18 @@ void WeighStreamedScores(const AttentionBlock& query, float* scores, int64_t cou
   sums[query.value_depth] += SumOfLanes(total);
 }
 
+// Short turns keep what was fetched ahead in the first-level cache, and leave little to wait for at
+// the start. But each ends with sums across lanes.
+int64_t KeysInTurn(const AttentionBlock& block) {
+  constexpr int64_t kTurnBytes = 8 << 10;
+  const int64_t row_bytes = std::max<int64_t>(block.depth * ElementSize(block.key.dtype), 1);
+  return std::clamp(RoundUp(kTurnBytes / row_bytes, kAttentionMostLanes), kStreamedKeyBlock / 4,
+                    kStreamedKeyBlock);
+}
+
 // A query's sums are its weighted values, then its weights, and then its largest score.
-void SumSpanOfKeys(std::span<const AttentionBlock> queries, KeyRange span, float* sums,
-                   float* scratch) {
+void SumSpanOfKeys(std::span<const AttentionBlock> queries, KeyRange span, int64_t next_keys,
+                   float* sums, float* scratch) {
   const AttentionBlock& shared = queries[0];
   const int64_t count = std::ssize(queries);
   const int64_t query_stride = RoundUp(shared.depth, kLanes);
@@ -236,9 +244,10 @@ void SumSpanOfKeys(std::span<const AttentionBlock> queries, KeyRange span, float
     sums[index * sum_stride + shared.value_depth + 1] = -FLT_MAX;
   }
 
-  for (int64_t begin = span.begin; begin < span.end; begin += kStreamedKeyBlock) {
-    const KeyRange keys = {begin, std::min(begin + kStreamedKeyBlock, span.end)};
-    RowPrefetcher values_ahead(shared.value, keys.begin, shared.value_depth);
+  const int64_t turn = KeysInTurn(shared);
+  for (int64_t begin = span.begin; begin < span.end; begin += turn) {
+    const KeyRange keys = {begin, std::min(begin + turn, span.end)};
+    RowPrefetcher values_ahead(shared.value, begin * shared.value.strides.row, shared.value_depth);
     DispatchCacheCode(shared.key.dtype, [&]<typename Code>(Code) {
       ForEachQueryTile(count, [&](int64_t first, auto size) {
         MultiplyQueriesByKeys<Code, size>(scratch + first * query_stride, query_stride,
@@ -252,7 +261,9 @@ void SumSpanOfKeys(std::span<const AttentionBlock> queries, KeyRange span, float
       FinishStreamedScores(queries[index], keys, row);
       WeighStreamedScores(shared, row, keys.size(), sums + index * sum_stride);
     }
-    RowPrefetcher keys_ahead(shared.key, keys.end, shared.depth);
+    RowPrefetcher keys_ahead(shared.key,
+                             keys.end < span.end ? keys.end * shared.key.strides.row : next_keys,
+                             shared.depth);
     DispatchCacheCode(shared.value.dtype, [&]<typename Code>(Code) {
       ForEachQueryTile(count, [&](int64_t first, auto size) {
         AddWeightedValues<Code, size>(scores + first * kStreamedKeyBlock,

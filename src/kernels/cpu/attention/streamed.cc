@@ -64,7 +64,8 @@ class StreamedAttentionKernel final : public AttentionKernel {
                      if (task == begin || task % spans == 0) team = Team(op, task / spans, blocks);
                      float* sums = spans > 1 ? shared_sums + task * teams_.sum_floats
                                              : scratch + teams_.scratch_floats;
-                     routines_.sum_span(team, Span(team, task % spans, spans), sums, scratch);
+                     routines_.sum_span(team, Span(team, task % spans, spans),
+                                        NextKeys(team, task % spans, spans), sums, scratch);
                      if (spans == 1) Finish(team, sums, 1);
                    }
                  });
@@ -102,6 +103,13 @@ class StreamedAttentionKernel final : public AttentionKernel {
       return std::min(all.end, all.begin + blocks * span / spans * kStreamedKeyBlock);
     };
     return {start(index), start(index + 1)};
+  }
+
+  // After a head's last span comes the next head's first.
+  int64_t NextKeys(std::span<const AttentionBlock> team, int64_t index, int64_t spans) const {
+    const Shape& strides = geometry_.key.strides;
+    const int64_t next = index + 1;
+    return next / spans * strides[1] + Span(team, next % spans, spans).begin * strides[2];
   }
 
   void Finish(std::span<const AttentionBlock> team, float* sums, int64_t spans) const {

@@ -61,16 +61,17 @@ LAMINA_INLINE void PrefetchStep(const uint8_t* step) {
   }
 }
 
-// Makes results of the sums of some rows, [rows][kBlockStripColumns], which it overwrites.
+// Makes results of the sums of some rows, [rows][width], which it overwrites.
 inline void FinishBlockStrip(const BlockProduct& product, int64_t first_row, int64_t rows,
-                             int64_t first_column, float* sums) {
-  const int64_t columns = std::min<int64_t>(product.column_end - first_column, kBlockStripColumns);
+                             int64_t first_column, float* sums,
+                             int64_t width = kBlockStripColumns) {
+  const int64_t columns = std::min<int64_t>(product.column_end - first_column, width);
   const bool activates = product.activation.kind != ActivationKind::kNone;
   const auto operand = [&](const float* from, int64_t pitch, int64_t row, int64_t column) {
     return from + (first_row + row) * pitch + first_column + column;
   };
   const auto add_terms = [&](int64_t row, int64_t column) __attribute__((always_inline)) {
-    Reals values = LoadAll<Reals>(sums + row * kBlockStripColumns + column);
+    Reals values = LoadAll<Reals>(sums + row * width + column);
     if (product.bias != nullptr) {
       values += LoadSome<Reals>(operand(product.bias, 0, row, column), columns - column);
     }
@@ -83,16 +84,16 @@ inline void FinishBlockStrip(const BlockProduct& product, int64_t first_row, int
   if (activates) {
     for (int64_t row = 0; row < rows && (product.bias || product.residual); ++row) {
       for (int64_t column = 0; column < columns; column += kLanes) {
-        StoreAll(add_terms(row, column), sums + row * kBlockStripColumns + column);
+        StoreAll(add_terms(row, column), sums + row * width + column);
       }
     }
-    Activate(product.activation, sums, sums, columns, rows, kBlockStripColumns);
+    Activate(product.activation, sums, sums, columns, rows, width);
   }
   for (int64_t row = 0; row < rows; ++row) {
     float* y = product.y + (first_row + row) * product.y_pitch + first_column;
     for (int64_t column = 0; column < columns; column += kLanes) {
-      Reals values = activates ? LoadAll<Reals>(sums + row * kBlockStripColumns + column)
-                               : add_terms(row, column);
+      Reals values =
+          activates ? LoadAll<Reals>(sums + row * width + column) : add_terms(row, column);
       if (product.gate != nullptr) {
         values *= LoadSome<Reals>(operand(product.gate, product.gate_pitch, row, column),
                                   columns - column);

@@ -216,9 +216,29 @@ LAMINA_INLINE void MultiplyStrip(const BlockLayout& layout, const uint8_t* strip
   }
 }
 
+constexpr int kTotals = kBlockTileRows * kBlockStripColumns;
+
+// Finishing is a long chain of steps during which no weights are fetched, so it is done seldom.
+template <typename Unit, int kBits>
+void MultiplySingleRow(const BlockProduct& product, const RoundedRows& x) {
+  const BlockLayout& layout = *product.layout;
+  alignas(kAlignment) float totals[kTotals];
+  for (int64_t column = product.column_begin; column < product.column_end; column += kTotals) {
+    LAMINA_UNROLL for (int index = 0; index < kTotals; index += kLanes) {
+      StoreAll(Reals{}, totals + index);
+    }
+    TileWeights weights;
+    MultiplyStrip<Unit, kBits, 1, kPanelVectors>(
+        layout, product.weights + column / kBlockPanelColumns * layout.panel_bytes,
+        std::min<int64_t>(product.column_end - column, kTotals), weights, x, totals);
+    FinishBlockStrip(product, 0, 1, column, totals, kTotals);
+  }
+}
+
 template <template <int> typename UnitFor, int kBits>
 void MultiplyRounded(const BlockProduct& product, const RoundedRows& x) {
   using Unit = UnitFor<kBits>;
+  if (product.rows == 1) return MultiplySingleRow<Unit, kBits>(product, x);
   constexpr int kVectors = kRegisters / 16;  // Eight rows of these fill half of the registers.
   constexpr int64_t kLeastRowsOfTile = 4;    // Fewer are quicker one by one.
   const BlockLayout& layout = *product.layout;
@@ -231,7 +251,6 @@ void MultiplyRounded(const BlockProduct& product, const RoundedRows& x) {
                                   (kBlockStripColumns / (kVectors * kLanes));
   const int64_t ahead_per_step = CeilDiv(strip_bytes, std::max<int64_t>(steps_per_strip, 1));
 
-  constexpr int kTotals = kBlockTileRows * kBlockStripColumns;
   alignas(kAlignment) float totals[kTotals];
   for (int64_t column = product.column_begin; column < product.column_end;
        column += kBlockStripColumns) {

@@ -35,7 +35,7 @@ Shape ShapeOfCachedRows(const Operation& op, int64_t length) {
   return shape;
 }
 
-CacheLines LinesOfRows(const Operation& op, int64_t first_row, int64_t rows) {
+CacheLines LinesOfRows(const Operation& op, int64_t rows) {
   const Shape& shape = op.input(0).shape;
   const int axis = CacheAxis(op);
   const bool is_last = axis + 1 == shape.rank();
@@ -43,14 +43,12 @@ CacheLines LinesOfRows(const Operation& op, int64_t first_row, int64_t rows) {
   const int64_t width = is_last ? 1 : shape.back();
   return {.outer = DimProduct(shape, 0, axis),
           .capacity = shape[axis] * lines_per_row,
-          .first = first_row * lines_per_row,
           .count = rows * lines_per_row,
           .depth = CacheDepth(op.input(0).dtype, width),
           .width = width};
 }
 
-void CheckCacheLength(const Operation& op, int64_t length) {
-  const int64_t capacity = op.input(0).shape[CacheAxis(op)];
+void CheckCacheLength(int64_t capacity, int64_t length) {
   if (length < 0 || length > capacity) {
     ThrowInvalid("a cache with room for {} rows cannot hold {}", capacity, length);
   }
@@ -101,7 +99,7 @@ void EncodeCacheLine(const float* numbers, int64_t depth, const TensorView& cach
 }
 
 void RunCacheWrite(const Operation& op, Workspace /*workspace*/) {
-  const CacheLines lines = CacheLines::OfWrite(op);
+  const CacheLines lines = WrittenLines(op).Place(op);
   const WrittenRows rows(op);
   const TensorView& cache = op.output(0);
   std::memcpy(cache.data, op.input(0).data, cache.size_bytes());
@@ -114,7 +112,7 @@ void RunCacheWrite(const Operation& op, Workspace /*workspace*/) {
 void InferCacheRead(const Operation& op) {
   RequireCacheLength(op, 1);
   const std::optional<int64_t> length = ReadInt(op, 1);
-  if (length) CheckCacheLength(op, *length);
+  if (length) CheckCacheLength(op.input(0).shape[CacheAxis(op)], *length);
   SetOutput(op, 0, DType::kFloat32, ShapeOfCachedRows(op, length.value_or(kUnknownDim)));
 }
 
@@ -190,18 +188,26 @@ double ReadCached(const TensorView& cache, int64_t line, int64_t depth, int64_t 
   return static_cast<float>(number) * scale;
 }
 
-CacheLines CacheLines::OfWrite(const Operation& op) {
+WrittenLines::WrittenLines(const Operation& op)
+    : rows_(WrittenRows(op).shape[CacheAxis(op)]),
+      most_rows_(op.input(0).shape[CacheAxis(op)]),
+      is_whole_(op.attrs->Flag("whole")),
+      first_row_(LinesOfRows(op, 1)) {}
+
+CacheLines WrittenLines::Place(const Operation& op) const {
   const int64_t length = op.input(fused::kWrittenLength).IntAt(0);
-  CheckCacheLength(op, length);
-  const int64_t rows = WrittenRows(op).shape[CacheAxis(op)];
-  if (rows > length || (rows != length && op.attrs->Flag("whole"))) {
-    ThrowInvalid("the model gives {} rows for a cache that is to hold {}", rows, length);
+  CheckCacheLength(most_rows_, length);
+  if (rows_ > length || (rows_ != length && is_whole_)) {
+    ThrowInvalid("the model gives {} rows for a cache that is to hold {}", rows_, length);
   }
-  return LinesOfRows(op, length - rows, rows);
+  CacheLines lines = first_row_;
+  lines.first = (length - rows_) * first_row_.count;
+  lines.count = rows_ * first_row_.count;
+  return lines;
 }
 
 CacheLines CacheLines::OfRead(const Operation& op) {
-  return LinesOfRows(op, 0, op.output(0).shape[CacheAxis(op)]);
+  return LinesOfRows(op, op.output(0).shape[CacheAxis(op)]);
 }
 
 WrittenRows::WrittenRows(const Operation& op) : shape(op.input(fused::kWrittenRows).shape) {
