@@ -2,7 +2,8 @@
 
 Usage: decoders.py FOLDER [--only SECTION...]. FOLDER is filled by generative_models.py. It prints
 Markdown tables, and its exit status is 1 if a figure misses its target. It needs GNU time, a C++
-compiler, and llama-bench (conda-forge's llama.cpp), on the path or in LLAMA_BENCH.
+compiler, and llama.cpp's llama-bench, on the path or in LLAMA_BENCH. Build that for this processor:
+conda-forge's may use no vector instructions.
 """
 
 from __future__ import annotations
@@ -21,17 +22,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 import lamina
 import llama_cpp
+import voices
 from memory import MIB, Row, mebibytes, print_table, report, run
 from runtimes import LAMINA, ONNX_RUNTIME, load_lamina, load_onnx_runtime
 from timing import alternate, race, seconds_of, wait_until_threads_sleep
 from totals import peak_resident_bytes
+from voices import l2_error
 
 Array = NDArray[Any]
 
@@ -41,7 +43,6 @@ TEXT = (
     "The second is how long each word takes, and which of its layers are to blame for that."
 )
 WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no timestamps.
-ROUNDING_STEPS = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Round")
 ONE_CODE = 1 / 255  # An LSTM rounds its own state, where no cut can reach.
 FLOAT_TOLERANCE = 1e-3
 FOUR_BIT_TOLERANCE = 0.08
@@ -117,12 +118,6 @@ def largest_error(actual: Array, expected: Array) -> float:
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
-def l2_error(actual: Array, expected: Array) -> float:
-    if actual.shape != expected.shape:
-        return math.inf
-    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
-
-
 def tokens_of_text(folder: Path) -> list[int]:
     return Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
 
@@ -131,7 +126,6 @@ def other_models(folder: Path) -> dict[str, tuple[Path, dict[str, Array]]]:
     """Those that take one run, with their inputs."""
     random = np.random.default_rng(0)
     words = np.array([tokens_of_text(folder / "minilm_fused")])
-    phonemes = random.integers(14, 60, (1, 60))
     inputs = {
         "whisper_tiny/encoder.onnx": {
             "audio_features": random.uniform(-1, 1, (1, 80, 3000)).astype(np.float32)
@@ -141,16 +135,8 @@ def other_models(folder: Path) -> dict[str, tuple[Path, dict[str, Array]]]:
             "attention_mask": (words != 0).astype(np.int64),
             "token_type_ids": np.zeros_like(words),
         },
-        "piper/model.onnx": {
-            "input": phonemes,
-            "input_lengths": np.array([phonemes.size]),
-            "scales": np.array([0, 1, 0], np.float32),  # No noise.
-        },
-        "kokoro_int8/model.onnx": {
-            "input_ids": np.pad(phonemes[:, :16] + 29, [(0, 0), (1, 1)]),
-            "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
-            "speed": np.ones(1, np.float32),
-        },
+        "piper/model.onnx": voices.piper_inputs(0),
+        "kokoro_int8/model.onnx": voices.kokoro_inputs(0),
     }
     return {name.split("/")[0]: (folder / name, given) for name, given in inputs.items()}
 
@@ -196,35 +182,6 @@ def error_row(label: str, error_of: Callable[..., float], error: float, limit: f
     return Row([label, measure, f"{error:.2g}", f"{limit:.2g}"], error <= limit)
 
 
-def error_between_roundings(path: Path, inputs: dict[str, Array], scratch: Path) -> float:
-    """The largest error of any stretch between two steps that round to whole numbers.
-
-    One code that rounds the other way changes the codes after it, and in the end a voice's length.
-    So each such step is given what it read in ONNX Runtime, and what it would have read is judged.
-    A spectrum is replaced too, since the phase of its empty bins is all rounding.
-    """
-    model = onnx.load(path)
-    spectra = {node.output[0] for node in model.graph.node if node.op_type == "STFT"}
-    steps = [
-        node
-        for node in model.graph.node
-        if node.op_type in ROUNDING_STEPS or spectra.intersection(node.input[:1])
-    ]
-    read = list(dict.fromkeys(node.input[0] for node in steps))
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in read)
-    expected = load_onnx_runtime(model.SerializeToString(), inputs, 1, optimise=False)()
-    given = {f"{name}:given": x for name, x in zip(read, expected[-len(read) :], strict=True)}
-    for node in steps:
-        node.input[0] += ":given"
-    model.graph.input.extend(
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape)
-        for name, x in given.items()
-    )
-    onnx.save(model, scratch / "cut.onnx")
-    ours = load_lamina(scratch / "cut.onnx", inputs | given, 1)()
-    return max(map(l2_error, ours, expected))
-
-
 def agreement_rows(folder: Path, scratch: Path) -> Iterator[Row]:
     for name in LANGUAGE_MODELS:
         yield from decoder_agreement(
@@ -233,20 +190,16 @@ def agreement_rows(folder: Path, scratch: Path) -> Iterator[Row]:
     heard = WHISPER_PROMPT + list(range(400, 420))
     whisper = folder / "whisper_tiny/decoder.onnx"
     yield from decoder_agreement("whisper_tiny's decoder", whisper, heard, cross_caches(folder))
-    for name, (path, inputs) in other_models(folder).items():
-        if name == "kokoro_int8":
-            error = error_between_roundings(path, inputs, scratch)
-            yield error_row(f"{name}: between quantisers", l2_error, error, ONE_CODE)
-            continue
-        ours, optimised = load_lamina(path, inputs, 1)(), load_onnx_runtime(path, inputs, 1)()
-        if name != "piper":
-            error = max(map(largest_error, ours, optimised))
-            yield error_row(name, largest_error, error, FLOAT_TOLERANCE)
-            continue
-        # A voice amplifies rounding, so its limit is what ONNX Runtime differs from itself by.
-        plain = load_onnx_runtime(path, inputs, 1, optimise=False)()[0]
-        error = min(l2_error(ours[0], theirs) for theirs in (optimised[0], plain))
-        yield error_row(name, l2_error, error, l2_error(optimised[0], plain))
+    models = other_models(folder)
+    for name in ("whisper_tiny", "minilm_fused"):
+        ours, theirs = load_lamina(*models[name], 1)(), load_onnx_runtime(*models[name], 1)()
+        yield error_row(name, largest_error, max(map(largest_error, ours, theirs)), FLOAT_TOLERANCE)
+    yield error_row("piper", l2_error, *voices.piper_errors(models["piper"][0]))
+    error = voices.error_between_roundings(*models["kokoro_int8"], scratch)
+    yield error_row("kokoro_int8: between quantisers", l2_error, error, ONE_CODE)
+    error, own = voices.kokoro_duration_errors(models["kokoro_int8"][0], scratch)
+    yield Row(["kokoro_int8: durations", "relative L2", f"{error:.2g}", ""])
+    yield Row(["The same, of ONNX Runtime with nudged norms", "relative L2", f"{own:.2g}", ""])
 
 
 def step_sampler(decoder: Any, tokens: list[int], fed: int, after: int) -> Callable[[], float]:

@@ -12,11 +12,11 @@ TARGET = "x86-64-v4+adders"
 ROWS, DEPTH, COLUMNS = 60, 500, 160
 
 
-def product(folder, weights, *after, **options):
+def product(folder, weights, *after, target=TARGET, **options):
     nodes = [node("MatMul", "x w", "sums" if after else "y"), *after]
     ports = [value("x", [ROWS, DEPTH])], [value("y", None)]
     model = save_model(folder / "model.onnx", nodes, *ports, {"w": np.float32(weights)})
-    return lamina.build(model, target=TARGET, threads=2, **options)
+    return lamina.build(model, target=target, threads=2, **options)
 
 
 def kernels(library):
@@ -97,6 +97,30 @@ def test_each_result_is_within_rounding_of_its_own_terms(tmp_path, make):
 
     assert np.all(np.abs(actual - np.float64(x) @ w) <= 1e-6 * (np.abs(np.float64(x)) @ np.abs(w)))
     np.testing.assert_array_equal(actual, results(library, x, threads=1))
+
+
+def rectified(x, w, random):
+    return np.maximum(x, 0), w
+
+
+def a_few_massive_features(x, w, random):
+    x[:, 5::100] = 300
+    w[5::100, ::2] /= 300
+    return x, w
+
+
+@pytest.mark.parametrize("make", [ordinary, positive, rectified, a_few_massive_features])
+def test_a_typical_column_rounds_as_in_the_plain_product(tmp_path, make):
+    random = np.random.default_rng(0)
+    x, w = make(random.normal(size=(ROWS, DEPTH)), random.normal(0, 0.05, (DEPTH, COLUMNS)), random)
+    x, w = np.float32(x), np.float32(w)
+    exact = np.float64(x) @ w
+
+    def error(target):
+        actual = results(product(tmp_path, w, target=target), x)
+        return np.median(np.linalg.norm(actual - exact, axis=0) / np.linalg.norm(exact, axis=0))
+
+    assert error(TARGET) <= 1.25 * error("x86-64-v4")
 
 
 def test_infinities_and_nans_stay_in_their_rows_and_keep_their_signs(tmp_path):

@@ -135,7 +135,8 @@ class Balancer {
       float* weights = Panel(slice, column);
       const PanelRow factors = ColumnDivisors(column);
       PanelRow tiny{};
-      PanelRow products{};
+      // An error in this sum would shift every row's result the same way.
+      std::array<double, kPanelColumns> products{};
       for (int64_t row = 0; row < slice.rows; ++row, weights += kPanelColumns) {
         const float factor = row_factors[row];
         const float least = factor != 0 ? kTinyWeight : 0;
@@ -145,11 +146,11 @@ class Balancer {
         }
         if (row % kCrossedPeriod != kCrossedPeriod - 1) continue;
         for (int lane = 0; lane < kPanelColumns; ++lane) {
-          products[lane] -= weights[lane] * weights[lane - kPanelColumns];
+          products[lane] -= double{weights[lane]} * weights[lane - kPanelColumns];
         }
       }
       for (int lane = 0; lane < kPanelColumns; ++lane) {
-        terms[column + lane] = products[lane];
+        terms[column + lane] = static_cast<float>(products[lane]);
         if (columns_[column + lane] > faint_) most_tiny_ = std::max(most_tiny_, tiny[lane]);
       }
     }

@@ -10,6 +10,9 @@ namespace {
 // Twenty sums leave registers for two rows of B, two numbers of A and their two sums.
 constexpr int kCrossedRows = 5;
 constexpr int kCrossedVectors = kRegisters == 16 ? 2 : 4;
+// Crossed sums run larger than plain ones, and so round more. Summing in two halves makes up for
+// that. Short sums round little anyway, and halving them would show in their time.
+constexpr int64_t kLeastHalvedPeriods = 40;
 
 struct CrossedCursor : TileCursor {
   const float* column_scales;
@@ -45,20 +48,59 @@ class CrossedTile {
  public:
   template <bool kIsCrossed>
   LAMINA_INLINE void Compute(CrossedCursor& cursor) {
-    b_ = cursor.b;
-    panel_pitch_ = cursor.panel_pitch;
+    LAMINA_UNROLL for (int panel = 0; panel < kPanels; ++panel) b_[panel] =
+        cursor.b + panel * cursor.panel_pitch;
+    LAMINA_UNROLL for (int row = 0; row < kRows; ++row) a_[row] = cursor.a + row * cursor.a_pitch;
+    FetchResults<kRows, kVectors>(cursor);
+    const int64_t periods = cursor.depth / kCrossedPeriod;
+    const bool in_halves = kIsCrossed && periods >= kLeastHalvedPeriods;
+    ForEachSum([](Vec& sum, int, int) LAMINA_INLINE_LAMBDA { sum = Zero(); });
+    if (kIsCrossed && !in_halves) AddTerms(cursor);
+    Vec first_half[kRows][kVectors];
+    for (int64_t left = periods, now = in_halves ? periods / 2 : periods;; now = left) {
+      AddPeriods<kIsCrossed>(cursor, now);
+      left -= now;
+      if (!kIsCrossed || left == 0) break;
+      AddTerms(cursor);
+      ForEachSum([&](Vec& sum, int row, int vector) LAMINA_INLINE_LAMBDA {
+        first_half[row][vector] = std::exchange(sum, Zero());
+      });
+      asm volatile("" : "+m"(first_half));  // Or the compiler spills the other sums instead.
+    }
+    if (in_halves) {
+      ForEachSum([&](Vec& sum, int row, int vector)
+                     LAMINA_INLINE_LAMBDA { sum += first_half[row][vector]; });
+    }
+    for (int64_t steps = cursor.depth % kCrossedPeriod; steps > 0; --steps) {
+      AddStep(0);
+      Advance(1);
+    }
+    Finish(cursor);
+  }
+
+ private:
+  template <typename Body>
+  LAMINA_INLINE void ForEachSum(const Body& body) {
     LAMINA_UNROLL for (int row = 0; row < kRows; ++row) {
-      a_[row] = cursor.a + row * cursor.a_pitch;
       LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
-        sums_[row][vector] =
-            kIsCrossed ? Load(cursor.column_terms + vector * kLanes) + Splat(a_[row][kRowTerm])
-                       : Zero();
+        body(sums_[row][vector], row, vector);
       }
     }
-    FetchResults<kRows, kVectors>(cursor);
+  }
+
+  // Takes out what crossing adds to a sum.
+  LAMINA_INLINE void AddTerms(const CrossedCursor& cursor) {
+    ForEachSum([&](Vec& sum, int row, int vector) LAMINA_INLINE_LAMBDA {
+      sum += Load(cursor.column_terms + vector * kLanes) +
+             Splat(cursor.a[row * cursor.a_pitch + kRowTerm]);
+    });
+  }
+
+  template <bool kIsCrossed>
+  LAMINA_INLINE void AddPeriods(CrossedCursor& cursor, int64_t periods) {
     uintptr_t prefetch = cursor.prefetch;
     const int64_t prefetch_step = cursor.prefetch_step;
-    for (int64_t periods = cursor.depth / kCrossedPeriod; periods > 0; --periods) {
+    for (; periods > 0; --periods) {
       PrefetchToL2(reinterpret_cast<const std::byte*>(prefetch));
       PrefetchToL2(reinterpret_cast<const std::byte*>(prefetch + kAlignment));
       prefetch += prefetch_step;
@@ -73,19 +115,13 @@ class CrossedTile {
       Advance(kCrossedPeriod);
     }
     cursor.prefetch = prefetch;
-    for (int64_t steps = cursor.depth % kCrossedPeriod; steps > 0; --steps) {
-      AddStep(0);
-      Advance(1);
-    }
-    Finish(cursor);
   }
 
- private:
   LAMINA_INLINE void LoadWeights(int step, Vec (&weights)[kVectors]) const {
     LAMINA_UNROLL for (int vector = 0; vector < kVectors; ++vector) {
       const int column = vector * kLanes;
-      weights[vector] = Load(b_ + column / kPanelColumns * panel_pitch_ + step * kPanelColumns +
-                             column % kPanelColumns);
+      weights[vector] =
+          Load(b_[column / kPanelColumns] + step * kPanelColumns + column % kPanelColumns);
     }
   }
 
@@ -114,8 +150,13 @@ class CrossedTile {
   }
 
   LAMINA_INLINE void Advance(int64_t steps) {
-    b_ += steps * kPanelColumns;
-    LAMINA_UNROLL for (const float*& row : a_) row += steps;
+    // The compiler would otherwise keep a pointer for each load, and spill them.
+    const auto advance = [](const float*& pointer, int64_t floats) LAMINA_INLINE_LAMBDA {
+      pointer += floats;
+      asm("" : "+r"(pointer));
+    };
+    LAMINA_UNROLL for (const float*& panel : b_) advance(panel, steps * kPanelColumns);
+    LAMINA_UNROLL for (const float*& row : a_) advance(row, steps);
   }
 
   LAMINA_INLINE void Finish(CrossedCursor& cursor) {
@@ -131,10 +172,11 @@ class CrossedTile {
     FinishTile(cursor, sums_);
   }
 
+  static constexpr int kPanels = (kVectors * kLanes + kPanelColumns - 1) / kPanelColumns;
+
   Vec sums_[kRows][kVectors];
   const float* a_[kRows];
-  const float* b_;
-  int64_t panel_pitch_;
+  const float* b_[kPanels];
 };
 
 using CrossedTileFunction = void (*)(CrossedCursor& cursor);
@@ -210,8 +252,12 @@ class CrossedBlock {
 
   void CopyRows() const {
     const int64_t depth = std::min(slice_rows_, layout_.depth);
+    // Where a few numbers outweigh the rest, their rounding would swamp the others' products.
+    constexpr float kLeastSupportShare = 1.0F / 32;
+    const float least_support = std::max(gemm_.b[tables_.least_support],
+                                         kLeastSupportShare * static_cast<float>(slice_rows_));
     const RowSlice slice{gemm_.b + tables_.row_scales + slice_begin_, slice_rows_ / depth,
-                         gemm_.segment_pitch, depth, gemm_.b[tables_.least_support]};
+                         gemm_.segment_pitch, depth, least_support};
     const float* a =
         gemm_.a + slice_begin_ / layout_.depth * gemm_.segment_pitch + slice_begin_ % layout_.depth;
     int64_t line = first_row_ / gemm_.line_rows;

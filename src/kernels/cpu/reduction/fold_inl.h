@@ -69,6 +69,3 @@ LAMINA_INLINE void StoreUpTo(Vec v, float* to, int64_t count) {
 }
 
 LAMINA_SIMD_END
-
-// For the lambdas given to these loops, which are only fast once `count` is a constant.
-#define LAMINA_INLINE_LAMBDA __attribute__((always_inline))

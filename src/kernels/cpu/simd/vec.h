@@ -31,6 +31,8 @@
 #include "kernels/cpu/simd/dispatch.h"
 
 #define LAMINA_INLINE inline __attribute__((always_inline))
+// For the lambdas given to these loops, which are only fast once `count` is a constant.
+#define LAMINA_INLINE_LAMBDA __attribute__((always_inline))
 
 #if defined(LAMINA_SIMD_PORTABLE)
 #include "kernels/cpu/simd/vec_portable.h"
