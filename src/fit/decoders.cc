@@ -1,6 +1,7 @@
 #include "fit/decoders.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "api/decoder/build_decoder.h"
@@ -35,11 +36,45 @@ Tensor EmptyState(const DecoderPorts::Pair& state, const Program& stepped) {
   return Tensor::Zeros(state.past.dtype, WithOpenDimsAsOne(shape));
 }
 
+// A copy in which weights that are turned or widened on their way are known. Every node stays.
+std::unique_ptr<Model> WithKnownOperands(const Model& model) {
+  constexpr std::array kPassingOps = {"Cast", "DequantizeLinear", "Identity", "Reshape",
+                                      "Transpose"};
+  std::unique_ptr<Model> copy = model.Clone();
+  for (Node* node : AllNodes(*copy)) {
+    if (std::ranges::find(kPassingOps, node->op) == kPassingOps.end()) continue;
+    std::vector<Tensor> inputs;
+    for (const Value* input : node->inputs()) {
+      if (input == nullptr)
+        inputs.emplace_back();
+      else if (input->is_constant())
+        inputs.push_back(input->constant.ToTensor());
+    }
+    if (inputs.size() < node->inputs().size()) continue;
+    try {
+      node->output()->SetConstant(Evaluate(*node->def, node->opset, node->attrs, inputs)[0]);
+    } catch (const Error&) {
+      continue;  // The model has compiled, so this is in a branch that never runs.
+    }
+  }
+  return copy;
+}
+
+// As the layer's node reads it.
+Tensor WeightsOperand(const WeightedLayer& layer) {
+  if (!layer.reads_transposed) return layer.weights;
+  return Evaluate(GetOp("Transpose"), kNewestOpset, {}, {&layer.weights, 1})[0];
+}
+
 // Only the host folds scales into weights.
 bool AreAlike(const WeightedLayer& a, const WeightedLayer& b) {
-  return a.name == b.name && a.weights_input == b.weights_input && a.kind == b.kind &&
-         a.channel_axis == b.channel_axis && a.weights.shape() == b.weights.shape() &&
-         std::memcmp(a.weights.data(), b.weights.data(), a.weights.size_bytes()) == 0;
+  if (a.name != b.name || a.weights_input != b.weights_input || a.kind != b.kind) return false;
+  const bool turned = a.reads_transposed != b.reads_transposed;
+  if ((a.channel_axis != b.channel_axis) != turned) return false;
+  const Tensor first = turned ? WeightsOperand(a) : a.weights;
+  const Tensor second = turned ? WeightsOperand(b) : b.weights;
+  return first.shape() == second.shape() &&
+         std::memcmp(first.data(), second.data(), first.size_bytes()) == 0;
 }
 
 }  // namespace
@@ -107,15 +142,15 @@ void AddMasksAndPositions(const DecoderPorts& ports, const std::vector<PortInfo>
   }
 }
 
-Layers MatchLayers(Model& stepped, Layers& on_host) {
-  const Layers found = FindLayers(stepped);
+Layers MatchLayers(const Model& stepped, Layers& on_host) {
+  const Layers found = FindLayers(*WithKnownOperands(stepped));
   Layers matched;
   for (WeightedLayer& layer : on_host) {
     const auto same = std::find_if(found.begin(), found.end(), [&](const WeightedLayer& other) {
       return AreAlike(layer, other);
     });
     if (same == found.end()) {
-      on_host[layer.leader].forms = {Form::kFloat};
+      on_host[layer.leader].is_replaceable = false;
       matched.emplace_back();
       continue;
     }
@@ -123,10 +158,13 @@ Layers MatchLayers(Model& stepped, Layers& on_host) {
     // So that the weights are rounded once, by the host's moments.
     twin.weights_name = layer.weights_name;
     twin.weights = layer.weights;
+    twin.channel_axis = layer.channel_axis;
+    twin.reads_transposed = layer.reads_transposed;
     if (twin.bias_node < 0 || layer.bias_node < 0) twin.bias_node = layer.bias_node = -1;
   }
   for (WeightedLayer& layer : on_host) {
-    if (on_host[layer.leader].forms.size() == 1) layer.forms = {Form::kFloat};
+    layer.is_replaceable = on_host[layer.leader].is_replaceable;
+    if (!layer.is_replaceable) layer.forms = {Form::kFloat};
     // A few channels of a decoder are far larger than the rest, so no one scale serves a token.
     std::erase_if(layer.forms,
                   [](Form form) { return form == Form::kInt8 || form == Form::kPerToken; });

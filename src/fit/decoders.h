@@ -27,7 +27,7 @@ void AddMasksAndPositions(const DecoderPorts& ports, const std::vector<PortInfo>
 
 // For each of the host's layers, the same one in `stepped`. It also leaves the host's layers only
 // the forms that suit a decoder, or just float if `stepped` has no such layer.
-Layers MatchLayers(Model& stepped, Layers& on_host);
+Layers MatchLayers(const Model& stepped, Layers& on_host);
 
 // The sample's inputs that a decoder leaves to its user.
 void SetOtherInputs(Decoder& decoder, const Tensors& sample);

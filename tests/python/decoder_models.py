@@ -21,6 +21,9 @@ class Sizes:
     depth: int = 16
     vocabulary: int = 97
     positions: int = 512
+    # If the embedding and the head share their table, the one that reads it through a Transpose.
+    transposed: str = ""
+    stores_halves: bool = False  # Products then cast their weights.
 
     @property
     def width(self):
@@ -68,6 +71,8 @@ class Writer:
         return result
 
     def product(self, x, weights, **outputs):
+        if self.sizes.stores_halves:
+            weights = self.add("Cast", weights.astype(np.float16), to=onnx.TensorProto.FLOAT)
         return self.add("MatMul", x, weights, **outputs)
 
     def norm(self, x):
@@ -108,11 +113,25 @@ class Writer:
         return x
 
     def head(self, x):
-        self.linear(x, "lm_head", self.sizes.width, self.sizes.vocabulary, outputs=["logits"])
+        if self.sizes.transposed:
+            self.path += "/lm_head"
+            self.add("MatMul", x, self.head_weights, outputs=["logits"])
+        else:
+            self.linear(x, "lm_head", self.sizes.width, self.sizes.vocabulary, outputs=["logits"])
+
+    def embeddings(self):
+        table = self.table(self.sizes.vocabulary, self.sizes.width)
+        if self.sizes.transposed == "embedding":
+            self.head_weights = self.constant(table.T / self.sizes.width**0.5)
+            return self.add("Transpose", self.head_weights, perm=[1, 0])
+        if self.sizes.transposed == "head":
+            table = self.constant(table / self.sizes.width**0.5)
+            self.head_weights = self.add("Transpose", table, perm=[1, 0])
+        return table
 
     def write(self):
         width = self.sizes.width
-        x = self.start(self.add("Gather", self.table(self.sizes.vocabulary, width), "input_ids"))
+        x = self.start(self.add("Gather", self.embeddings(), "input_ids"))
         for layer in range(self.sizes.layers):
             self.path = f"model/layers.{layer}/attn"
             attended = self.linear(self.attend(self.norm(x), layer), "o_proj", width, width)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lamina as api
-from decoder_models import SPELLINGS, encoder_results, save_decoder, whole_sequence_logits
+from decoder_models import SPELLINGS, Sizes, encoder_results, save_decoder, whole_sequence_logits
 from support import lamina_error, lamina_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::lamina.Note")
@@ -60,6 +60,41 @@ def test_a_float_decoder_gets_blocks_and_its_true_divergence(tmp_path, monkeypat
         divergences.append(divergence(expected, decoder.feed(sequence, all_logits=True)))
     assert np.mean(divergences) == pytest.approx(report.after.kl_divergence, rel=0.5)
     assert 0 < report.after.kl_divergence < 0.05
+
+
+@pytest.mark.parametrize("transposed", ["embedding", "head"])
+@pytest.mark.parametrize("spelling", ["builder", "dynamo"])
+def test_a_tied_table_gets_blocks_and_is_stored_once(tmp_path, spelling, transposed):
+    usual = SPELLINGS[spelling][1]
+    sizes = replace(usual, layers=1, depth=16, vocabulary=4000, transposed=transposed)
+    model = save_decoder(tmp_path / "decoder.onnx", spelling, sizes)
+    whole = api.build(model, context=16, threads=1).memory().data
+    table_bytes = 4 * sizes.vocabulary * sizes.width
+    assert whole.constant_bytes < 1.5 * table_bytes
+    limit = whole.total_bytes - int(0.7 * whole.constant_bytes)
+
+    result = api.fit(model, sequences(24, 16), total_memory=limit, threads=1, **WORK)
+
+    assert result.fits, result
+    layers = result.report.data.layers
+    assert [layers[0].kernel, layers[-1].kernel] == ["blocks.gather", "blocks.int8"]
+    assert total_bytes(result.library) <= limit
+    tokens = sequences(1, 10)[0].tolist()
+    expected = whole_sequence_logits(model, spelling, tokens)
+    actual = api.Decoder(result.library, threads=1).feed(tokens, all_logits=True)
+    assert np.linalg.norm(actual - expected) < 0.15 * np.linalg.norm(expected)
+
+
+def test_weights_that_are_stored_as_halves_get_blocks(tmp_path):
+    model = save_decoder(tmp_path / "decoder.onnx", sizes=Sizes(depth=32, stores_halves=True))
+    whole = api.build(model, context=16, threads=1, prefer="size").memory().data
+    limit = whole.total_bytes - int(0.4 * whole.constant_bytes)
+
+    result = api.fit(model, sequences(24, 16), total_memory=limit, threads=1, **WORK)
+
+    assert result.fits, result
+    assert "blocks.int8" in {layer.kernel for layer in result.report.data.layers}
+    assert 0 < result.report.data.after.kl_divergence < 0.05
 
 
 def test_a_tighter_limit_takes_layers_from_8_bits_to_4(tmp_path):

@@ -37,7 +37,8 @@ struct WeightedLayer {
   // Layers that share weights or a node take one form. This is the first of them.
   int leader = 0;
   bool shares_weights = false;
-  std::vector<Form> forms;  // Those that its whole group can take.
+  bool is_replaceable = true;  // Otherwise the file has its weights in a form that must stay.
+  std::vector<Form> forms;     // Those that its whole group can take.
 
   bool is_nested() const { return anchor != node; }
   bool Allows(Form form) const;
