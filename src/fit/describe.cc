@@ -143,7 +143,7 @@ class Describer {
     if (!choice_.precision.empty()) return "the whole model may multiply in " + choice_.precision;
     if (form != Form::kFloat) return "saves " + Bargain(layer, form);
     if (!layers_[layer].is_replaceable)
-      return "a decoder's layer needs float32 weights in the file";
+      return "in a decoder, only standard float32 operators are narrowed";
     for (const Form next : {Form::kInt8, Form::kPerToken, Form::kByteBlocks, Form::kByteWeights,
                             Form::kHalfWeights}) {
       if (!layers_[layer].Allows(next)) continue;

@@ -334,6 +334,33 @@ class Hybrid(Builder):
         return super().start(self.add("Add", x, self.add("Slice", both, [0], [-1], [1])))
 
 
+class Convolving(Builder):
+    """A hybrid as the builder writes it, with one operator for the mixing and its state."""
+
+    def start(self, x):
+        dims = ["batch_size", self.sizes.width, 2]
+        self.inputs.append(value("past.0.conv", dims))
+        self.outputs.append(value("present.0.conv", dims))
+        lines = self.add("Transpose", x, perm=[0, 2, 1])
+        operands = lines, self.table(self.sizes.width, 1, 3), "", "past.0.conv"
+        outputs = ["mixed", "present.0.conv"]
+        self.add("CausalConvWithState", *operands, outputs=outputs, domain=MICROSOFT)
+        return super().start(self.add("Transpose", "mixed", perm=[0, 2, 1]))
+
+
+class SquareMask(Optimum):
+    """Its causal mask spans only the new tokens, so after a past it takes one at a time."""
+
+    def start(self, x):
+        super().start(x)
+        fresh = self.add("Range", 0, self.add("Squeeze", self.size("input_ids", 1)), 1)
+        earlier = self.add("LessOrEqual", fresh, self.add("Unsqueeze", fresh, [1]))
+        valid = self.add("Cast", "attention_mask", to=onnx.TensorProto.BOOL)
+        seen = self.add("And", earlier, self.add("Unsqueeze", valid, [1, 2]))
+        self.bias = self.add("Where", seen, 0.0, np.finfo(np.float32).min)
+        return x
+
+
 SPELLINGS = {
     "builder": (Builder, Sizes()),
     "blocks": (WindowedBlocks, Sizes(layers=3, heads=3, groups=1, depth=32, vocabulary=130)),
@@ -342,6 +369,8 @@ SPELLINGS = {
     "dynamo": (Dynamo, Sizes(layers=3, heads=4, groups=1, depth=24)),
     "whisper": (Whisper, Sizes(heads=3, depth=10, positions=200)),
     "hybrid": (Hybrid, Sizes(layers=1)),
+    "convolving": (Convolving, Sizes(layers=1)),
+    "square": (SquareMask, Sizes(layers=1)),
 }
 
 

@@ -3,6 +3,7 @@
 import shlex
 
 import numpy as np
+import onnx
 import pytest
 
 import lamina
@@ -47,6 +48,27 @@ def test_chunks_and_steps_agree_with_one_whole_run(models, spelling):
     assert_close(decoder.feed(TOKENS[145:]), expected[-1])
     decoder.reset()  # What the cache still holds must not show.
     assert_close(decoder.feed(TOKENS[:3], all_logits=True), expected[:3])
+
+
+def test_a_short_context_takes_tokens_after_a_past_whatever_the_mask(models):
+    expected = whole_sequence_logits(models["square"], "square", TOKENS[:9])
+    decoder = load(models, "square", context=9)
+    decoder.feed(TOKENS[:4])
+    assert_close(decoder.feed(TOKENS[4:9]), expected[-1])
+
+
+def test_a_cache_that_slides_gives_the_logits_of_a_whole_one(models, tmp_path):
+    model = onnx.load(models["blocks"])
+    attention = next(node for node in model.graph.node if node.op_type == "GroupQueryAttention")
+    attention.attribute.append(onnx.helper.make_attribute("sliding_window_cache", 1))
+    sliding = tmp_path / "sliding.onnx"
+    onnx.save(model, sliding)
+
+    expected = whole_sequence_logits(models["blocks"], "blocks", TOKENS[:20])
+    decoder = lamina.Decoder(lamina.build(sliding, context=20))
+    assert_close(decoder.feed(TOKENS[:20], all_logits=True), expected)
+    with pytest.raises(lamina.UnsupportedError, match=r"sliding_window_cache.*context"):
+        lamina.build(sliding)
 
 
 @pytest.mark.parametrize("spelling", ["builder", "merged"])

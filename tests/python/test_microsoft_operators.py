@@ -196,6 +196,20 @@ def decoders():
     yield grouped(3, 4, [7], *rotation(8), softcap=1.5)
 
 
+def token_mixing():
+    for length, taps in [(LENGTH, 4), (1, 3), (2, 4), (LENGTH, 1)]:
+        x, weights = noise(BATCH, WIDTH, length), noise(WIDTH, 1, taps)
+        yield ms("CausalConvWithState", x, weights, outputs=2)
+        bias, past = noise(WIDTH), noise(BATCH, WIDTH, taps - 1)
+        yield ms("CausalConvWithState", x, weights, bias, past, outputs=2, activation="silu")
+    heads = {"q_num_heads": HEADS, "kv_num_heads": HEADS, "outputs": 2}
+    parts = tokens(), tokens() / 4, tokens()
+    yield ms("LinearAttention", *parts, update_rule="linear", **heads)
+    past, decay = noise(BATCH, HEADS, DEPTH, DEPTH), -scales(BATCH, LENGTH, HEADS, size=0.3)
+    beta = scales(BATCH, LENGTH, HEADS, size=0.5)
+    yield ms("LinearAttention", *parts, past, decay, beta, scale=0.5, **heads)
+
+
 def quantized_layers():
     for dtype, columns in itertools.product([np.int8, np.uint8], [(), (7,)]):
         weights, scale, zero = codes(dtype, WIDTH, 7), scales(*columns), codes(dtype, *columns)
@@ -241,6 +255,7 @@ def block_quantized():
 
 
 FAMILIES = [fused_layers, norms, attention, decoders, quantized_layers, block_quantized]
+FAMILIES += [token_mixing]
 
 
 @pytest.mark.parametrize("node", [node for family in FAMILIES for node in family()], ids=str)
@@ -311,6 +326,16 @@ def test_dynamically_quantized_lstm(dtype, direction, columns):
     form = {"hidden_size": 8, "direction": direction, "outputs": 3}
     node = ms("DynamicQuantizeLSTM", noise(7, 2, 6), *weights, *state, *quantizers, **form)
     check_within(node, run_oracle(node), 1 / 255)
+
+
+def test_a_dilated_causal_convolution_is_one_with_zeros_between_its_taps():
+    x, weights, past = noise(BATCH, WIDTH, LENGTH), noise(WIDTH, 1, 3), noise(BATCH, WIDTH, 4)
+    spread = np.insert(weights, [1, 2], 0, axis=2)
+    expected = run_oracle(ms("CausalConvWithState", x, spread, None, past, outputs=2))
+    dilated = ms("CausalConvWithState", x, weights, None, past, outputs=2, dilation=2)
+    actual = lamina.backend.run_model(*dilated.model(1), threads=1)
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 def test_half_precision():

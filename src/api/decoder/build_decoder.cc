@@ -69,7 +69,8 @@ bool AsksForDecoder(const BuildOptions& options) {
 int64_t UsualChunk(const DecoderPorts& ports, int64_t context) {
   // Past this many rows a product is no faster, and the arena only grows.
   constexpr int64_t kMostRows = 128;
-  return IsKnown(ports.tokens.shape[1]) ? 1 : std::min(kMostRows, context);
+  // The largest chunk leaves room for a past, so compiling shows whether the model takes both.
+  return IsKnown(ports.tokens.shape[1]) ? 1 : std::clamp<int64_t>(context - 1, 1, kMostRows);
 }
 
 void PlanDecoder(const Source& source, CompileOptions& options) {

@@ -20,12 +20,20 @@ class ContextTrials {
       : source_(source),
         options_(options),
         compile_(compile),
-        ports_(FindDecoderPorts(source.inputs(), source.output_names()).value()) {}
+        ports_(FindDecoderPorts(source.inputs(), source.output_names()).value()) {
+    // Some masks suit a first prompt and single tokens, but not several tokens after a past.
+    constexpr int64_t kLeastContextWithChunks = 3;
+    if (Describe(kLeastContextWithChunks)) return;
+    takes_chunks_ = false;
+    takes_chunks_ = !Describe(kLeastContextWithChunks);  // Then the fault lies elsewhere.
+  }
+
+  bool takes_chunks() const { return takes_chunks_; }
 
   CompileOptions OptionsFor(int64_t context) const {
     CompileOptions options = options_;
     options.decoder->context = context;
-    options.decoder->chunk = UsualChunk(ports_, context);
+    options.decoder->chunk = takes_chunks_ ? UsualChunk(ports_, context) : 1;
     return options;
   }
 
@@ -61,6 +69,7 @@ class ContextTrials {
   const CompileOptions& options_;
   SourceCompiler compile_;
   DecoderPorts ports_;
+  bool takes_chunks_ = true;
 };
 
 Program CompileInChunksThatFit(const Source& source, CompileOptions options,
@@ -117,6 +126,9 @@ Program CompileDecoder(const Source& source, const CompileOptions& options,
     if (error.kind() != ErrorKind::kInvalid) throw;
     const ContextTrials trials(source, options, compile);
     const int64_t context = options.decoder->context;
+    if (!trials.takes_chunks() && options.decoder->chunk > 1) {
+      return CompileDecoder(source, trials.OptionsFor(context), compile);
+    }
     const int64_t longest =
         trials.Describe(context) ? 0 : trials.LongestThatModelTakes(context - 1);
     if (longest == 0) throw;

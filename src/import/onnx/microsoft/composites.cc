@@ -7,7 +7,7 @@ namespace lamina::onnx {
 const Composite* FindComposite(std::string_view name) {
   for (const std::span<const Composite> family :
        {FusedLayerComposites(), NormComposites(), QuantizedComposites(), AttentionComposites(),
-        DecoderComposites(), MlModelComposites(), MlEncoderComposites()}) {
+        DecoderComposites(), TokenMixingComposites(), MlModelComposites(), MlEncoderComposites()}) {
     for (const Composite& composite : family) {
       if (composite.name == name) return &composite;
     }

@@ -16,6 +16,7 @@ std::span<const Composite> NormComposites();
 std::span<const Composite> QuantizedComposites();
 std::span<const Composite> AttentionComposites();
 std::span<const Composite> DecoderComposites();
+std::span<const Composite> TokenMixingComposites();
 
 // The 8-bit operands of a matrix product. Zero points may be null.
 struct CodedMatrix {

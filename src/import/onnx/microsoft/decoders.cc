@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/options/option_spelling.h"
 #include "import/onnx/microsoft/composites.h"
 #include "ops/fused.h"
 #include "ops/operands.h"
@@ -74,6 +75,8 @@ class GroupedAttentionExpander {
     for (const int input : {kGroupedQuery, kGroupedKey, kGroupedValue})
       RequireRank(e.operation(), input, 3);
     RequireOneElement(e.operation(), kTotalLength);
+    if (e.attrs().Int("causal", 1) != 1) ThrowUnsupported("it must be causal");
+    if (e.attrs().Flag("sliding_window_cache")) RefuseVisibleWindow();
   }
 
   void Expand() {
@@ -124,6 +127,17 @@ class GroupedAttentionExpander {
   bool IsPastFull() const {
     return e_.input(kLastPositions) == nullptr && e_.input(kTotalLength) == nullptr &&
            e_.input(kGroupedPastKey) != nullptr && e_.input(kGroupedPastValue) != nullptr;
+  }
+
+  // A cache that drops its old rows gives the same results as a whole one, as long as it is Lamina
+  // that keeps it, or there is none.
+  void RefuseVisibleWindow() const {
+    const Value* past = e_.input(kGroupedPastKey);
+    const bool starts_empty = past == nullptr || (past->shape.rank() == 4 && past->shape[2] == 0);
+    if (IsPastFull() || (starts_empty && !e_.Wants(1) && !e_.Wants(2))) return;
+    ThrowUnsupported(
+        "sliding_window_cache works only in a decoder whose cache Lamina keeps, which {} asks for",
+        SpellOption("context"));
   }
 
   void StartAfterPast() { starts_ = e_.Dims(e_.input(kGroupedPastKey), 2, 3); }
@@ -196,8 +210,9 @@ constexpr Composite kDecoderComposites[] = {
      .inputs = {1, 14},
      .outputs = {1, 4},
      .attributes =
-         "do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
-         "num_heads qk_output rotary_interleaved scale smooth_softmax softcap v_quant_type",
+         "causal do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size "
+         "num_heads qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap "
+         "v_quant_type",
      .expand = [](Expansion& e) { GroupedAttentionExpander(e).Expand(); }},
 };
 
