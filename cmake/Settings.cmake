@@ -50,6 +50,11 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # does on x86-64, whose baseline has no fused multiply-add.
   add_compile_options("$<$<NOT:${is_simd}>:-ffp-contract=off>")
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # To store two pointers at once, these keep them in one pool for the whole file. A cut-down runtime
+  # would then link every function that the pool names.
+  add_compile_options("$<$<NOT:${is_simd}>:-fno-tree-slp-vectorize>")
+endif()
 if(LAMINA_SANITIZE)
   add_compile_options(-fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${LAMINA_SANITIZE})

@@ -304,7 +304,8 @@ ProgramDef ReadProgram(const SharedBytes& image, std::shared_ptr<const Registry>
 
 StoredNeeds ReadStoredNeeds(std::span<const std::byte> image) {
   constexpr size_t kLongestName = 256;
-  const schema::Program& stored = ReadDescription(image, ReadFileHeader(image));
+  const ProgramFileHeader header = ReadFileHeader(image);
+  const schema::Program& stored = ReadDescription(image, header);
   StoredNeeds needs = {.vm = stored.plan() == nullptr,
                        .gpu = stored.device() != static_cast<uint8_t>(DeviceKind::kCpu)};
   if (stored.calls() == nullptr) return needs;
