@@ -48,28 +48,16 @@ class CrossedTile {
  public:
   template <bool kIsCrossed>
   LAMINA_INLINE void Compute(CrossedCursor& cursor) {
-    LAMINA_UNROLL for (int panel = 0; panel < kPanels; ++panel) b_[panel] =
-        cursor.b + panel * cursor.panel_pitch;
+    LAMINA_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
+      b_[panel] = cursor.b + panel * cursor.panel_pitch;
+    }
     LAMINA_UNROLL for (int row = 0; row < kRows; ++row) a_[row] = cursor.a + row * cursor.a_pitch;
     FetchResults<kRows, kVectors>(cursor);
-    const int64_t periods = cursor.depth / kCrossedPeriod;
-    const bool in_halves = kIsCrossed && periods >= kLeastHalvedPeriods;
     ForEachSum([](Vec& sum, int, int) LAMINA_INLINE_LAMBDA { sum = Zero(); });
-    if (kIsCrossed && !in_halves) AddTerms(cursor);
-    Vec first_half[kRows][kVectors];
-    for (int64_t left = periods, now = in_halves ? periods / 2 : periods;; now = left) {
-      AddPeriods<kIsCrossed>(cursor, now);
-      left -= now;
-      if (!kIsCrossed || left == 0) break;
-      AddTerms(cursor);
-      ForEachSum([&](Vec& sum, int row, int vector) LAMINA_INLINE_LAMBDA {
-        first_half[row][vector] = std::exchange(sum, Zero());
-      });
-      asm volatile("" : "+m"(first_half));  // Or the compiler spills the other sums instead.
-    }
-    if (in_halves) {
-      ForEachSum([&](Vec& sum, int row, int vector)
-                     LAMINA_INLINE_LAMBDA { sum += first_half[row][vector]; });
+    if constexpr (kIsCrossed) {
+      AddCrossedPeriods(cursor, cursor.depth / kCrossedPeriod);
+    } else {
+      AddPeriods<false>(cursor, cursor.depth / kCrossedPeriod);
     }
     for (int64_t steps = cursor.depth % kCrossedPeriod; steps > 0; --steps) {
       AddStep(0);
@@ -94,6 +82,26 @@ class CrossedTile {
       sum += Load(cursor.column_terms + vector * kLanes) +
              Splat(cursor.a[row * cursor.a_pitch + kRowTerm]);
     });
+  }
+
+  // Both halves share one copy of the loop, since the compiler gives a second worse registers.
+  LAMINA_INLINE void AddCrossedPeriods(CrossedCursor& cursor, int64_t periods) {
+    const bool in_halves = periods >= kLeastHalvedPeriods;
+    if (!in_halves) AddTerms(cursor);
+    Vec first_half[kRows][kVectors];
+    for (int64_t count = in_halves ? periods / 2 : periods;; count = periods) {
+      AddPeriods<true>(cursor, count);
+      periods -= count;
+      if (periods == 0) break;
+      AddTerms(cursor);
+      ForEachSum([&](Vec& sum, int row, int vector) LAMINA_INLINE_LAMBDA {
+        first_half[row][vector] = std::exchange(sum, Zero());
+      });
+      asm volatile("" : "+m"(first_half));  // Or the compiler spills the other sums instead.
+    }
+    if (!in_halves) return;
+    ForEachSum([&](Vec& sum, int row, int vector)
+                   LAMINA_INLINE_LAMBDA { sum += first_half[row][vector]; });
   }
 
   template <bool kIsCrossed>
