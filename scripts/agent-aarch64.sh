@@ -2,7 +2,7 @@
 # Builds build/aarch64/bin/lamina-agent, installing the cross tools if need be.
 # With --test, also runs the kernel tests under qemu-aarch64, which is how NEON is tested.
 # With either that or --sdk, also builds what scripts/assemble-sdk.sh needs.
-#   UBUNTU_PORTS_MIRROR  on Ubuntu, where its arm64 packages come from
+#   UBUNTU_PORTS_MIRROR  on Ubuntu, where arm64 packages come from if the system's mirror has none
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -27,15 +27,17 @@ unpack_arm64() {
              -o Dir::State::Status=/dev/null)
   echo "Unpacking Debian's arm64 packages into $libraries: $*" >&2
   mkdir -p "$lists/partial" "$downloads"
-  # Ubuntu keeps arm64 on a mirror of its own, which an x86 system's sources do not list.
-  if [ "$(. /etc/os-release && echo "$ID")" = ubuntu ]; then
+  download() { "${apt[@]}" update && (cd "$downloads" && "${apt[@]}" download "$@"); }
+  if [ "$(. /etc/os-release && echo "$ID")" != ubuntu ]; then
+    download "$@"
+  elif ! download "$@" 2>/dev/null; then
+    # Many of Ubuntu's mirrors leave arm64 to another, which an x86 system's sources do not list.
     echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg]" \
       "${UBUNTU_PORTS_MIRROR:-http://ports.ubuntu.com/ubuntu-ports}" \
       "$(. /etc/os-release && echo "$VERSION_CODENAME") main universe" >"$downloads/sources.list"
     apt+=(-o "Dir::Etc::SourceList=$downloads/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+    download "$@"
   fi
-  "${apt[@]}" update
-  (cd "$downloads" && "${apt[@]}" download "$@")
   for package in "$downloads"/*.deb; do dpkg-deb --extract "$package" "$libraries"; done
   rm -rf "$lists" "$downloads"
 }

@@ -36,7 +36,8 @@ void Permute(Translation& t) {
   Numbers order = t.Constants(1, "permutation");
   t.RequireRank(t.Stored(0), static_cast<int>(order.size()));
   for (int64_t& axis : order) axis = NormalizeAxis(axis, t.RankOf(t.Stored(0)));
-  t.Set(order.empty() ? t.Stored(0) : t.Add("Transpose", {t.Stored(0)}, {{"perm", order}}));
+  if (order.empty()) return t.Set(t.Stored(0));
+  t.Set(t.Add("Transpose", {t.Stored(0)}, {{"perm", order}}));
 }
 
 Value* InOutputEncoding(Translation& t, int input) {
