@@ -133,7 +133,8 @@ DType UnsignedOfSize(int64_t bytes) {
 // Between sizes, the narrower type has a further last axis, lowest bytes first.
 void Bitcast(Translation& t) {
   const auto reinterpret = [&](Value* x, DType dtype) {
-    return x->dtype == dtype ? x : t.Add("BitCast", {x}, {{"to", static_cast<int64_t>(dtype)}});
+    if (x->dtype == dtype) return x;
+    return t.Add("BitCast", {x}, {{"to", static_cast<int64_t>(dtype)}});
   };
   const int64_t from = ElementSize(t.Stored(0)->dtype);
   const int64_t to = ElementSize(t.OutputType());

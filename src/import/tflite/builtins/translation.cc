@@ -292,7 +292,8 @@ Value* Translation::Pick(Value* tensor, int64_t index, int64_t axis) {
 }
 
 Value* Translation::Join(const std::vector<Value*>& parts, int64_t axis) {
-  return parts.size() == 1 ? parts[0] : Add("Concat", parts, {{"axis", axis}});
+  if (parts.size() == 1) return parts[0];
+  return Add("Concat", parts, {{"axis", axis}});
 }
 
 Value* Translation::Reshape(Value* tensor, Value* shape) {
