@@ -17,6 +17,8 @@ esac
 
 build=$PWD/build/aarch64
 libraries=$build/libraries
+archives=lib/aarch64-linux-gnu
+cross=(-G Ninja --toolchain "$PWD/cmake/toolchains/aarch64.cmake" --log-level=WARNING)
 
 # Unpacks Debian's arm64 packages into the build folder. Installing them would mean adding an
 # architecture to the whole system, and a second C library with it.
@@ -42,15 +44,22 @@ unpack_arm64() {
   rm -rf "$lists" "$downloads"
 }
 
+# Its source is a package for every architecture, so any mirror has it.
+build_googletest() {
+  scripts/install-packages.sh googletest
+  cmake -S /usr/src/googletest -B "$build/googletest" "${cross[@]}" \
+    -DCMAKE_INSTALL_PREFIX="$libraries/usr" -DCMAKE_INSTALL_LIBDIR=$archives >/dev/null
+  cmake --build "$build/googletest" --target install >/dev/null
+}
+
 packages=(g++-aarch64-linux-gnu cmake ninja-build flatbuffers-compiler libflatbuffers-dev libfmt-dev
           libfast-float-dev libhwy-dev libcli11-dev libutfcpp-dev opencl-c-headers)
 [ -z "${1-}" ] || packages+=(qemu-user)
 scripts/install-packages.sh "${packages[@]}"
-[ -f "$libraries/usr/lib/aarch64-linux-gnu/libmbedtls.a" ] ||
-  unpack_arm64 libmbedtls-dev libgtest-dev libgmock-dev
+[ -f "$libraries/usr/$archives/libmbedtls.a" ] || unpack_arm64 libmbedtls-dev
+[ $tests = OFF ] || [ -f "$libraries/usr/$archives/libgtest.a" ] || build_googletest
 
-cmake -S . -B "$build" -G Ninja --toolchain cmake/toolchains/aarch64.cmake --log-level=WARNING \
-  -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$libraries/usr" \
+cmake -S . -B "$build" "${cross[@]}" -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$libraries/usr" \
   -DLAMINA_HOST=OFF -DLAMINA_TESTS=$tests --no-warn-unused-cli
 cmake --build "$build" --target $target
 [ $target = lamina-agent ] || exit 0
