@@ -19,7 +19,8 @@ inline void PrefetchBytes(const void* start, size_t size) {
 
 template <typename Object>
 void PrefetchObject(const Object* object) {
-  PrefetchBytes(object, sizeof(Object));
+  PrefetchBytes(object,
+                sizeof(Object));  // NOLINT(bugprone-sizeof-expression): it may be a pointer.
 }
 
 template <typename Element>
