@@ -95,7 +95,8 @@ class CrossedTile {
       if (periods == 0) break;
       AddTerms(cursor);
       ForEachSum([&](Vec& sum, int row, int vector) LAMINA_INLINE_LAMBDA {
-        first_half[row][vector] = std::exchange(sum, Zero());
+        first_half[row][vector] = sum;
+        sum = Zero();
       });
       asm volatile("" : "+m"(first_half));  // Or the compiler spills the other sums instead.
     }
