@@ -119,13 +119,18 @@ def test_killing_the_sweep_loses_and_duplicates_nothing(lab):
         board.assert_no_overlap()
 
 
-def test_a_killed_job_process_is_tried_again(lab):
+@pytest.mark.parametrize("parent_dies_slowly", [False, True])
+def test_a_killed_job_process_is_tried_again(lab, parent_dies_slowly):
     lab.add_models(4)
     lab.write(options=PACED)
     sweep = lab.start_sweep()
     sweep.wait_for(r"\[1/4\]")
-    for pid in descendants(sweep.pid):
-        os.kill(pid, signal.SIGKILL)
+    parent, runner = descendants(sweep.pid)
+    os.kill(parent, signal.SIGSTOP if parent_dies_slowly else signal.SIGKILL)
+    os.kill(runner, signal.SIGKILL)
+    if parent_dies_slowly:
+        time.sleep(0.5)  # For the sweep to ask it for another runner.
+        os.kill(parent, signal.SIGKILL)
     assert sweep.wait(120) == 0, sweep.said()
     lab.assert_each_job_succeeded_once(4)
 

@@ -6,6 +6,9 @@ from typing import Literal, TypeAlias
 from lamina._sweep.fingerprint import Fingerprint
 from lamina._sweep.grid import Job, Machine
 
+# What a new runner sends first.
+RUNNER_STARTED = b"+"
+
 
 @dataclass(frozen=True)
 class Request:

@@ -17,7 +17,7 @@ from contextlib import contextmanager
 
 from lamina import _core
 from lamina._sweep.measure import Measurer
-from lamina._sweep.messages import Failure, Reply
+from lamina._sweep.messages import RUNNER_STARTED, Failure, Reply
 from lamina.errors import Note
 
 # A Dask worker outlives its sweeps, and should not stay logged in to their boards.
@@ -53,6 +53,7 @@ class _Runner:
         measurer = Measurer(self._deadline)
         with self._sweep.makefile("rb") as requests:
             try:
+                self._sweep.sendall(RUNNER_STARTED)
                 while select.select([self._sweep], [], [], _LONGEST_IDLE_SECONDS)[0]:
                     self._send(measurer.serve(pickle.load(requests)))
             except (EOFError, ConnectionError):

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from lamina._sweep.messages import Failure, Reply, Request
+from lamina._sweep.messages import RUNNER_STARTED, Failure, Reply, Request
 
 _START = """\
 import sys
@@ -75,13 +75,29 @@ class Runners:
             runner.close()
 
     def _fork(self) -> socket.socket:
+        # A forker that is being killed still looks alive. That must not cost a job its next try.
+        runner, has_started = self._ask_forker()
+        if has_started:
+            return runner
+        self._discard(runner)
+        return self._ask_forker()[0]
+
+    def _ask_forker(self) -> tuple[socket.socket, bool]:
+        """Returns the new runner's socket, and whether a runner answered on it."""
         ours, theirs = socket.socketpair()
         with self._lock, theirs:
             if not self._is_closed:
                 self._all.add(ours)
                 with suppress(ConnectionError):
                     socket.send_fds(self._forker_socket(), [b"+"], [theirs.fileno()])
-        return ours
+            asked = self._forker
+        with suppress(OSError):
+            if ours.recv(len(RUNNER_STARTED)):
+                return ours, True
+        with self._lock:
+            if self._forker is asked:
+                self._stop_forker()
+        return ours, False
 
     def _forker_socket(self) -> socket.socket:
         if self._forker is None or self._forker[0].poll() is not None:
