@@ -8,7 +8,7 @@ if [ $# -lt 2 ]; then
   exit 2
 fi
 root=$(dirname "$0")/..
-# shellcheck source=/dev/null  # It sets version, cxx, cxx_flags, ar, nm, objcopy, select and archives.
+# shellcheck source=/dev/null  # It sets the tools, their flags, version, select and archives.
 . "$1/sdk-settings.sh"
 sdk=$2
 shift 2
@@ -20,9 +20,12 @@ mkdir -p "$lib/pkgconfig" "$lib/cmake/Lamina" "$work/sdk/include/lamina"
 
 # Coming first, it keeps the linker from taking the table of everything.
 inputs=("${archives[@]}")
+optimise=(-fno-lto)
 if [ $# -gt 0 ]; then
   "${select[@]}" "$@" >"$work/selected.cc"
-  "$cxx" -std=c++20 -O1 -fPIC -fvisibility=hidden "${cxx_flags[@]}" -c "$work/selected.cc" -o "$work/selected.o"
+  optimise=("${shrinking_flags[@]}")
+  "$cxx" -std=c++20 -O2 -fPIC -fvisibility=hidden "${cxx_flags[@]}" "${optimise[@]}" \
+    -c "$work/selected.cc" -o "$work/selected.o"
   inputs=("$work/selected.o" "${inputs[@]}")
 fi
 
@@ -33,12 +36,13 @@ keep=(-Wl,--gc-sections "${symbols[@]/#/-Wl,--require-defined=}")
 echo "{ global: ${symbols[*]/%/;} local: *; };" >"$work/exports"
 
 "$cxx" -shared -s -o "$lib/liblamina_runtime.so.0" "${keep[@]}" "-Wl,--version-script=$work/exports" \
-  -Wl,-soname,liblamina_runtime.so.0,-z,defs,-O1,--as-needed "${inputs[@]}" -pthread -ldl
+  -Wl,-soname,liblamina_runtime.so.0,-z,defs,-O1,--as-needed "${optimise[@]}" "${inputs[@]}" -pthread -ldl
 ln -s liblamina_runtime.so.0 "$lib/liblamina_runtime.so"
 
 # One object whose other symbols are local, so that a product may link another fmt or FlatBuffers.
 # objcopy makes GCC's unique symbols local only once they are weak.
-"$cxx" -r -nostdlib -o "$work/lamina.o" "${keep[@]}" -Wl,--force-group-allocation "${inputs[@]}"
+"$cxx" -r -nostdlib -fno-lto -o "$work/lamina.o" "${keep[@]}" -Wl,--force-group-allocation "${inputs[@]}"
+"$objcopy" '--remove-section=.gnu.lto_*' "$work/lamina.o"
 "$nm" "$work/lamina.o" | sed -n 's/^[0-9a-f]* u //p' >"$work/unique"
 [ ! -s "$work/unique" ] || "$objcopy" "--weaken-symbols=$work/unique" "$work/lamina.o"
 "$objcopy" --strip-unneeded "--keep-global-symbols=$work/symbols" "$work/lamina.o"

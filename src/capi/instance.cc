@@ -47,7 +47,7 @@ Instance::~Instance() {
 // Loading has refused a program that needs what is not linked.
 std::unique_ptr<Executor> Instance::MakeOwnExecutor(std::span<std::byte> memory) {
   const auto make_host = [&](std::span<void* const> handles) {
-    if (!program_.plan) return LinkedContents().make_vm(verified_, pool_, handles, memory);
+    if (!program_.plan) return LinkedContents().vm.make(verified_, pool_, handles, memory);
     return MakeGraphExecutorIn({memory, outputs_.places()}, verified_, pool_, handles);
   };
   if (program_.device == DeviceKind::kCpu) return make_host({});

@@ -21,14 +21,14 @@ bool HasKernel(std::span<const StoredKernel> kernels, const StoredKernel& kernel
 std::shared_ptr<const Registry> RegistryFor(std::span<const StoredKernel> called,
                                             UsersOperators users_operators) {
   auto registry = std::make_shared<Registry>();
-  for (const Family<OpDef>& family : LinkedContents().op_families) {
-    for (const OpDef& op : family.entries()) {
-      if (HasOp(called, op.name)) registry->Add(std::span(&op, 1));
+  for (const NamedFamily<OpDef>& family : LinkedContents().op_families) {
+    for (const OpDef* op : family.entries()) {
+      if (HasOp(called, op->name)) registry->Add(std::span(op, 1));
     }
   }
-  for (const Family<Variant>& family : LinkedContents().variant_families) {
-    for (const Variant& variant : family.entries()) {
-      if (HasKernel(called, {variant.op, variant.id})) registry->Add(std::span(&variant, 1));
+  for (const NamedFamily<Variant>& family : LinkedContents().variant_families) {
+    for (const Variant* variant : family.entries()) {
+      if (HasKernel(called, {variant->op, variant->id})) registry->Add(std::span(variant, 1));
     }
   }
   for (const std::shared_ptr<const OpDef>& op : users_operators) registry->Add(op);
@@ -38,7 +38,7 @@ std::shared_ptr<const Registry> RegistryFor(std::span<const StoredKernel> called
 void RequireSelected(const StoredNeeds& needs, std::span<const StoredKernel> selection,
                      UsersOperators users_operators) {
   std::vector<std::string> lacking;
-  if (needs.vm && LinkedContents().make_vm == nullptr) lacking.emplace_back("the VM");
+  if (needs.vm && LinkedContents().vm.make == nullptr) lacking.emplace_back("the VM");
   if (needs.gpu && LinkedContents().make_device_executor == nullptr) lacking.emplace_back("OpenCL");
   for (const StoredKernel& kernel : needs.kernels) {
     const auto is_it = [&](const auto& op) { return op->name == kernel.op; };
@@ -74,7 +74,8 @@ std::shared_ptr<const VerifiedProgram> LoadImage(const SharedBytes& image,
   if (const auto& selection = LinkedContents().selection) {
     RequireSelected(needs, *selection, users_operators);
   }
-  auto program = Verify(ReadProgram(aligned, RegistryFor(needs.kernels, users_operators)));
+  auto program = Verify(ReadProgram(aligned, RegistryFor(needs.kernels, users_operators)),
+                        LinkedContents().vm.verify_plan);
   RefuseStrings(program->def());
   return program;
 }

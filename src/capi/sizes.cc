@@ -58,9 +58,9 @@ InstanceSizes SizesFor(const ProgramDef& program, int threads) {
     sizes.executor_bytes = plan.arena_bytes;
     sizes.total = PlannedTotal(program, plan);
   } else if (program.vm_plan) {
-    const VmPlan plan = LinkedContents().plan_vm(program, sizes.threads);
+    const VmPlan plan = LinkedContents().vm.plan(program, sizes.threads);
     sizes.executor_bytes = CheckedAdd(plan.arena_bytes, plan.output_bytes);
-    sizes.total = PlannedTotal(program, plan);
+    sizes.total = LinkedContents().vm.total(program, plan);
   } else {
     sizes.total = UnplannedTotal(program);
   }

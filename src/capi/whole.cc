@@ -6,8 +6,7 @@ namespace lamina::capi {
 const Contents& LinkedContents() {
   static constexpr Contents kWhole = {.op_families = kOpDefFamilies,
                                       .variant_families = kVariantFamilies,
-                                      .make_vm = MakeVirtualMachine,
-                                      .plan_vm = VmPlanForThreads,
+                                      .vm = kVmParts,
                                       .make_device_executor = MakeDeviceExecutor};
   return kWhole;
 }

@@ -9,7 +9,7 @@ namespace {
 
 std::vector<const OpDef*> CollectOps() {
   std::vector<const OpDef*> ops;
-  for (const std::span<const OpDef> family :
+  for (const Family<OpDef> family :
        {UnaryOps(),       BinaryOps(),           CastOps(),           ReductionOps(),
         ReshapeOps(),     MovementOps(),         SlicingOps(),        PaddingOps(),
         FailureOps(),     DeviceOps(),           ContainerOps(),      StringOps(),
@@ -21,7 +21,7 @@ std::vector<const OpDef*> CollectOps() {
         DetectionOps(),   QuantizationOps(),     BlockQuantizedOps(), FusedQuantizedOps(),
         SoftmaxOps(),     EinsumOps(),           SamplingOps(),       FusedAttentionOps(),
         TokenMixingOps(), QuantizedLayerOps(),   NarrowLayerOps(),    MicrosoftQuantizedOps()}) {
-    for (const OpDef& def : family) ops.push_back(&def);
+    ops.insert(ops.end(), family.begin(), family.end());
   }
   std::sort(ops.begin(), ops.end(),
             [](const OpDef* a, const OpDef* b) { return a->name < b->name; });

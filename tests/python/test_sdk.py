@@ -17,9 +17,12 @@ from support import (
     assert_close,
     lamina,
     lamina_json,
+    node,
     oracle,
     random_array,
     save_convnet,
+    save_model,
+    value,
 )
 
 STORED = ROOT / "tests/fixtures/format-1"
@@ -198,3 +201,45 @@ def test_the_aarch64_sdk_under_emulation(arm_sdk, tmp_path, cpu):
 def test_the_whole_aarch64_runtime_is_small(arm_sdk):
     check_library(arm_sdk)
     assert arm_sdk.library.stat().st_size <= 2_500_000
+
+
+def save_mobile_network(path):
+    """The stem, an inverted residual block with a gate, and the head of a MobileNetV3."""
+    weights = {"classes": random_array(10, 16) / 4}
+
+    def conv(x, y, *shape, **attributes):
+        weights[f"{y}_w"] = random_array(*shape, seed=len(weights)) / 4
+        return node("Conv", [x, f"{y}_w"], y, pads=[shape[-1] // 2] * 4, **attributes)
+
+    nodes = [
+        conv("x", "stem", 16, 3, 3, 3, strides=[2, 2]),
+        node("HardSwish", "stem", "block"),
+        conv("block", "expanded", 64, 16, 1, 1),
+        node("Relu", "expanded", "active"),
+        conv("active", "filtered", 64, 1, 5, 5, group=64),
+        node("GlobalAveragePool", "filtered", "squeezed"),
+        conv("squeezed", "excited", 64, 64, 1, 1),
+        node("HardSigmoid", "excited", "gate"),
+        node("Mul", "filtered gate", "gated"),
+        conv("gated", "projected", 16, 64, 1, 1),
+        node("Add", "projected block", "sum"),
+        node("GlobalAveragePool", "sum", "mean"),
+        node("Flatten", "mean", "flat"),
+        node("Gemm", "flat classes", "logits", transB=1),
+        node("Softmax", "logits", "y"),
+    ]
+    return save_model(path, nodes, [value("x", [1, 3, 32, 32])], [value("y", [1, 10])], weights)
+
+
+def test_the_aarch64_runtime_of_a_mobile_network_is_small_and_right(tmp_path):
+    model, x = save_mobile_network(tmp_path / "mobile.onnx"), random_array(1, 3, 32, 32)
+    program = compiled(model, tmp_path, "--target=aarch64")
+    small = Sdk.assemble(tmp_path, program, cross=True)
+    check_library(small)
+    assert small.library.stat().st_size <= 700_000
+    expected = oracle(model, {"x": x})["y"].ravel()
+    assert_close(small.run(program, x, tmp_path / "times.json", cpu="cortex-a53")[0], expected)
+    assert lamina_json("show", tmp_path / "times.json")["rows"]
+
+    call(small.cc, EXAMPLE, "-static", *small.flags("--static"), "-o", small.folder / "run_model")
+    assert_close(small.run(program, x, cpu="max")[0], expected)

@@ -42,10 +42,9 @@ const Contents& LinkedContents() {{
 
 }}  // namespace lamina::capi
 )",
-        Table("Family<OpDef>", "kOps", op_families_),
-        Table("Family<Variant>", "kVariants", variant_families_),
-        Table("StoredKernel", "kKernels", kernels_),
-        has_vm_ ? ", .make_vm = MakeVirtualMachine, .plan_vm = VmPlanForThreads" : "",
+        OwnFamily("OpDef", "Ops", ops_), OwnFamily("Variant", "Variants", variants_),
+        "constexpr " + Table("StoredKernel", "kKernels", kernels_),
+        has_vm_ ? ", .vm = kVmParts" : "",
         has_gpu_ ? ", .make_device_executor = MakeDeviceExecutor" : "");
   }
 
@@ -53,14 +52,16 @@ const Contents& LinkedContents() {{
   using Rows = std::set<std::string>;
 
   template <typename Entry, typename Matches>
-  static bool AddFamily(std::span<const Family<Entry>> families, const Matches& matches,
-                        Rows& rows) {
+  static bool AddEntries(std::span<const NamedFamily<Entry>> families, const Matches& matches,
+                         Rows& rows) {
     bool found = false;
-    for (const Family<Entry>& family : families) {
-      const std::span<const Entry> entries = family.entries();
-      if (std::none_of(entries.begin(), entries.end(), matches)) continue;
-      rows.insert(fmt::format("{{\"\", {}}}", family.function_name));
-      found = true;
+    for (const NamedFamily<Entry>& family : families) {
+      const Family<Entry> entries = family.entries();
+      for (size_t index = 0; index < entries.size(); ++index) {
+        if (!matches(*entries[index])) continue;
+        rows.insert(fmt::format("{}()[{}]", family.function_name, index));
+        found = true;
+      }
     }
     return found;
   }
@@ -72,7 +73,7 @@ const Contents& LinkedContents() {{
     const auto is_variant = [&](const Variant& variant) {
       return StoredKernel{variant.op, variant.id} == kernel;
     };
-    if (!AddFamily(whole.op_families, is_op, op_families_)) {
+    if (!AddEntries(whole.op_families, is_op, ops_)) {
       if (!IsUsersOperatorName(kernel.op)) {
         ThrowUnsupported("it needs the operator {}, which this release does not have", kernel.op);
       }
@@ -80,19 +81,31 @@ const Contents& LinkedContents() {{
       return;
     }
     if (kernel.variant != ReferenceVariant().id &&
-        !AddFamily(whole.variant_families, is_variant, variant_families_)) {
+        !AddEntries(whole.variant_families, is_variant, variants_)) {
       ThrowUnsupported("it needs the kernel {}, which this release does not have", kernel.variant);
     }
     kernels_.insert(fmt::format(R"({{"{}", "{}"}})", kernel.op, kernel.variant));
   }
 
   static std::string Table(std::string_view type, std::string_view name, const Rows& rows) {
-    return fmt::format("constexpr std::array<{}, {}> {} = {{{{\n    {}}}}};\n", type, rows.size(),
-                       name, Join({rows.begin(), rows.end()}, ",\n    "));
+    return fmt::format("std::array<{}, {}> {} = {{{{\n    {}}}}};\n", type, rows.size(), name,
+                       Join({rows.begin(), rows.end()}, ",\n    "));
   }
 
-  Rows op_families_;
-  Rows variant_families_;
+  // Defines k<name>, which lists one family of these entries. Optimising across files turns each
+  // into its address, and then nothing refers to the rest of the family that it came from.
+  static std::string OwnFamily(std::string_view type, std::string_view name, const Rows& rows) {
+    return fmt::format(R"([[gnu::flatten]] Family<{0}> Selected{1}() {{
+  static const {2}  return kEntries;
+}}
+constexpr NamedFamily<{0}> k{1}[] = {{{{"", Selected{1}}}}};
+
+)",
+                       type, name, Table(fmt::format("const {}*", type), "kEntries", rows));
+  }
+
+  Rows ops_;
+  Rows variants_;
   Rows kernels_;
   bool has_vm_ = false;
   bool has_gpu_ = false;

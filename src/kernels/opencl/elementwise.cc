@@ -128,6 +128,6 @@ constexpr Variant kGpuElementwiseVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> ElementwiseVariants() { return kGpuElementwiseVariants; }
+Family<Variant> ElementwiseVariants() { return kFamilyOf<kGpuElementwiseVariants>; }
 
 }  // namespace lamina::opencl

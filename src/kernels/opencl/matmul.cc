@@ -51,6 +51,6 @@ constexpr Variant kGpuMatMulVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> MatMulVariants() { return kGpuMatMulVariants; }
+Family<Variant> MatMulVariants() { return kFamilyOf<kGpuMatMulVariants>; }
 
 }  // namespace lamina::opencl

@@ -168,6 +168,6 @@ constexpr Variant kPixelVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> PixelVariants() { return kPixelVariants; }
+Family<Variant> PixelVariants() { return kFamilyOf<kPixelVariants>; }
 
 }  // namespace lamina::opencl

@@ -49,7 +49,7 @@ constexpr Variant kTransferVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> TransferVariants() { return kTransferVariants; }
+Family<Variant> TransferVariants() { return kFamilyOf<kTransferVariants>; }
 
 int64_t StagingBytes(const Shape& shape) {
   return ByteSize(DType::kFloat32, PixelGrid::Of(shape).Blocked());

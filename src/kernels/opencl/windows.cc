@@ -115,7 +115,7 @@ constexpr Variant kWindowVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> WindowVariants() { return kWindowVariants; }
+Family<Variant> WindowVariants() { return kFamilyOf<kWindowVariants>; }
 
 bool IsWeightsInput(std::string_view op, int input, bool is_constant) {
   return is_constant && ((op == fused::kConv && input == fused::kConvWeights) ||

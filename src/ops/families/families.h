@@ -1,55 +1,54 @@
 #pragma once
 
-#include <span>
-
+#include "ops/family.h"
 #include "ops/op.h"
 
 namespace lamina {
 
 // Each family is one file below this folder, which ends with the table of its definitions.
-std::span<const OpDef> UnaryOps();
-std::span<const OpDef> BinaryOps();
-std::span<const OpDef> CastOps();
-std::span<const OpDef> ReductionOps();
-std::span<const OpDef> ReshapeOps();
-std::span<const OpDef> MovementOps();
-std::span<const OpDef> SlicingOps();
-std::span<const OpDef> PaddingOps();
-std::span<const OpDef> FailureOps();
-std::span<const OpDef> DeviceOps();
-std::span<const OpDef> ContainerOps();
-std::span<const OpDef> StringOps();
-std::span<const OpDef> FeatureOps();
-std::span<const OpDef> ForestOps();
-std::span<const OpDef> ScoringOps();
-std::span<const OpDef> IndexingOps();
-std::span<const OpDef> GeneratorOps();
-std::span<const OpDef> RandomOps();
-std::span<const OpDef> SearchOps();
-std::span<const OpDef> SignalOps();
-std::span<const OpDef> LossOps();
-std::span<const OpDef> FusedElementwiseOps();
-std::span<const OpDef> ConvolutionOps();
-std::span<const OpDef> PoolingOps();
-std::span<const OpDef> MatrixOps();
-std::span<const OpDef> NormalizationOps();
-std::span<const OpDef> ResamplingOps();
-std::span<const OpDef> RecurrentOps();
-std::span<const OpDef> IntegerLstmOps();
-std::span<const OpDef> AttentionOps();
-std::span<const OpDef> RotaryOps();
-std::span<const OpDef> CacheOps();
-std::span<const OpDef> DetectionOps();
-std::span<const OpDef> QuantizationOps();
-std::span<const OpDef> BlockQuantizedOps();
-std::span<const OpDef> FusedQuantizedOps();
-std::span<const OpDef> NarrowLayerOps();
-std::span<const OpDef> SoftmaxOps();
-std::span<const OpDef> EinsumOps();
-std::span<const OpDef> SamplingOps();
-std::span<const OpDef> FusedAttentionOps();
-std::span<const OpDef> TokenMixingOps();
-std::span<const OpDef> QuantizedLayerOps();
-std::span<const OpDef> MicrosoftQuantizedOps();
+Family<OpDef> UnaryOps();
+Family<OpDef> BinaryOps();
+Family<OpDef> CastOps();
+Family<OpDef> ReductionOps();
+Family<OpDef> ReshapeOps();
+Family<OpDef> MovementOps();
+Family<OpDef> SlicingOps();
+Family<OpDef> PaddingOps();
+Family<OpDef> FailureOps();
+Family<OpDef> DeviceOps();
+Family<OpDef> ContainerOps();
+Family<OpDef> StringOps();
+Family<OpDef> FeatureOps();
+Family<OpDef> ForestOps();
+Family<OpDef> ScoringOps();
+Family<OpDef> IndexingOps();
+Family<OpDef> GeneratorOps();
+Family<OpDef> RandomOps();
+Family<OpDef> SearchOps();
+Family<OpDef> SignalOps();
+Family<OpDef> LossOps();
+Family<OpDef> FusedElementwiseOps();
+Family<OpDef> ConvolutionOps();
+Family<OpDef> PoolingOps();
+Family<OpDef> MatrixOps();
+Family<OpDef> NormalizationOps();
+Family<OpDef> ResamplingOps();
+Family<OpDef> RecurrentOps();
+Family<OpDef> IntegerLstmOps();
+Family<OpDef> AttentionOps();
+Family<OpDef> RotaryOps();
+Family<OpDef> CacheOps();
+Family<OpDef> DetectionOps();
+Family<OpDef> QuantizationOps();
+Family<OpDef> BlockQuantizedOps();
+Family<OpDef> FusedQuantizedOps();
+Family<OpDef> NarrowLayerOps();
+Family<OpDef> SoftmaxOps();
+Family<OpDef> EinsumOps();
+Family<OpDef> SamplingOps();
+Family<OpDef> FusedAttentionOps();
+Family<OpDef> TokenMixingOps();
+Family<OpDef> QuantizedLayerOps();
+Family<OpDef> MicrosoftQuantizedOps();
 
 }  // namespace lamina

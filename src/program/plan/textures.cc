@@ -37,6 +37,24 @@ void VerifyCallDevices(const ProgramDef& program, const Call& call) {
     RequireDevice(program, id, on_gpu && call.op != kDownloadOp);
 }
 
+TexturePlan RecordedTextures(const ProgramDef& program, const TextureNeeds& needs) {
+  TexturePlan recorded;
+  for (const Texture& texture : program.plan->textures) {
+    const std::optional<TextureScope> scope = FindTextureScope(texture.scope);
+    if (!scope) ThrowInvalid("'{}' is not a texture scope", texture.scope);
+    recorded.textures.push_back({{texture.width, texture.height},
+                                 texture.half ? DType::kFloat16 : DType::kFloat32,
+                                 *scope});
+  }
+  for (const TensorId id : needs.tensors) {
+    const Placement& placement = program.plan->placements[id];
+    if (placement.region != Region::kTexture)
+      ThrowInvalid("'{}' has no texture", program.tensors[id].name);
+    recorded.assignment.push_back(placement.index);
+  }
+  return recorded;
+}
+
 }  // namespace
 
 TextureSpec TextureSpecOf(const Shape& shape, bool is_weights, bool half) {
@@ -95,28 +113,14 @@ void AssignTextures(ProgramDef& program, bool may_fold) {
 }
 
 TexturePlan TexturePlanOf(const ProgramDef& program, const TextureNeeds& needs) {
-  if (!program.plan) return PlanTextures(needs.requests, ImageLimitsOf(program));
-  TexturePlan recorded;
-  for (const Texture& texture : program.plan->textures) {
-    const std::optional<TextureScope> scope = FindTextureScope(texture.scope);
-    if (!scope) ThrowInvalid("'{}' is not a texture scope", texture.scope);
-    recorded.textures.push_back({{texture.width, texture.height},
-                                 texture.half ? DType::kFloat16 : DType::kFloat32,
-                                 *scope});
-  }
-  for (const TensorId id : needs.tensors) {
-    const Placement& placement = program.plan->placements[id];
-    if (placement.region != Region::kTexture)
-      ThrowInvalid("'{}' has no texture", program.tensors[id].name);
-    recorded.assignment.push_back(placement.index);
-  }
-  return recorded;
+  if (program.plan) return RecordedTextures(program, needs);
+  return PlanTextures(needs.requests, ImageLimitsOf(program));
 }
 
 bool FoldsTextures(const ProgramDef& program) {
   if (!program.plan || program.plan->textures.empty()) return false;
   const TextureNeeds needs = FindTextureNeeds(program);
-  const TexturePlan plan = TexturePlanOf(program, needs);
+  const TexturePlan plan = RecordedTextures(program, needs);
   for (size_t index = 0; index < needs.requests.size(); ++index) {
     const TextureSpec& texture = plan.textures.at(plan.assignment[index]);
     if (!texture.extent.Holds(needs.requests[index].spec.extent)) return true;
@@ -132,7 +136,7 @@ void VerifyDevices(const ProgramDef& program) {
   }
   const TextureNeeds needs = FindTextureNeeds(program);
   if (program.plan)
-    CheckTexturePlan(needs.requests, TexturePlanOf(program, needs), ImageLimitsOf(program));
+    CheckTexturePlan(needs.requests, RecordedTextures(program, needs), ImageLimitsOf(program));
 }
 
 }  // namespace lamina

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/tensor/ports.h"
-#include "program/bounded/verify_vm_plan.h"
 #include "program/bytecode/control.h"
 #include "program/decoder.h"
 #include "program/plan/textures.h"
@@ -32,7 +31,7 @@ class ProgramVerifier {
  public:
   explicit ProgramVerifier(const ProgramDef& program) : program_(program) {}
 
-  void Run() {
+  void Run(VmPlanVerifier verify_vm_plan) {
     if (program_.functions.empty()) ThrowInvalid("the program has no main function");
     if (program_.executor == ExecutorKind::kGraph && !program_.plan) {
       ThrowInvalid("the program asks for the graph executor, but has no memory plan");
@@ -61,7 +60,10 @@ class ProgramVerifier {
     VerifyStates(program_);
     if (program_.decoder) VerifyDecoder(program_);
     if (program_.plan) VerifyPlan(program_);
-    if (program_.vm_plan) VerifyVmPlan(program_, *program_.vm_plan);
+    if (program_.vm_plan) {
+      if (verify_vm_plan == nullptr) ThrowUnsupported("this runtime lacks the VM");
+      verify_vm_plan(program_, *program_.vm_plan);
+    }
     VerifyDevices(program_);
   }
 
@@ -232,8 +234,8 @@ class ProgramVerifier {
 
 }  // namespace
 
-std::shared_ptr<const VerifiedProgram> Verify(ProgramDef program) {
-  ProgramVerifier(program).Run();
+std::shared_ptr<const VerifiedProgram> Verify(ProgramDef program, VmPlanVerifier verify_vm_plan) {
+  ProgramVerifier(program).Run(verify_vm_plan);
   return std::shared_ptr<const VerifiedProgram>(new VerifiedProgram(std::move(program)));
 }
 

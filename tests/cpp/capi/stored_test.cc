@@ -77,10 +77,10 @@ TEST(CApi, RunsTheStoredProgramsInTheCallersMemory) {
 TEST(CApi, HasEveryBuiltInOperatorAndVariant) {
   std::set<const void*> linked;
   for (const auto& family : capi::LinkedContents().op_families) {
-    for (const OpDef& op : family.entries()) linked.insert(&op);
+    for (const OpDef* op : family.entries()) linked.insert(op);
   }
   for (const auto& family : capi::LinkedContents().variant_families) {
-    for (const Variant& variant : family.entries()) linked.insert(&variant);
+    for (const Variant* variant : family.entries()) linked.insert(variant);
   }
   for (const OpDef* op : BuiltInRegistry()->ops()) EXPECT_TRUE(linked.contains(op)) << op->name;
   for (const Variant* variant : BuiltInRegistry()->variants()) {

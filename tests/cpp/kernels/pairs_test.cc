@@ -141,13 +141,13 @@ TEST(PairVariants, SumsOfFloat16AreRoundedAtEveryStep) {
   for (const Target isa : cpu::HostIsas()) {
     float sum = 0;
     std::array<float, cpu::kPanelColumns> room{};
-    cpu::SelectGemmRoutines(isa).multiply({.rows = 1,
-                                           .a = x.values<float>().data(),
-                                           .b = reinterpret_cast<const float*>(ones.data()),
-                                           .layout = {.depth = kDepth / 2, .columns = 1},
-                                           .c = &sum,
-                                           .factors = DType::kFloat16,
-                                           .a_copy = {kDepth, room.data()}});
+    cpu::SelectPairGemmRoutines(isa).multiply({.rows = 1,
+                                               .a = x.values<float>().data(),
+                                               .b = reinterpret_cast<const float*>(ones.data()),
+                                               .layout = {.depth = kDepth / 2, .columns = 1},
+                                               .c = &sum,
+                                               .factors = DType::kFloat16,
+                                               .a_copy = {kDepth, room.data()}});
     EXPECT_EQ(sum, 2058) << TargetName(isa);
   }
 }
@@ -162,15 +162,15 @@ TEST(PairVariants, EveryInstructionSetSumsAlike) {
   for (const Target isa : cpu::HostIsas()) {
     std::vector<float> c(kRows * kLayout.columns);
     std::vector<float> room(kLayout.rounded_floats(kRows));
-    cpu::SelectGemmRoutines(isa).multiply({.rows = kRows,
-                                           .a = a.values<float>().data(),
-                                           .a_pitch = 2 * kLayout.depth,
-                                           .b = static_cast<const float*>(b.data()),
-                                           .layout = kLayout,
-                                           .c = c.data(),
-                                           .c_pitch = kLayout.columns,
-                                           .factors = DType::kBFloat16,
-                                           .a_copy = {2 * kLayout.depth, room.data()}});
+    cpu::SelectPairGemmRoutines(isa).multiply({.rows = kRows,
+                                               .a = a.values<float>().data(),
+                                               .a_pitch = 2 * kLayout.depth,
+                                               .b = static_cast<const float*>(b.data()),
+                                               .layout = kLayout,
+                                               .c = c.data(),
+                                               .c_pitch = kLayout.columns,
+                                               .factors = DType::kBFloat16,
+                                               .a_copy = {2 * kLayout.depth, room.data()}});
     if (first.empty()) first = c;
     EXPECT_EQ(c, first) << TargetName(isa);
   }

@@ -97,6 +97,6 @@ constexpr Variant kAttentionVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> AttentionVariants() { return kAttentionVariants; }
+Family<Variant> AttentionVariants() { return kFamilyOf<kAttentionVariants>; }
 
 }  // namespace lamina::cpu

@@ -326,6 +326,6 @@ constexpr Variant kBlockVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> BlockVariants() { return kBlockVariants; }
+Family<Variant> BlockVariants() { return kFamilyOf<kBlockVariants>; }
 
 }  // namespace lamina::cpu

@@ -39,11 +39,15 @@ int64_t ProductFloats(const Operation& op, WeightForm form, int64_t pixels) {
   return form == WeightForm::kCodes ? GroupLayout(op).widened_floats() : 0;
 }
 
-// A template, so that a runtime without the crossed variant does not link its tiles.
+// A template, so that a cut-down runtime links only its own variants' tiles.
 template <WeightForm kForm>
 Multiplier MultiplierOf(Target isa) {
   if constexpr (kForm == WeightForm::kCrossed) {
     return SelectCrossedRoutines(isa).multiply;
+  } else if constexpr (kForm == WeightForm::kCodes) {
+    return SelectNarrowGemmRoutines(isa).multiply;
+  } else if constexpr (IsInPairs(kForm)) {
+    return SelectPairGemmRoutines(isa).multiply;
   } else {
     return SelectGemmRoutines(isa).multiply;
   }

@@ -9,19 +9,22 @@
 
 namespace lamina::cpu {
 
-std::span<const Variant> ConvVariants() {
-  static const Variant kVariants[] = {kPointwiseConv, kDepthwiseConv, kDirectConv};
+Family<Variant> ConvVariants() {
+  static constexpr const Variant* kVariants[] = {&kPointwiseConv, &kDepthwiseConv, &kDirectConv};
   return kVariants;
 }
 
-std::span<const Variant> WinogradConvVariants() {
-  static const Variant kVariants[] = {kWinograd2Conv, kWinograd4Conv};
+Family<Variant> WinogradConvVariants() {
+  static constexpr const Variant* kVariants[] = {&kWinograd2Conv, &kWinograd4Conv};
   return kVariants;
 }
 
-std::span<const Variant> GroupedConvVariants() { return {&kGroupedConv, 1}; }
+Family<Variant> GroupedConvVariants() {
+  static constexpr const Variant* kVariants[] = {&kGroupedConv};
+  return kVariants;
+}
 
-std::span<const Variant> OtherConvVariants() {
+Family<Variant> OtherConvVariants() {
   static const Variant kVariants[] = {Unpacked<kDirectConv>("conv.unpacked"),
                                       kTransposedConv,
                                       kChannelsFirstConv,
@@ -32,7 +35,7 @@ std::span<const Variant> OtherConvVariants() {
                                       kRoundedConvs[3],
                                       Unpacked<kDepthwiseConv>("conv.depthwise_unpacked"),
                                       Unpacked<kTransposedConv>("conv.transposed_unpacked")};
-  return kVariants;
+  return kWholeFamilyOf<kVariants>;
 }
 
 }  // namespace lamina::cpu

@@ -66,8 +66,8 @@ constexpr Variant kCrossedProduct = {
 
 }  // namespace
 
-std::span<const Variant> CrossedVariants() {
-  static const Variant kVariants[] = {kCrossedProduct, kCrossedConv};
+Family<Variant> CrossedVariants() {
+  static constexpr const Variant* kVariants[] = {&kCrossedProduct, &kCrossedConv};
   return kVariants;
 }
 

@@ -43,6 +43,6 @@ constexpr Variant kElementwiseVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> ElementwiseVariants() { return kElementwiseVariants; }
+Family<Variant> ElementwiseVariants() { return kFamilyOf<kElementwiseVariants>; }
 
 }  // namespace lamina::cpu

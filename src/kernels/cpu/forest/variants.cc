@@ -91,6 +91,6 @@ constexpr Variant kForestVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> ForestVariants() { return kForestVariants; }
+Family<Variant> ForestVariants() { return kFamilyOf<kForestVariants>; }
 
 }  // namespace lamina::cpu

@@ -114,6 +114,18 @@ struct GemmRoutines {
 };
 LAMINA_DECLARE_SIMD(GemmRoutines)
 
+// GemmRoutines::multiply takes floats alone. These have tables of their own, since their tiles are
+// most of the code, and a cut-down runtime links a table whole.
+struct NarrowGemmRoutines {
+  void (*multiply)(const Gemm& gemm);  // By Gemm::narrow_b.
+};
+LAMINA_DECLARE_SIMD(NarrowGemmRoutines)
+
+struct PairGemmRoutines {
+  void (*multiply)(const Gemm& gemm);  // With Gemm::factors of 16 bits.
+};
+LAMINA_DECLARE_SIMD(PairGemmRoutines)
+
 // Inside a *_simd.cc file, kGemmRoutines is the table for the same instruction set.
 
 }  // namespace lamina::cpu

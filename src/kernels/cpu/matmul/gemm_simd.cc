@@ -23,6 +23,8 @@ constexpr int kTilesPerActivation = 8;
 
 constexpr float kNoBias[kMaxTileVectors * kLanes] = {};
 
+enum class Operands : uint8_t { kFloats, kNarrow, kPairs };
+
 struct Strip {
   int vectors;
   const TileFamily* tiles;
@@ -46,8 +48,9 @@ int64_t FirstPairedColumn(const PackedLayout& layout) {
   return layout.columns < 2 * kPanelColumns ? 0 : layout.columns - tail;
 }
 
+template <Operands kOperands>
 const TileFamily* TilesFor(DType factors) {
-  if (factors == DType::kFloat32) return kTileFamilies<FloatUnit>;
+  if constexpr (kOperands != Operands::kPairs) return kTileFamilies<FloatUnit>;
   return factors == DType::kBFloat16 ? Bfloat16TileFamilies() : HalfTileFamilies();
 }
 
@@ -63,10 +66,11 @@ Strip NextStrip(int64_t column, int64_t column_end, int64_t first_paired, int64_
 }
 
 // Computes one strip. Its tiles' heights differ by at most one, but for a first that widens.
+template <Operands kOperands>
 void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_bytes,
                    const Activation* activation) {
   const int vectors = strip.vectors;
-  const int widening_tiles = cursor.codes != nullptr ? 1 : 0;
+  const int widening_tiles = kOperands == Operands::kNarrow && cursor.codes != nullptr ? 1 : 0;
   const int widening_rows = widening_tiles * WideningRows(rows);
   rows -= widening_rows;
   const int tiles = (rows + strip.tiles->max_rows - 1) / strip.tiles->max_rows;
@@ -84,7 +88,11 @@ void MultiplyStrip(TileCursor& cursor, int rows, Strip strip, int64_t prefetch_b
                piece * height, cursor.c_pitch);
     }
   };
-  if (widening_tiles > 0) run(kWideningTiles[widening_rows - kLeastWideningRows], widening_rows, 1);
+  if constexpr (kOperands == Operands::kNarrow) {
+    if (widening_tiles > 0) {
+      run(kWideningTiles[widening_rows - kLeastWideningRows], widening_rows, 1);
+    }
+  }
   if (tiles == 0) return;
   const int height = rows / tiles;
   if (rows % tiles > 0) run(strip.tiles->functions[height], height + 1, rows % tiles);
@@ -99,8 +107,10 @@ uintptr_t PanelAddress(const Gemm& gemm, int64_t row, int64_t slice_rows, int64_
 }
 
 // Adds one slice of B's rows to a block of C's rows.
+template <Operands kOperands>
 void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_begin,
                    int64_t slice_rows) {
+  constexpr bool kIsNarrow = kOperands == Operands::kNarrow;
   const PackedLayout& layout = gemm.layout;
   const int64_t slice_end = slice_begin + slice_rows;
   const bool first = slice_begin == 0;
@@ -113,7 +123,7 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   const int64_t row_in_line = first_row - line * gemm.line_rows;
   const float* a = gemm.a + line * gemm.line_pitch + row_in_line * gemm.a_pitch;
   int64_t a_pitch = gemm.a_pitch;
-  if (float* room = gemm.a_copy.room; room != nullptr) {
+  if (float* room = gemm.a_copy.room; kOperands == Operands::kPairs && room != nullptr) {
     const int64_t numbers = std::min(2 * slice_end, gemm.a_copy.numbers) - 2 * slice_begin;
     kRoundingRoutines.round_rows(
         {gemm.factors, a + 2 * slice_begin, a_pitch, room, slice_rows, rows, numbers});
@@ -122,17 +132,16 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   } else if (!first) {
     a += slice_begin / layout.depth * gemm.segment_pitch + slice_begin % layout.depth;
   }
-  const TileFamily* families = TilesFor(gemm.factors);
+  const TileFamily* families = TilesFor<kOperands>(gemm.factors);
   const NarrowMatrix& narrow = gemm.narrow_b;
   const int64_t weight_bytes =
-      narrow.present() ? TraitsOf(narrow.codes.dtype).block_bytes : int64_t{sizeof(float)};
+      kIsNarrow ? TraitsOf(narrow.codes.dtype).block_bytes : int64_t{sizeof(float)};
   const bool prefetches =
       (first_row == 0 || rows > kShortBlockRows) && narrow.order == NarrowMatrix::Order::kPanels;
   const float* addend = first ? gemm.residual : gemm.c;
 
-  const bool has_widening_tiles = narrow.present() &&
-                                  narrow.order == NarrowMatrix::Order::kPanels &&
-                                  rows >= kLeastWideningRows;
+  const bool has_widening_tiles =
+      kIsNarrow && narrow.order == NarrowMatrix::Order::kPanels && rows >= kLeastWideningRows;
 
   Codes strip_codes;
   TileCursor cursor;
@@ -153,7 +162,7 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
   cursor.high = gemm.activation.beta;
 
   // A caller that takes only the first panel of 24 columns gets the ordinary tile.
-  const int64_t first_paired = column_end == layout.columns && gemm.factors == DType::kFloat32
+  const int64_t first_paired = column_end == layout.columns && kOperands != Operands::kPairs
                                    ? FirstPairedColumn(layout)
                                    : column_end;
   for (int64_t column = gemm.column_begin; column < column_end;) {
@@ -163,12 +172,12 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
     cursor.a = a;
     cursor.rows_left_in_line = gemm.line_rows - row_in_line;
     const int64_t first_weight = slice_begin * layout.padded_columns() + column * slice_rows;
-    cursor.b = narrow.present() ? gemm.widened : gemm.b + first_weight;
+    cursor.b = kIsNarrow ? gemm.widened : gemm.b + first_weight;
     cursor.codes = nullptr;
     if (has_widening_tiles && vectors == kWideningVectors) {
       strip_codes = narrow.codes.From(first_weight, column);
       cursor.codes = &strip_codes;
-    } else if (narrow.present()) {
+    } else if (kIsNarrow) {
       kNarrowRoutines.widen_panels(narrow, layout, slice_begin, column, next_column, gemm.widened);
     }
     cursor.last_lanes = kLanes - std::max<int64_t>(next_column - column_end, 0);
@@ -186,8 +195,8 @@ void MultiplySlice(const Gemm& gemm, int64_t first_row, int rows, int64_t slice_
           PanelAddress(gemm, slice_begin, slice_rows, RoundUp(next_column, kPanelColumns));
     }
     const int64_t strip_bytes = vectors * kLanes * slice_rows * weight_bytes;
-    MultiplyStrip(cursor, rows, strip, prefetches ? strip_bytes : 0,
-                  activates ? &gemm.activation : nullptr);
+    MultiplyStrip<kOperands>(cursor, rows, strip, prefetches ? strip_bytes : 0,
+                             activates ? &gemm.activation : nullptr);
     column = next_column;
   }
 }
@@ -206,14 +215,16 @@ void MultiplyWithoutDepth(const Gemm& gemm) {
   }
 }
 
+template <Operands kOperands>
 void MultiplyInBlocks(const Gemm& gemm) {
   const PackedLayout& layout = gemm.layout;
   const int64_t depth = layout.rows();
+  if (depth == 0) return MultiplyWithoutDepth(gemm);
   int64_t block_rows = gemm.rows;
   if (gemm.rows > kShortBlockRows) {
     const int64_t columns = std::min(gemm.column_end, layout.columns) - gemm.column_begin;
     // A narrow B is widened again for each block.
-    const bool is_cached = depth * columns <= kCachedWeightFloats && !gemm.narrow_b.present();
+    const bool is_cached = depth * columns <= kCachedWeightFloats && kOperands != Operands::kNarrow;
     const int64_t limit = is_cached ? kShortBlockRows : kTallBlockRows;
     block_rows = RoundUp(CeilDiv(gemm.rows, CeilDiv(gemm.rows, limit)), 6);
   }
@@ -222,7 +233,7 @@ void MultiplyInBlocks(const Gemm& gemm) {
     for (int64_t begin = 0; begin < depth;) {
       const int64_t slice_rows =
           depth <= PackedLayout::kMaxSliceRows ? depth : layout.SliceRows(begin);
-      MultiplySlice(gemm, row, rows, begin, slice_rows);
+      MultiplySlice<kOperands>(gemm, row, rows, begin, slice_rows);
       begin += slice_rows;
     }
   }
@@ -237,18 +248,16 @@ void MultiplyWidenedOnce(Gemm gemm) {
   }
   gemm.b = gemm.widened;
   gemm.narrow_b = {};
-  MultiplyInBlocks(gemm);
+  MultiplyInBlocks<Operands::kFloats>(gemm);
 }
 
-void MultiplyMatrices(const Gemm& gemm) {
+void MultiplyByNarrow(const Gemm& gemm) {
   if (gemm.layout.rows() == 0) return MultiplyWithoutDepth(gemm);
-  if (gemm.narrow_b.present()) {
-    if (gemm.widened == nullptr) return kNarrowRoutines.multiply_few_rows(gemm);
-    if (gemm.rows > kTallBlockRows && gemm.layout.floats() == gemm.layout.widened_floats()) {
-      return MultiplyWidenedOnce(gemm);
-    }
+  if (gemm.widened == nullptr) return kNarrowRoutines.multiply_few_rows(gemm);
+  if (gemm.rows > kTallBlockRows && gemm.layout.floats() == gemm.layout.widened_floats()) {
+    return MultiplyWidenedOnce(gemm);
   }
-  MultiplyInBlocks(gemm);
+  MultiplyInBlocks<Operands::kNarrow>(gemm);
 }
 
 // Transposes a block of at most kLanes rows and columns. It writes `stored_lanes` floats to each
@@ -321,7 +330,10 @@ void PackMatrix(const MatrixSource& b, const PackedLayout& layout, float* packed
 
 }  // namespace
 
-const GemmRoutines kGemmRoutines = {
-    .pack = PackMatrix, .multiply = MultiplyMatrices, .transpose = TransposeMatrix};
+const GemmRoutines kGemmRoutines = {.pack = PackMatrix,
+                                    .multiply = MultiplyInBlocks<Operands::kFloats>,
+                                    .transpose = TransposeMatrix};
+const NarrowGemmRoutines kNarrowGemmRoutines = {.multiply = MultiplyByNarrow};
+const PairGemmRoutines kPairGemmRoutines = {.multiply = MultiplyInBlocks<Operands::kPairs>};
 
 LAMINA_SIMD_END

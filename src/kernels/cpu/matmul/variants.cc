@@ -121,9 +121,14 @@ class MatMulKernel final : public Kernel {
  public:
   MatMulKernel(const Operation& op, const PrepareOptions& options)
       : routines_(SelectGemmRoutines(options.isa)),
+        multiply_(routines_.multiply),
         plan_(op, kBIsPacked, options),
         source_(SourceOfB(op)),
-        activation_(Activation::Read(*op.attrs)) {}
+        activation_(Activation::Read(*op.attrs)) {
+    if constexpr (!kBIsPacked) {
+      if (plan_.reads_b_in_place()) multiply_ = SelectNarrowGemmRoutines(options.isa).multiply;
+    }
+  }
 
   void Run(const Operation& op, const RunContext& context) const override {
     if (kBIsPacked && !plan_.transposes_a && plan_.batches == 1) {
@@ -191,10 +196,11 @@ class MatMulKernel final : public Kernel {
       if (gemm.bias != nullptr) gemm.bias += columns.begin;
       if (gemm.residual != nullptr) gemm.residual += columns.begin;
     }
-    routines_.multiply(gemm);
+    multiply_(gemm);
   }
 
   const GemmRoutines& routines_;
+  Multiplier multiply_;
   MatMulPlan plan_;
   MatrixSource source_;
   Activation activation_;
@@ -212,35 +218,43 @@ double GeneralMatMulNs(const Operation& op, Processor processor) {
   return PackedMatMulNs(op, processor) + StreamBNs(op);
 }
 
-constexpr Variant kMatMulVariants[] = {
-    {.id = "matmul.packed",
-     .op = fused::kMatMul,
-     .applies = HasConstantB,
-     .estimate_ns = PackedMatMulNs,
-     .workspace_bytes = MatMulWorkspace<true>,
-     .packed_inputs = {kMatMulB},
-     .packed_bytes = [](const Operation& op,
-                        int) { return CheckedMul(LayoutOfB(op).bytes(), MatricesOfB(op)); },
-     .pack = PackB,
-     .packing_attributes = "alpha transpose_b",
-     .in_place_inputs = {kMatMulResidual},
-     .pitched_inputs = {kMatMulResidual},
-     .pitched_output = true,
-     .computes_rows = true,
-     .prepare = Prepare<MatMulKernel<true>>},
-    {.id = "matmul.general",
-     .op = fused::kMatMul,
-     .applies = [](const Operation&) { return true; },
-     .estimate_ns = GeneralMatMulNs,
-     .workspace_bytes = MatMulWorkspace<false>,
-     .in_place_inputs = {kMatMulResidual},
-     .pitched_inputs = {kMatMulResidual},
-     .pitched_output = true,
-     .prepare = Prepare<MatMulKernel<false>>},
-};
+constexpr Variant kPackedMatMul = {
+    .id = "matmul.packed",
+    .op = fused::kMatMul,
+    .applies = HasConstantB,
+    .estimate_ns = PackedMatMulNs,
+    .workspace_bytes = MatMulWorkspace<true>,
+    .packed_inputs = {kMatMulB},
+    .packed_bytes = [](const Operation& op,
+                       int) { return CheckedMul(LayoutOfB(op).bytes(), MatricesOfB(op)); },
+    .pack = PackB,
+    .packing_attributes = "alpha transpose_b",
+    .in_place_inputs = {kMatMulResidual},
+    .pitched_inputs = {kMatMulResidual},
+    .pitched_output = true,
+    .computes_rows = true,
+    .prepare = Prepare<MatMulKernel<true>>};
+
+constexpr Variant kGeneralMatMul = {.id = "matmul.general",
+                                    .op = fused::kMatMul,
+                                    .applies = [](const Operation&) { return true; },
+                                    .estimate_ns = GeneralMatMulNs,
+                                    .workspace_bytes = MatMulWorkspace<false>,
+                                    .in_place_inputs = {kMatMulResidual},
+                                    .pitched_inputs = {kMatMulResidual},
+                                    .pitched_output = true,
+                                    .prepare = Prepare<MatMulKernel<false>>};
 
 }  // namespace
 
-std::span<const Variant> MatMulVariants() { return kMatMulVariants; }
+Family<Variant> MatMulVariants() {
+  static constexpr const Variant* kVariants[] = {&kPackedMatMul};
+  return kVariants;
+}
+
+Family<Variant> GeneralMatMulVariants() {
+  static constexpr const Variant* kVariants[] = {&kGeneralMatMul};
+  return kVariants;
+}
 
 }  // namespace lamina::cpu

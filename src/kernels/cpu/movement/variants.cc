@@ -148,6 +148,6 @@ constexpr Variant kMovementVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> MovementVariants() { return kMovementVariants; }
+Family<Variant> MovementVariants() { return kFamilyOf<kMovementVariants>; }
 
 }  // namespace lamina::cpu

@@ -33,7 +33,7 @@ template <bool kIsPacked>
 class NarrowProductKernel final : public Kernel {
  public:
   NarrowProductKernel(const Operation& op, const PrepareOptions& options)
-      : routines_(SelectGemmRoutines(options.isa)),
+      : multiply_(SelectNarrowGemmRoutines(options.isa).multiply),
         product_{.rows = RowsOfProduct(op),
                  .a_pitch = LayoutOfMatrix(op).depth,
                  .layout = LayoutOfMatrix(op),
@@ -55,11 +55,11 @@ class NarrowProductKernel final : public Kernel {
       gemm.residual = op.input(fused::kMatMulResidual).as<float>();
       gemm.residual_pitch = op.input(fused::kMatMulResidual).last_axis_pitch();
     }
-    MultiplyInParallel(routines_, gemm, context.pool);
+    MultiplyInParallel(multiply_, gemm, context.pool);
   }
 
  private:
-  const GemmRoutines& routines_;
+  Multiplier multiply_;
   Gemm product_;
 };
 
@@ -133,6 +133,6 @@ constexpr Variant kNarrowVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> NarrowVariants() { return kNarrowVariants; }
+Family<Variant> NarrowVariants() { return kFamilyOf<kNarrowVariants>; }
 
 }  // namespace lamina::cpu

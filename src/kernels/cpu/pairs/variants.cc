@@ -44,7 +44,8 @@ template <DType kType>
 std::unique_ptr<Kernel> PrepareRoundedProduct(const Operation& op, const PrepareOptions& options) {
   Gemm form{.layout = LayoutOfPairs(op), .factors = kType};
   form.a_copy.floats_per_thread = form.layout.rounded_floats(RowsOfProduct(op));
-  return std::make_unique<CopyingProductKernel>(op, SelectGemmRoutines(options.isa).multiply, form);
+  return std::make_unique<CopyingProductKernel>(op, SelectPairGemmRoutines(options.isa).multiply,
+                                                form);
 }
 
 template <DType kType>
@@ -81,6 +82,6 @@ constexpr Variant kRoundedProductVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> PairVariants() { return kRoundedProductVariants; }
+Family<Variant> PairVariants() { return kFamilyOf<kRoundedProductVariants>; }
 
 }  // namespace lamina::cpu

@@ -50,6 +50,6 @@ constexpr Variant kPoolingVariants[] = {PoolVariant("pool.max", fused::kMaxPool)
 
 }  // namespace
 
-std::span<const Variant> PoolingVariants() { return kPoolingVariants; }
+Family<Variant> PoolingVariants() { return kFamilyOf<kPoolingVariants>; }
 
 }  // namespace lamina::cpu

@@ -37,7 +37,7 @@ int64_t PaddedWidth(const WindowAxis& width, int64_t outputs) {
   return std::max((outputs - 1) * width.stride + width.extent(), width.pad_begin + width.input);
 }
 
-std::span<const Variant> QuantizedVariants() {
+Family<Variant> QuantizedVariants() {
   static const Variant kDenseByteConv = QuantizedDenseConvVariant();
   static const Variant kByteMatMul = QuantizedMatMulVariant();
   static const Variant kVariants[] = {QuantizedDepthwiseVariant(),
@@ -55,7 +55,7 @@ std::span<const Variant> QuantizedVariants() {
                                       DynamicQuantizeVariant(),
                                       Unpacked<kDenseByteConv>("int8.conv_unpacked"),
                                       Unpacked<kByteMatMul>("int8.matmul_unpacked")};
-  return kVariants;
+  return kWholeFamilyOf<kVariants>;
 }
 
 }  // namespace lamina::cpu

@@ -86,7 +86,7 @@ int64_t WidenedCellFloats(const Operation& op, int threads) {
 struct RecurrentSetup {
   Recurrence cell;
   int64_t widened_floats;
-  const GemmRoutines& products;
+  Multiplier multiply;
   const CellSteps& cells;
 };
 
@@ -159,13 +159,13 @@ class DirectionPass {
     };
     if (!cell_.batch_first) {
       return MultiplyInParallel(
-          setup_.products, Product(kRnnWeights, input_row(0), steps * cell_.batch, from_input_),
+          setup_.multiply, Product(kRnnWeights, input_row(0), steps * cell_.batch, from_input_),
           pool_);
     }
     for (int64_t sample = 0; sample < cell_.batch; ++sample) {
       Gemm product = Product(kRnnWeights, input_row(sample), steps, from_input_ + sample * width_);
       product.c_pitch = cell_.batch * width_;
-      MultiplyInParallel(setup_.products, product, pool_);
+      MultiplyInParallel(setup_.multiply, product, pool_);
     }
   }
 
@@ -192,7 +192,7 @@ class DirectionPass {
         part.column_begin = columns.begin + first;
         part.column_end =
             RoundUp(columns.begin + std::min(first + kBlockColumns, share.end), kPanelColumns);
-        setup_.products.multiply(part);
+        setup_.multiply(part);
       }
     });
   }
@@ -279,7 +279,8 @@ class RecurrentKernel final : public Kernel {
  public:
   RecurrentKernel(const Operation& op, const PrepareOptions& options)
       : setup_{Recurrence::Read(op), WidenedCellFloats(op, options.threads),
-               SelectGemmRoutines(options.isa),
+               HasNarrowCell(op) ? SelectNarrowGemmRoutines(options.isa).multiply
+                                 : SelectGemmRoutines(options.isa).multiply,
                Recurrence::Read(op).IsOrdinary(op) ? SelectCellRoutines(options.isa).ordinary
                                                    : SelectCellRoutines(options.isa).general} {}
 
@@ -331,7 +332,7 @@ constexpr Variant kLstmVariant = RecurrentVariant("recurrent.lstm", "LSTM");
 
 }  // namespace
 
-std::span<const Variant> RecurrentVariants() {
+Family<Variant> RecurrentVariants() {
   static const Variant kVariants[] = {
       kRnnVariant,
       kGruVariant,
@@ -345,7 +346,7 @@ std::span<const Variant> RecurrentVariants() {
       Unpacked<kRnnVariant>("recurrent.rnn_unpacked"),
       Unpacked<kGruVariant>("recurrent.gru_unpacked"),
       Unpacked<kLstmVariant>("recurrent.lstm_unpacked")};
-  return kVariants;
+  return kWholeFamilyOf<kVariants>;
 }
 
 }  // namespace lamina::cpu

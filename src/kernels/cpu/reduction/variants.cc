@@ -215,9 +215,9 @@ constexpr Variant kNormVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> ReductionVariants() { return kReductionVariants; }
-std::span<const Variant> ContractionVariants() { return kContractionVariants; }
-std::span<const Variant> SoftmaxVariants() { return kSoftmaxVariants; }
-std::span<const Variant> NormVariants() { return kNormVariants; }
+Family<Variant> ReductionVariants() { return kFamilyOf<kReductionVariants>; }
+Family<Variant> ContractionVariants() { return kFamilyOf<kContractionVariants>; }
+Family<Variant> SoftmaxVariants() { return kFamilyOf<kSoftmaxVariants>; }
+Family<Variant> NormVariants() { return kFamilyOf<kNormVariants>; }
 
 }  // namespace lamina::cpu

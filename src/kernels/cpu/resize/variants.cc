@@ -259,6 +259,6 @@ constexpr Variant kResizeVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> ResizeVariants() { return kResizeVariants; }
+Family<Variant> ResizeVariants() { return kFamilyOf<kResizeVariants>; }
 
 }  // namespace lamina::cpu

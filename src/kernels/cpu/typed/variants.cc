@@ -141,6 +141,6 @@ constexpr Variant kTypedVariants[] = {
 
 }  // namespace
 
-std::span<const Variant> TypedVariants() { return kTypedVariants; }
+Family<Variant> TypedVariants() { return kFamilyOf<kTypedVariants>; }
 
 }  // namespace lamina::cpu

@@ -278,6 +278,6 @@ constexpr OpDef kFeatureOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> FeatureOps() { return kFeatureOps; }
+Family<OpDef> FeatureOps() { return kFamilyOf<kFeatureOps>; }
 
 }  // namespace lamina

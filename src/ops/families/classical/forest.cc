@@ -99,6 +99,6 @@ Aggregate ReadAggregate(const Operation& op) {
       ReadChoice(op, "aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));
 }
 
-std::span<const OpDef> ForestOps() { return kForestOps; }
+Family<OpDef> ForestOps() { return kFamilyOf<kForestOps>; }
 
 }  // namespace lamina

@@ -295,6 +295,6 @@ constexpr OpDef kScoringOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> ScoringOps() { return kScoringOps; }
+Family<OpDef> ScoringOps() { return kFamilyOf<kScoringOps>; }
 
 }  // namespace lamina

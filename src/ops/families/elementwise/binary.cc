@@ -329,6 +329,6 @@ constexpr OpDef kBinaryOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> BinaryOps() { return kBinaryOps; }
+Family<OpDef> BinaryOps() { return kFamilyOf<kBinaryOps>; }
 
 }  // namespace lamina

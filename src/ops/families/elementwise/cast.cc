@@ -59,6 +59,6 @@ constexpr OpDef kCastOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> CastOps() { return kCastOps; }
+Family<OpDef> CastOps() { return kFamilyOf<kCastOps>; }
 
 }  // namespace lamina

@@ -103,6 +103,6 @@ constexpr OpDef kFusedElementwiseOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> FusedElementwiseOps() { return kFusedElementwiseOps; }
+Family<OpDef> FusedElementwiseOps() { return kFamilyOf<kFusedElementwiseOps>; }
 
 }  // namespace lamina

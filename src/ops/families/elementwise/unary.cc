@@ -211,6 +211,6 @@ constexpr OpDef kUnaryOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> UnaryOps() { return kUnaryOps; }
+Family<OpDef> UnaryOps() { return kFamilyOf<kUnaryOps>; }
 
 }  // namespace lamina

@@ -175,6 +175,6 @@ constexpr OpDef kConvolutionOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> ConvolutionOps() { return kConvolutionOps; }
+Family<OpDef> ConvolutionOps() { return kFamilyOf<kConvolutionOps>; }
 
 }  // namespace lamina

@@ -368,6 +368,6 @@ constexpr OpDef kDetectionOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> DetectionOps() { return kDetectionOps; }
+Family<OpDef> DetectionOps() { return kFamilyOf<kDetectionOps>; }
 
 }  // namespace lamina

@@ -255,6 +255,6 @@ constexpr OpDef kPoolingOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> PoolingOps() { return kPoolingOps; }
+Family<OpDef> PoolingOps() { return kFamilyOf<kPoolingOps>; }
 
 }  // namespace lamina

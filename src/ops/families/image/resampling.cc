@@ -131,6 +131,6 @@ constexpr OpDef kResamplingOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> ResamplingOps() { return kResamplingOps; }
+Family<OpDef> ResamplingOps() { return kFamilyOf<kResamplingOps>; }
 
 }  // namespace lamina

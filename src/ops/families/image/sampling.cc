@@ -228,6 +228,6 @@ constexpr OpDef kSamplingOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> SamplingOps() { return kSamplingOps; }
+Family<OpDef> SamplingOps() { return kFamilyOf<kSamplingOps>; }
 
 }  // namespace lamina

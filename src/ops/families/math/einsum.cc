@@ -85,6 +85,6 @@ constexpr OpDef kEinsumOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> EinsumOps() { return kEinsumOps; }
+Family<OpDef> EinsumOps() { return kFamilyOf<kEinsumOps>; }
 
 }  // namespace lamina

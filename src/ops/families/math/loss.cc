@@ -133,6 +133,6 @@ constexpr OpDef kLossOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> LossOps() { return kLossOps; }
+Family<OpDef> LossOps() { return kFamilyOf<kLossOps>; }
 
 }  // namespace lamina

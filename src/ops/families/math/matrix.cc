@@ -238,6 +238,6 @@ constexpr OpDef kMatrixOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> MatrixOps() { return kMatrixOps; }
+Family<OpDef> MatrixOps() { return kFamilyOf<kMatrixOps>; }
 
 }  // namespace lamina

@@ -330,6 +330,6 @@ constexpr OpDef kNormalizationOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> NormalizationOps() { return kNormalizationOps; }
+Family<OpDef> NormalizationOps() { return kFamilyOf<kNormalizationOps>; }
 
 }  // namespace lamina

@@ -336,6 +336,6 @@ std::optional<AxisMask> ReadReducedAxes(const Operation& op) {
   return reduced;
 }
 
-std::span<const OpDef> ReductionOps() { return kReductionOps; }
+Family<OpDef> ReductionOps() { return kFamilyOf<kReductionOps>; }
 
 }  // namespace lamina

@@ -338,6 +338,6 @@ constexpr OpDef kSignalOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> SignalOps() { return kSignalOps; }
+Family<OpDef> SignalOps() { return kFamilyOf<kSignalOps>; }
 
 }  // namespace lamina

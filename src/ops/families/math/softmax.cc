@@ -120,6 +120,6 @@ void SoftmaxOfVisibleKeys(std::span<double> line) {
   std::fill(line.begin(), line.end(), 0.0);
 }
 
-std::span<const OpDef> SoftmaxOps() { return kSoftmaxOps; }
+Family<OpDef> SoftmaxOps() { return kFamilyOf<kSoftmaxOps>; }
 
 }  // namespace lamina

@@ -262,6 +262,6 @@ constexpr OpDef kBlockQuantizedOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> BlockQuantizedOps() { return kBlockQuantizedOps; }
+Family<OpDef> BlockQuantizedOps() { return kFamilyOf<kBlockQuantizedOps>; }
 
 }  // namespace lamina

@@ -222,6 +222,6 @@ constexpr OpDef kFusedQuantizedOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> FusedQuantizedOps() { return kFusedQuantizedOps; }
+Family<OpDef> FusedQuantizedOps() { return kFamilyOf<kFusedQuantizedOps>; }
 
 }  // namespace lamina

@@ -230,6 +230,6 @@ constexpr OpDef kMicrosoftQuantizedOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> MicrosoftQuantizedOps() { return kMicrosoftQuantizedOps; }
+Family<OpDef> MicrosoftQuantizedOps() { return kFamilyOf<kMicrosoftQuantizedOps>; }
 
 }  // namespace lamina

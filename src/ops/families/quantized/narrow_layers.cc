@@ -65,7 +65,7 @@ struct CodedInput {
 struct NarrowKind {
   std::string_view name;
   std::string_view widened_name;
-  std::span<const OpDef> (*family)();
+  Family<OpDef> (*family)();
   std::span<const CodedInput> coded;
 };
 
@@ -92,9 +92,9 @@ class WidenedLayer {
  public:
   explicit WidenedLayer(const Operation& narrow) : op_(narrow) {
     const NarrowKind& kind = KindOf(narrow);
-    const std::span<const OpDef> family = kind.family();
-    op_.def = &*std::find_if(family.begin(), family.end(),
-                             [&kind](const OpDef& def) { return def.name == kind.widened_name; });
+    const Family<OpDef> family = kind.family();
+    op_.def = *std::find_if(family.begin(), family.end(),
+                            [&kind](const OpDef* def) { return def->name == kind.widened_name; });
     const int count = std::min(narrow.input_count(), op_.def->inputs.max);
     std::copy_n(narrow.inputs.begin(), count, inputs_.begin());
     for (const CodedInput& input : kind.coded) {
@@ -213,6 +213,6 @@ constexpr OpDef kNarrowLayerOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> NarrowLayerOps() { return kNarrowLayerOps; }
+Family<OpDef> NarrowLayerOps() { return kFamilyOf<kNarrowLayerOps>; }
 
 }  // namespace lamina

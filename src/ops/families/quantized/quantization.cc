@@ -164,6 +164,6 @@ constexpr OpDef kQuantizationOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> QuantizationOps() { return kQuantizationOps; }
+Family<OpDef> QuantizationOps() { return kFamilyOf<kQuantizationOps>; }
 
 }  // namespace lamina

@@ -176,6 +176,6 @@ constexpr OpDef kQuantizedLayerOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> QuantizedLayerOps() { return kQuantizedLayerOps; }
+Family<OpDef> QuantizedLayerOps() { return kFamilyOf<kQuantizedLayerOps>; }
 
 }  // namespace lamina

@@ -190,6 +190,6 @@ constexpr OpDef kAttentionOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> AttentionOps() { return kAttentionOps; }
+Family<OpDef> AttentionOps() { return kFamilyOf<kAttentionOps>; }
 
 }  // namespace lamina

@@ -243,6 +243,6 @@ std::optional<int64_t> CacheTrafficBytes(const Operation& op) {
   return std::nullopt;
 }
 
-std::span<const OpDef> CacheOps() { return kCacheOps; }
+Family<OpDef> CacheOps() { return kFamilyOf<kCacheOps>; }
 
 }  // namespace lamina

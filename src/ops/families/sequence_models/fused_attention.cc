@@ -308,6 +308,6 @@ HeadLayout AttentionOutputLayout(const Operation& op) {
   return PermutedLayout(op.output(0).shape, inverse);
 }
 
-std::span<const OpDef> FusedAttentionOps() { return kFusedAttentionOps; }
+Family<OpDef> FusedAttentionOps() { return kFamilyOf<kFusedAttentionOps>; }
 
 }  // namespace lamina

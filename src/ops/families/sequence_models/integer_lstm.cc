@@ -260,6 +260,6 @@ constexpr OpDef kIntegerLstmOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> IntegerLstmOps() { return kIntegerLstmOps; }
+Family<OpDef> IntegerLstmOps() { return kFamilyOf<kIntegerLstmOps>; }
 
 }  // namespace lamina

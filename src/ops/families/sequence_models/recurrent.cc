@@ -179,6 +179,6 @@ constexpr OpDef kRecurrentOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> RecurrentOps() { return kRecurrentOps; }
+Family<OpDef> RecurrentOps() { return kFamilyOf<kRecurrentOps>; }
 
 }  // namespace lamina

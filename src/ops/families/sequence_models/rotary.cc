@@ -104,6 +104,6 @@ int64_t RotaryRow(const Operation& op, const Shape& tokens, int64_t token) {
   return row;
 }
 
-std::span<const OpDef> RotaryOps() { return kRotaryOps; }
+Family<OpDef> RotaryOps() { return kFamilyOf<kRotaryOps>; }
 
 }  // namespace lamina

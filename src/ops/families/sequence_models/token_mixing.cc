@@ -184,6 +184,6 @@ constexpr OpDef kTokenMixingOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> TokenMixingOps() { return kTokenMixingOps; }
+Family<OpDef> TokenMixingOps() { return kFamilyOf<kTokenMixingOps>; }
 
 }  // namespace lamina

@@ -332,6 +332,6 @@ constexpr OpDef kContainerOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> ContainerOps() { return kContainerOps; }
+Family<OpDef> ContainerOps() { return kFamilyOf<kContainerOps>; }
 
 }  // namespace lamina

@@ -29,6 +29,6 @@ constexpr OpDef kDeviceOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> DeviceOps() { return kDeviceOps; }
+Family<OpDef> DeviceOps() { return kFamilyOf<kDeviceOps>; }
 
 }  // namespace lamina

@@ -32,6 +32,6 @@ constexpr OpDef kFailureOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> FailureOps() { return kFailureOps; }
+Family<OpDef> FailureOps() { return kFamilyOf<kFailureOps>; }
 
 }  // namespace lamina

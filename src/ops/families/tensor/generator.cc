@@ -184,6 +184,6 @@ constexpr OpDef kGeneratorOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> GeneratorOps() { return kGeneratorOps; }
+Family<OpDef> GeneratorOps() { return kFamilyOf<kGeneratorOps>; }
 
 }  // namespace lamina

@@ -329,6 +329,6 @@ constexpr OpDef kIndexingOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> IndexingOps() { return kIndexingOps; }
+Family<OpDef> IndexingOps() { return kFamilyOf<kIndexingOps>; }
 
 }  // namespace lamina

@@ -239,6 +239,6 @@ std::optional<IntList> ReadTransposePermutation(const Operation& op) {
   return reversed;
 }
 
-std::span<const OpDef> MovementOps() { return kMovementOps; }
+Family<OpDef> MovementOps() { return kFamilyOf<kMovementOps>; }
 
 }  // namespace lamina

@@ -173,6 +173,6 @@ std::optional<PadAmounts> ReadPadAmounts(const Operation& op) {
   return amounts;
 }
 
-std::span<const OpDef> PaddingOps() { return kPaddingOps; }
+Family<OpDef> PaddingOps() { return kFamilyOf<kPaddingOps>; }
 
 }  // namespace lamina

@@ -226,6 +226,6 @@ constexpr OpDef kRandomOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> RandomOps() { return kRandomOps; }
+Family<OpDef> RandomOps() { return kFamilyOf<kRandomOps>; }
 
 }  // namespace lamina

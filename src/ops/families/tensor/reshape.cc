@@ -185,6 +185,6 @@ constexpr OpDef kReshapeOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> ReshapeOps() { return kReshapeOps; }
+Family<OpDef> ReshapeOps() { return kFamilyOf<kReshapeOps>; }
 
 }  // namespace lamina

@@ -371,6 +371,6 @@ constexpr OpDef kSearchOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> SearchOps() { return kSearchOps; }
+Family<OpDef> SearchOps() { return kFamilyOf<kSearchOps>; }
 
 }  // namespace lamina

@@ -243,6 +243,6 @@ SliceGeometry ReadSliceGeometry(const Operation& op) {
   return geometry;
 }
 
-std::span<const OpDef> SlicingOps() { return kSlicingOps; }
+Family<OpDef> SlicingOps() { return kFamilyOf<kSlicingOps>; }
 
 }  // namespace lamina

@@ -203,6 +203,6 @@ void CastStrings(const TensorView& from, const TensorView& to) {
   }
 }
 
-std::span<const OpDef> StringOps() { return kStringOps; }
+Family<OpDef> StringOps() { return kFamilyOf<kStringOps>; }
 
 }  // namespace lamina
