@@ -49,6 +49,11 @@ function(lamina_header_number result folder macro)
 endfunction()
 
 lamina_header_library(fmt fmt core.h libfmt-dev)
+if(NOT LAMINA_HOST)
+  # A device prints no such numbers and uses no locale, so a cut-down runtime need not hold the code.
+  target_compile_definitions(deps::fmt INTERFACE FMT_USE_LONG_DOUBLE=0 FMT_USE_INT128=0
+                             FMT_STATIC_THOUSANDS_SEPARATOR=0)
+endif()
 # base/format.cc compiles fmt once, through internals that changed in version 10. Later versions are
 # used header-only, which builds more slowly. Their core.h may lack fmt::format, and they deprecate
 # the only way in which version 9 gives the text of a format string.

@@ -56,10 +56,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_G
   add_compile_options("$<$<NOT:${is_simd}>:-fno-tree-slp-vectorize>")
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT LAMINA_HOST)
+  # Padding plain code would only make it larger. Its loops stay aligned.
+  add_compile_options("$<$<NOT:${is_simd}>:-fno-align-functions;-fno-align-jumps>")
   # Optimising across files takes a fifth off a cut-down runtime. Nothing else repays the slow link.
   add_compile_options("$<$<NOT:${is_simd}>:-flto;-ffat-lto-objects>")
   add_link_options(-fno-lto)
-  set(lamina_shrinking_options -flto=auto -ffat-lto-objects -ffunction-sections -fdata-sections)
+  set(lamina_shrinking_options -flto -flto-partition=one -ffat-lto-objects -ffunction-sections -fdata-sections)
 endif()
 if(LAMINA_SANITIZE)
   add_compile_options(-fsanitize=${LAMINA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

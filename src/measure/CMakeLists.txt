@@ -1,1 +1,1 @@
-lamina_library(measure DEPENDS platform base ops kernels program runtime)
+lamina_library(measure SMALL DEPENDS platform base ops kernels program runtime)

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ops/forms/attention_layout.h"
-#include "ops/forms/cache.h"
 
 namespace lamina {
 namespace {
@@ -68,8 +67,8 @@ void SurveyProbe::Note(const Call& call, const Operation& op, CallSamples& seen)
         static_cast<double>(only_moves ? std::min(bytes, written_bytes) : BytesRead(op, i, bytes));
   }
 
-  if (const std::optional<int64_t> bytes = CacheTrafficBytes(op)) {
-    moved_bytes = static_cast<double>(*bytes);
+  if (op.def->traffic_bytes != nullptr) {
+    if (const auto bytes = op.def->traffic_bytes(op)) moved_bytes = static_cast<double>(*bytes);
   }
 
   seen.flops += flops;

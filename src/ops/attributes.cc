@@ -110,7 +110,7 @@ const Tensor& Attributes::TensorValue(std::string_view name) const {
   return RequireAs<Tensor>(*this, name, "a tensor");
 }
 
-void Attributes::Set(std::string_view name, AttributeValue value) {
+[[gnu::cold]] void Attributes::Set(std::string_view name, AttributeValue value) {
   const auto place = std::find_if(entries_.begin(), entries_.end(),
                                   [name](const Attribute& entry) { return entry.name >= name; });
   if (place != entries_.end() && place->name == name) {

@@ -128,6 +128,9 @@ struct OpDef {
   int64_t (*workspace_bytes)(const Operation& op) = nullptr;  // Null: none.
   double (*flops)(const Operation& op) = nullptr;             // Null: no arithmetic.
 
+  // The bytes that a call reads and writes, where that is far less than its operands.
+  std::optional<int64_t> (*traffic_bytes)(const Operation& op) = nullptr;
+
   // Whether output 0 will start with all of input 0, given the operands' values. The VM then lets
   // the two share memory where it can, so that appending in a loop takes linear time.
   bool (*extends_input)(const Operation& op) = nullptr;

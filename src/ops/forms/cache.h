@@ -65,8 +65,4 @@ struct WrittenRows {
   int line_axes = 0;  // The first axes, which count the lines.
 };
 
-// What a call on a cache reads and writes, which is far less than its operands. Nothing for other
-// calls.
-std::optional<int64_t> CacheTrafficBytes(const Operation& op);
-
 }  // namespace lamina

@@ -61,7 +61,7 @@ ProgramDef PrefixProgram(const ProgramDef& program, const StaticPrefix& prefix) 
   for (TensorDef& tensor : part.tensors) {
     if (!tensor.shape.is_static()) tensor.shape = {};  // Only the VM's calls use it.
   }
-  part.calls.assign(program.calls.begin(), program.calls.begin() + prefix.calls);
+  part.calls = std::vector(program.calls.begin(), program.calls.begin() + prefix.calls);
   for (const Port& input : program.inputs) part.inputs.push_back({input.name, input.tensor});
   for (const TensorId id : handover.tensors) part.outputs.push_back({part.tensors[id].name, id});
 

@@ -15,8 +15,10 @@ namespace {
 
 class GraphExecutor final : public Executor {
  public:
-  GraphExecutor(std::shared_ptr<const VerifiedProgram> program, ThreadPool& pool,
-                std::span<void* const> device_handles, const LentMemory* lent = nullptr)
+  // It runs once, so it is optimised for size.
+  [[gnu::cold]] GraphExecutor(std::shared_ptr<const VerifiedProgram> program, ThreadPool& pool,
+                              std::span<void* const> device_handles,
+                              const LentMemory* lent = nullptr)
       : verified_(std::move(program)),
         program_(verified_->def()),
         pool_(pool),

@@ -34,8 +34,9 @@ void SymbolTable::Clear() {
   bound_.clear();
 }
 
-Registers::Registers(const ProgramDef& program, int threads, std::span<void* const> device_handles,
-                     std::span<std::byte> block)
+[[gnu::cold]] Registers::Registers(const ProgramDef& program, int threads,
+                                   std::span<void* const> device_handles,
+                                   std::span<std::byte> block)
     : program_(program),
       registers_(program.tensors.size()),
       device_handles_(device_handles.begin(), device_handles.end()),

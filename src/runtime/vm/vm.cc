@@ -90,7 +90,7 @@ class VirtualMachine final : public Executor {
     int64_t caller_peak_bytes = 0;
   };
 
-  void Load(FunctionId id, size_t depth, bool in_loop) {
+  [[gnu::cold]] void Load(FunctionId id, size_t depth, bool in_loop) {
     const Function& function = program_.functions[id];
     frames_.reserve(depth);
     results_.reserve(function.results().size());

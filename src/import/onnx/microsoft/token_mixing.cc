@@ -38,8 +38,12 @@ void ExpandCausalConvWithState(Expansion& e) {
   const int64_t past = CheckedMul(weights->shape[2] - 1, dilation);
   RequireShape(e.operation(), 3, {kUnknownDim, weights->shape[0], past});
 
-  Value* history = e.input(3) != nullptr ? e.Add("Concat", {e.input(3), x}, {{"axis", int64_t{2}}})
-                                         : e.Add("Pad", {x, e.Ints({0, 0, past, 0, 0, 0})});
+  Value* history = nullptr;
+  if (e.input(3) != nullptr) {
+    history = e.Add("Concat", {e.input(3), x}, {{"axis", int64_t{2}}});
+  } else {
+    history = e.Add("Pad", {x, e.Ints({0, 0, past, 0, 0, 0})});
+  }
   Value* y =
       e.Main(e.Add("Conv", {history, weights, e.input(2)},
                    {{"group", weights->shape[0]}, {"dilations", std::vector<int64_t>{dilation}}}));

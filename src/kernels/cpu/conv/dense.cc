@@ -245,9 +245,9 @@ int64_t DirectWorkspace(const Operation& op, const KernelSetup& setup) {
 class DirectKernel final : public Kernel {
  public:
   DirectKernel(const Operation& op, const PrepareOptions& options, WeightForm form,
-               Multiplier multiply)
+               Multiplier multiply, const StagingRoutines& staging)
       : multiply_(multiply),
-        staging_(SelectStagingRoutines(options.isa)),
+        staging_(staging),
         window_(ReadImageWindow(op)),
         form_(form),
         layout_(GroupLayout(op, form)),
@@ -314,7 +314,7 @@ class DirectKernel final : public Kernel {
   }
 
   Multiplier multiply_;
-  const StagingRoutines& staging_;
+  StagingRoutines staging_;
   ImageWindow window_;
   WeightForm form_;
   PackedLayout layout_;
@@ -379,16 +379,17 @@ int64_t DenseWorkspace(const Operation& op, const KernelSetup& setup) {
 }
 
 template <WeightForm kForm>
-std::unique_ptr<Kernel> PrepareDense(const Operation& op, const PrepareOptions& options) {
-  if (!IsPointwise(op) || PointwiseStages(op, kForm)) {
-    return std::make_unique<DirectKernel>(op, options, kForm, MultiplierOf<kForm>(options.isa));
-  }
-  return std::make_unique<PointwiseKernel>(op, options, kForm, MultiplierOf<kForm>(options.isa));
+std::unique_ptr<Kernel> PrepareDirect(const Operation& op, const PrepareOptions& options) {
+  StagingRoutines staging = SelectStagingRoutines(options.isa);
+  if constexpr (IsInPairs(kForm)) staging.rounding = &SelectRoundingRoutines(options.isa);
+  return std::make_unique<DirectKernel>(op, options, kForm, MultiplierOf<kForm>(options.isa),
+                                        staging);
 }
 
-std::unique_ptr<Kernel> PrepareDirect(const Operation& op, const PrepareOptions& options) {
-  return std::make_unique<DirectKernel>(op, options, WeightForm::kFloats,
-                                        MultiplierOf<WeightForm::kFloats>(options.isa));
+template <WeightForm kForm>
+std::unique_ptr<Kernel> PrepareDense(const Operation& op, const PrepareOptions& options) {
+  if (!IsPointwise(op) || PointwiseStages(op, kForm)) return PrepareDirect<kForm>(op, options);
+  return std::make_unique<PointwiseKernel>(op, options, kForm, MultiplierOf<kForm>(options.isa));
 }
 
 bool IsCrossable(const Operation& op) {
@@ -465,7 +466,7 @@ constinit const Variant kDirectConv =
                        .packed_bytes = DenseWeightBytes,
                        .pack = PackDense,
                        .pack_scratch_bytes = PanelBytes,
-                       .prepare = PrepareDirect});
+                       .prepare = PrepareDirect<WeightForm::kFloats>});
 
 constinit const Variant kCrossedConv = PackedConvVariant(
     {.id = "conv.crossed",

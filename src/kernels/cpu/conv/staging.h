@@ -19,7 +19,8 @@ struct StagingRoutines {
   void (*clear)(Pixels<float> to, int64_t count, int64_t channels);
   // Multiplies each row of a packed panel by its own factor.
   void (*scale_panel)(const float* panel, const float* factors, int64_t rows, float* scaled);
-  const RoundingRoutines* rounding;  // For the same instruction set.
+  // A kernel that stages pairs sets this in its own copy, so that no other links it.
+  const RoundingRoutines* rounding = nullptr;
 };
 LAMINA_DECLARE_SIMD(StagingRoutines)
 

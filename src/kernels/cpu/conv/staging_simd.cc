@@ -77,7 +77,6 @@ const StagingRoutines kStagingRoutines = {.copy = CopyPixels,
                                           .interleave = InterleavePixels,
                                           .add = AddPixels,
                                           .clear = ClearPixels,
-                                          .scale_panel = ScalePanel,
-                                          .rounding = &kRoundingRoutines};
+                                          .scale_panel = ScalePanel};
 
 LAMINA_SIMD_END

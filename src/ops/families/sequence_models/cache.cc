@@ -127,7 +127,7 @@ void RunCacheRead(const Operation& op, Workspace /*workspace*/) {
   }
 }
 
-int64_t TrafficOfLines(const Operation& op, const Shape& numbers) {
+std::optional<int64_t> TrafficOfLines(const Operation& op, const Shape& numbers) {
   const int64_t count = numbers.element_count();
   const DType dtype = op.input(0).dtype;
   const int64_t stored =
@@ -135,31 +135,21 @@ int64_t TrafficOfLines(const Operation& op, const Shape& numbers) {
   return ByteSize(DType::kFloat32, numbers) + stored * ElementSize(dtype);
 }
 
-int64_t TrafficOfAttention(const Operation& op) {
-  int64_t bytes = op.output(0).size_bytes();
-  for (const int input : {fused::kQuery, fused::kMask, fused::kFilled, fused::kSecondMask}) {
-    if (op.has_input(input)) bytes += op.input(input).size_bytes();
-  }
-  for (const int input : {fused::kKey, fused::kValue}) {
-    const Shape shape = AttentionInputLayout(op, input).shape;
-    const DType dtype = op.input(input).dtype;
-    bytes += AttentionKeysRead(op) * shape[1] * CacheWidth(dtype, shape[3]) * ElementSize(dtype);
-  }
-  return bytes;
-}
-
 constexpr OpDef kCacheOps[] = {
     {.name = fused::kCacheWrite,
      .inputs = {3, 3},
      .attributes = "axis perm whole",
      .infer = InferCacheWrite,
-     .run = RunCacheWrite},
+     .run = RunCacheWrite,
+     .traffic_bytes =
+         [](const Operation& op) { return TrafficOfLines(op, WrittenRows(op).shape); }},
     {.name = fused::kCacheRead,
      .inputs = {2, 2},
      .attributes = "axis",
      .infer = InferCacheRead,
      .shape_inputs = {1},
-     .run = RunCacheRead},
+     .run = RunCacheRead,
+     .traffic_bytes = [](const Operation& op) { return TrafficOfLines(op, op.output(0).shape); }},
 };
 
 }  // namespace
@@ -232,15 +222,6 @@ int64_t WrittenRows::Start(int64_t line) const {
     line /= shape[axis];
   }
   return start;
-}
-
-std::optional<int64_t> CacheTrafficBytes(const Operation& op) {
-  if (op.def->name == fused::kCacheWrite) return TrafficOfLines(op, WrittenRows(op).shape);
-  if (op.def->name == fused::kCacheRead) return TrafficOfLines(op, op.output(0).shape);
-  if (op.def->name == fused::kAttention && op.has_input(fused::kKeyCounts)) {
-    return TrafficOfAttention(op);
-  }
-  return std::nullopt;
 }
 
 Family<OpDef> CacheOps() { return kFamilyOf<kCacheOps>; }

@@ -208,6 +208,20 @@ double FusedAttentionFlops(const Operation& op) {
   return 2 * pairs * static_cast<double>(result[1]) * (depth + static_cast<double>(result[3]));
 }
 
+std::optional<int64_t> TrafficOfAttention(const Operation& op) {
+  if (!op.has_input(fused::kKeyCounts)) return std::nullopt;
+  int64_t bytes = op.output(0).size_bytes();
+  for (const int input : {fused::kQuery, fused::kMask, fused::kFilled, fused::kSecondMask}) {
+    if (op.has_input(input)) bytes += op.input(input).size_bytes();
+  }
+  for (const int input : {fused::kKey, fused::kValue}) {
+    const Shape shape = AttentionInputLayout(op, input).shape;
+    const DType dtype = op.input(input).dtype;
+    bytes += AttentionKeysRead(op) * shape[1] * CacheWidth(dtype, shape[3]) * ElementSize(dtype);
+  }
+  return bytes;
+}
+
 constexpr OpDef kFusedAttentionOps[] = {
     {.name = fused::kAttention,
      .inputs = {3, 8},
@@ -216,7 +230,8 @@ constexpr OpDef kFusedAttentionOps[] = {
      .infer = InferFusedAttention,
      .run = [](const Operation& op, Workspace workspace) { ReferenceAttention(op).Run(workspace); },
      .workspace_bytes = FusedAttentionWorkspace,
-     .flops = FusedAttentionFlops},
+     .flops = FusedAttentionFlops,
+     .traffic_bytes = TrafficOfAttention},
 };
 
 // No tensor is this long, and sums of a few such numbers cannot overflow.
