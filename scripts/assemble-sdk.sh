@@ -39,10 +39,16 @@ echo "{ global: ${symbols[*]/%/;} local: *; };" >"$work/exports"
   -Wl,-soname,liblamina_runtime.so.0,-z,defs,-O1,--as-needed "${optimise[@]}" "${inputs[@]}" -pthread -ldl
 ln -s liblamina_runtime.so.0 "$lib/liblamina_runtime.so"
 
+# Newer linkers would keep the objects that can be optimised again apart from the rest.
+plain=()
+for input in "${inputs[@]}"; do
+  plain+=("$work/plain-${input##*/}")
+  "$objcopy" '--remove-section=.gnu.lto_*' "$input" "${plain[-1]}"
+done
+
 # One object whose other symbols are local, so that a product may link another fmt or FlatBuffers.
 # objcopy makes GCC's unique symbols local only once they are weak.
-"$cxx" -r -nostdlib -fno-lto -o "$work/lamina.o" "${keep[@]}" -Wl,--force-group-allocation "${inputs[@]}"
-"$objcopy" '--remove-section=.gnu.lto_*' "$work/lamina.o"
+"$cxx" -r -nostdlib -o "$work/lamina.o" "${keep[@]}" -Wl,--force-group-allocation "${plain[@]}"
 "$nm" "$work/lamina.o" | sed -n 's/^[0-9a-f]* u //p' >"$work/unique"
 [ ! -s "$work/unique" ] || "$objcopy" "--weaken-symbols=$work/unique" "$work/lamina.o"
 "$objcopy" --strip-unneeded "--keep-global-symbols=$work/symbols" "$work/lamina.o"
