@@ -12,6 +12,7 @@ Family<Variant> ConvVariants();
 Family<Variant> WinogradConvVariants();
 Family<Variant> GroupedConvVariants();
 Family<Variant> OtherConvVariants();
+Family<Variant> UnpackedConvVariants();
 Family<Variant> MatMulVariants();
 Family<Variant> GeneralMatMulVariants();
 Family<Variant> CrossedVariants();

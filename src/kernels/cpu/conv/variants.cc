@@ -25,14 +25,14 @@ Family<Variant> GroupedConvVariants() {
 }
 
 Family<Variant> OtherConvVariants() {
+  static constexpr const Variant* kVariants[] = {
+      &kTransposedConv,  &kChannelsFirstConv, &kNarrowConv,     &kRoundedConvs[0],
+      &kRoundedConvs[1], &kRoundedConvs[2],   &kRoundedConvs[3]};
+  return kVariants;
+}
+
+Family<Variant> UnpackedConvVariants() {
   static const Variant kVariants[] = {Unpacked<kDirectConv>("conv.unpacked"),
-                                      kTransposedConv,
-                                      kChannelsFirstConv,
-                                      kNarrowConv,
-                                      kRoundedConvs[0],
-                                      kRoundedConvs[1],
-                                      kRoundedConvs[2],
-                                      kRoundedConvs[3],
                                       Unpacked<kDepthwiseConv>("conv.depthwise_unpacked"),
                                       Unpacked<kTransposedConv>("conv.transposed_unpacked")};
   return kWholeFamilyOf<kVariants>;
